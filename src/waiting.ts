@@ -9,3 +9,68 @@ export function retryAfterMs(header: string | null | undefined): number | undefi
 
 /** A steady clock. The first use of `performance` would load more of Node's modules. */
 export const steadyMs = (): number => process.uptime() * 1000;
+
+const STEP_MS = 500;
+/** A step that ends this much too late was held up: the process was stopped, or the machine slept. */
+const LATE_MS = 500;
+/** So that a limit is reached even in a program whose event loop is always late. */
+const LAST_STEP_REPEATS = 3;
+
+/**
+ * A time limit on something outside this process, which counts only the time in which this process could listen.
+ *
+ * After a SIGSTOP or a laptop's sleep, Node runs every overdue timer before it reads what arrived meanwhile. A plain
+ * timer would then blame a command or a server that answered long ago, or that was only waiting for us to read. So the
+ * time is counted in short steps, a late step counts as no longer than it was meant to be, and it is never the last.
+ */
+export class Countdown {
+  readonly #limitMs: number;
+  readonly #expire: () => void;
+  #timer: NodeJS.Timeout | undefined;
+  #holdsProcess = true;
+
+  constructor(limitMs: number, expire: () => void) {
+    this.#limitMs = limitMs;
+    this.#expire = expire;
+    this.restart();
+  }
+
+  /** Counts from the beginning, also after it has expired. */
+  restart(): void {
+    this.cancel();
+    if (this.#limitMs !== Number.POSITIVE_INFINITY) this.#step(this.#limitMs, LAST_STEP_REPEATS);
+  }
+
+  cancel(): void {
+    clearTimeout(this.#timer);
+  }
+
+  unref(): this {
+    this.#holdsProcess = false;
+    this.#timer?.unref();
+    return this;
+  }
+
+  #step(leftMs: number, repeats: number): void {
+    const stepMs = Math.min(leftMs, STEP_MS);
+    const began = steadyMs();
+    this.#timer = setTimeout(() => {
+      const tookMs = Math.max(steadyMs() - began, stepMs);
+      const wasLate = tookMs > stepMs + LATE_MS;
+      // The last step is never cut to nothing, so that input is read once more before it ends.
+      if (leftMs > stepMs)
+        this.#step(wasLate ? Math.max(leftMs - stepMs, STEP_MS) : Math.max(leftMs - tookMs, 1), repeats);
+      else if (wasLate && repeats > 0) this.#step(STEP_MS, repeats - 1);
+      else this.#expire();
+    }, stepMs);
+    if (!this.#holdsProcess) this.#timer.unref();
+  }
+}
+
+/** As `AbortSignal.timeout`, with the time counted by a `Countdown`. */
+export function countdownSignal(limitMs: number): AbortSignal {
+  const controller = new AbortController();
+  const reason = (): Error => new DOMException('The operation was aborted due to timeout', 'TimeoutError');
+  new Countdown(limitMs, () => controller.abort(reason())).unref();
+  return controller.signal;
+}

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Channel } from '../../src/backend/contract.ts';
 import { CordonError } from '../../src/errors.ts';
+import { Countdown } from '../../src/waiting.ts';
 
 const ANSWER_LIMIT_MS = 60_000;
 const MAX_ANSWER_CHARACTERS = 64 * 1024 * 1024;
@@ -16,7 +17,7 @@ export class RemoteShell {
   #size = 0;
   /** The end of what has arrived, held back because it may be the start of a mark. */
   #tail = '';
-  #deadline: NodeJS.Timeout | undefined;
+  #deadline: Countdown | undefined;
   #lost: CordonError | undefined;
 
   constructor(channel: Channel) {
@@ -68,13 +69,13 @@ export class RemoteShell {
   }
 
   #resetDeadline(): void {
-    clearTimeout(this.#deadline);
+    this.#deadline?.cancel();
     if (this.#waiting.length === 0) return;
-    this.#deadline = setTimeout(() => this.#lose('it did not answer within a minute'), ANSWER_LIMIT_MS);
+    this.#deadline = new Countdown(ANSWER_LIMIT_MS, () => this.#lose('it did not answer within a minute'));
   }
 
   #lose(why: string): void {
-    clearTimeout(this.#deadline);
+    this.#deadline?.cancel();
     this.#lost ??= new CordonError('BACKEND_UNREACHABLE', `Lost the machine that the sandbox is on: ${why}.`);
     this.#channel.destroy();
     for (const { reject } of this.#waiting.splice(0)) reject(this.#lost);

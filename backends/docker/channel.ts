@@ -1,5 +1,6 @@
 import { type Duplex, finished, Readable, Writable } from 'node:stream';
 import type { Channel } from '../../src/backend/contract.ts';
+import { Countdown } from '../../src/waiting.ts';
 
 import { READY } from './scripts.ts';
 
@@ -36,17 +37,17 @@ function frameSplitter(deliver: (stream: number, bytes: Buffer) => void): (chunk
 export function complaintOf(link: Duplex, onReady?: (said: string) => void): Promise<string | undefined> {
   return new Promise((resolve) => {
     let said = '';
-    const timer = setTimeout(() => link.destroy(), READY_MS);
+    const timer = new Countdown(READY_MS, () => link.destroy());
     const hear = frameSplitter((_stream, bytes) => {
       said = `${said}${bytes}`.slice(-1000);
       if (!said.endsWith(`${READY}\n`)) return;
-      clearTimeout(timer);
+      timer.cancel();
       link.off('data', hear).pause();
       onReady?.(said);
       resolve(undefined);
     });
     finished(link.on('data', hear), { writable: false }, () => {
-      clearTimeout(timer);
+      timer.cancel();
       resolve(said.trim().replace(/\.$/, '') || 'it said nothing');
     });
   });

@@ -6,6 +6,7 @@ import type { KubeConfig } from '@kubernetes/client-node';
 import type { DriverContext } from '../../src/backend/contract.ts';
 import { loadSdk } from '../../src/backend/sdk.ts';
 import { CordonError, codeOf, messageOf } from '../../src/errors.ts';
+import { countdownSignal } from '../../src/waiting.ts';
 import { loadKubeconfig, type Sdk } from './kubeconfig.ts';
 import type { Options } from './options.ts';
 
@@ -107,7 +108,7 @@ export class Cluster {
       throw new CordonError('CONFIG', message, { cause });
     }
     try {
-      const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
+      const signal = countdownSignal(REQUEST_TIMEOUT_MS);
       const request = (this.server.startsWith('https:') ? https : http).request(this.server + path, {
         ...options,
         signal,

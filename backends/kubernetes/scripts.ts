@@ -28,8 +28,11 @@ export function untilUnused(seconds: number, isSession: boolean): string {
     exit 0`;
 }
 
-/** Every exec. The mark counts a shell that comes and goes between two looks. */
-export const SHELL = ['sh', '-c', `{ echo >${USED}; } 2>/dev/null; exec sh`];
+/**
+ * Every exec. Its tag keeps the pod for as long as the shell is open, whatever a command does to its own environment
+ * and whether or not one is running. The mark counts a shell that comes and goes between two looks.
+ */
+export const SHELL = ['sh', '-c', `{ echo >${USED}; } 2>/dev/null; export CORDON_JOB=channel; exec sh`];
 
 /** Prints `new` or `resumed`. The folders are made here, not mounted, so that they belong to the user, as git insists. */
 export function prepare(workspace: string, gitConfig: string): string {

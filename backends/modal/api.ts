@@ -5,6 +5,7 @@ import { refusedCredentials } from '../../src/backend/cloud/errors.ts';
 import type { DriverContext } from '../../src/backend/contract.ts';
 import { loadSdk } from '../../src/backend/sdk.ts';
 import { CordonError, messageOf } from '../../src/errors.ts';
+import { countdownSignal } from '../../src/waiting.ts';
 import { CREDENTIALS_FIX, readProfile, underProfile } from './profile.ts';
 
 type Sdk = typeof import('modal');
@@ -128,7 +129,7 @@ export class Api {
 
   /** Waits for the end, since until then the name is taken and there is no exit snapshot. */
   async terminate(sandbox: Sandbox): Promise<void> {
-    const limit = AbortSignal.timeout(CALL_LIMIT_MS);
+    const limit = countdownSignal(CALL_LIMIT_MS);
     await this.find('stop the sandbox', () => sandbox.terminate({ wait: true }), limit);
   }
 }

@@ -8,6 +8,7 @@ import type { Machine } from '../../src/backend/cloud/provider.ts';
 import { uploadInPieces } from '../../src/backend/cloud/upload.ts';
 import type { Channel, SandboxRequest } from '../../src/backend/contract.ts';
 import { messageOf } from '../../src/errors.ts';
+import { countdownSignal } from '../../src/waiting.ts';
 import type { Api } from './api.ts';
 import { channelTo } from './channel.ts';
 import type { Ledger } from './ledger.ts';
@@ -89,7 +90,7 @@ export class ModalMachine implements Machine {
   /** False too when Modal cannot be asked. */
   #hasEnded(): Promise<boolean> {
     return this.#parts.api
-      .find('ask after the sandbox', () => this.#sandbox.poll(), AbortSignal.timeout(POLL_LIMIT_MS))
+      .find('ask after the sandbox', () => this.#sandbox.poll(), countdownSignal(POLL_LIMIT_MS))
       .then(
         (exitCode) => exitCode !== null,
         () => false,

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Channel } from '../../src/backend/contract.ts';
 import { CordonError } from '../../src/errors.ts';
+import { Countdown } from '../../src/waiting.ts';
 import { printable } from './printable.ts';
 
 const ANSWER_SECONDS = 60;
@@ -23,7 +24,7 @@ export function converse(channel: Channel, host: string, script: (end: string) =
     let settled = false;
     const settle = () => {
       settled = true;
-      clearTimeout(timer);
+      timer.cancel();
       channel.stdout.off('readable', onOutput);
       channel.stderr.off('readable', onComplaint);
     };
@@ -48,9 +49,8 @@ export function converse(channel: Channel, host: string, script: (end: string) =
         complaint = (complaint + bytes).slice(-MAX_COMPLAINT);
       }
     };
-    const timer = setTimeout(
-      () => fail(`it did not answer within ${ANSWER_SECONDS} s; a start-up file may be waiting for input`),
-      ANSWER_SECONDS * 1000,
+    const timer = new Countdown(ANSWER_SECONDS * 1000, () =>
+      fail(`it did not answer within ${ANSWER_SECONDS} s; a start-up file may be waiting for input`),
     );
     channel.stdout.on('readable', onOutput);
     channel.stderr.on('readable', onComplaint);

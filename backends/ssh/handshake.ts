@@ -1,5 +1,6 @@
 import ssh2, { type AuthHandlerMiddleware, type CipherAlgorithm, type Client } from 'ssh2';
 import type { Question } from '../../src/backend/contract.ts';
+import { Countdown } from '../../src/waiting.ts';
 import { HostTrust, type Person } from './host-trust.ts';
 import { Login, type Secrets } from './login.ts';
 import { printable } from './printable.ts';
@@ -89,12 +90,12 @@ function explain({ message }: Error): string {
 
 /** Time that a person takes does not count against the host. */
 class Deadline {
-  readonly #timer: NodeJS.Timeout;
+  readonly #timer: Countdown;
   #holds = 0;
   #cancelled = false;
 
   constructor(seconds: number, expire: () => void) {
-    this.#timer = setTimeout(() => this.#holds === 0 && expire(), seconds * 1000);
+    this.#timer = new Countdown(seconds * 1000, () => this.#holds === 0 && expire());
   }
 
   async heldFor<T>(step: () => Promise<T>): Promise<T> {
@@ -102,12 +103,12 @@ class Deadline {
     try {
       return await step();
     } finally {
-      if (--this.#holds === 0 && !this.#cancelled) this.#timer.refresh();
+      if (--this.#holds === 0 && !this.#cancelled) this.#timer.restart();
     }
   }
 
   cancel(): void {
     this.#cancelled = true;
-    clearTimeout(this.#timer);
+    this.#timer.cancel();
   }
 }

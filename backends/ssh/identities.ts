@@ -1,5 +1,6 @@
 import ssh2, { type ParsedKey, type SigningRequestOptions } from 'ssh2';
 import { messageOf } from '../../src/errors.ts';
+import { Countdown } from '../../src/waiting.ts';
 import { readText } from './files.ts';
 import type { Hop } from './route.ts';
 
@@ -105,7 +106,7 @@ async function agentIdentities(socket: string | undefined, keyring: Keyring): Pr
   if (!socket) return [];
   const agent = new ssh2.OpenSSHAgent(socket);
   const keys = await new Promise<ParsedKey[] | undefined>((resolve) => {
-    setTimeout(() => resolve(undefined), AGENT_TIMEOUT_MS).unref();
+    new Countdown(AGENT_TIMEOUT_MS, () => resolve(undefined)).unref();
     agent.getIdentities((_error, found) => resolve(found?.filter((key) => 'type' in key)));
   });
   if (!keys) keyring.note(`The SSH agent at ${socket} does not answer.`);

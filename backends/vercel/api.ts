@@ -3,6 +3,7 @@ import { allowing, type Call, callerFor, type Failure, mayPass } from '../../src
 import { loadSdk } from '../../src/backend/sdk.ts';
 import type { Environment } from '../../src/config/settings.ts';
 import { messageOf } from '../../src/errors.ts';
+import { countdownSignal } from '../../src/waiting.ts';
 import { CREDENTIALS_FIX, type Credentials, credentialsFrom } from './credentials.ts';
 
 type Sdk = typeof import('@vercel/sandbox');
@@ -31,7 +32,7 @@ function failureOf({ status, statusText, headers }: Response, body: string | und
 }
 
 /** For a request that ends by itself. */
-export const limited = (): { signal: AbortSignal } => ({ signal: AbortSignal.timeout(REQUEST_LIMIT_MS) });
+export const limited = (): { signal: AbortSignal } => ({ signal: countdownSignal(REQUEST_LIMIT_MS) });
 
 /** Vercel's SDK with one user's credentials. */
 export class Api {

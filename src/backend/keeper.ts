@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Readable, Writable } from 'node:stream';
 import { CordonError } from '../errors.ts';
+import { Countdown } from '../waiting.ts';
 import type { Channel } from './contract.ts';
 import keeperScript from './keeper.sh';
 import { channelOver } from './process-channel.ts';
@@ -73,12 +74,12 @@ async function within<T>(work: Promise<T>, late: T, limitMs: number, signal?: Ab
   const deadline = new Promise<T>((resolve) => {
     giveUp = () => resolve(late);
   });
-  const timer = setTimeout(giveUp, signal?.aborted ? 0 : limitMs);
+  const timer = new Countdown(signal?.aborted ? 0 : limitMs, giveUp);
   signal?.addEventListener('abort', giveUp);
   try {
     return await Promise.race([work, deadline]);
   } finally {
-    clearTimeout(timer);
+    timer.cancel();
     signal?.removeEventListener('abort', giveUp);
   }
 }

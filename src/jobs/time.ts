@@ -1,13 +1,14 @@
+import { Countdown } from '../waiting.ts';
+
 /** `work` gets a signal that also fires when the time is up. */
 export async function withDeadline<Result>(
   signal: AbortSignal,
   milliseconds: number,
   work: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
-  // Node 20 can collect an `AbortSignal.timeout` that only `AbortSignal.any` holds, and then it never fires.
   const late = new AbortController();
-  const timer = setTimeout(() => late.abort(), milliseconds);
-  return work(AbortSignal.any([signal, late.signal])).finally(() => clearTimeout(timer));
+  const timer = new Countdown(milliseconds, () => late.abort());
+  return work(AbortSignal.any([signal, late.signal])).finally(() => timer.cancel());
 }
 
 export function stopwatch(): () => number {

@@ -1,6 +1,7 @@
 import { createServer, type ServerHttp2Stream } from 'node:http2';
 import { Duplex } from 'node:stream';
 import type { Channel } from '../backend/contract.ts';
+import { Countdown } from '../waiting.ts';
 import { MOST_CONNECTIONS, READY, RELAY_PROGRAM } from './relay-program.ts';
 
 const READY_MS = 60_000;
@@ -17,16 +18,16 @@ type Start = { channel: Channel; node: string; port: number; serve(client: Duple
 function hearReady({ stderr, closed }: Channel): Promise<{ javaOptions: string } | { complaint: string }> {
   return new Promise((resolve) => {
     let said = '';
-    const timer = setTimeout(resolve, READY_MS, { complaint: 'it did not answer' });
+    const timer = new Countdown(READY_MS, () => resolve({ complaint: 'it did not answer' }));
     stderr.on('data', (chunk: Buffer) => {
       said = (said + chunk).slice(-KEPT_CHARACTERS);
       const javaOptions = new RegExp(`${READY} (.*)\n`).exec(said)?.[1];
       if (javaOptions === undefined) return;
-      clearTimeout(timer);
+      timer.cancel();
       resolve({ javaOptions });
     });
     void closed.then((cause) => {
-      clearTimeout(timer);
+      timer.cancel();
       resolve({ complaint: said.trim().split('\n').slice(-3).join(' ') || cause || 'it ended without a word' });
     });
   });

@@ -1,5 +1,5 @@
 import { quote } from '../backend/quote.ts';
-import { LONGEST_TIMER_MS, steadyMs } from '../waiting.ts';
+import { Countdown, steadyMs } from '../waiting.ts';
 import { type Link, type Stream, WORKER_ENTRY } from './link.ts';
 import type { PathChange } from './watch.ts';
 
@@ -47,7 +47,7 @@ export class Job {
   #settle: (ending: JobEnding) => void = () => {};
   #fail: (error: unknown) => void = () => {};
   #over = false;
-  #timer: NodeJS.Timeout | undefined;
+  #timer: Countdown | undefined;
   #startLine = '';
   #pid: number | undefined;
   #setupFailed = false;
@@ -98,7 +98,7 @@ export class Job {
 
   exited(code: number): void {
     this.#exitCode = code;
-    if (!this.#stopping) clearTimeout(this.#timer);
+    if (!this.#stopping) this.#timer?.cancel();
     this.#endIfDone();
   }
 
@@ -205,8 +205,8 @@ export class Job {
   }
 
   #after(delayMs: number | undefined, action: () => void): void {
-    clearTimeout(this.#timer);
-    if (delayMs !== undefined && delayMs <= LONGEST_TIMER_MS) this.#timer = setTimeout(action, delayMs);
+    this.#timer?.cancel();
+    if (delayMs !== undefined) this.#timer = new Countdown(delayMs, action);
   }
 
   #endIfDone(): void {
@@ -223,7 +223,7 @@ export class Job {
   #end(ending: JobEnding): void {
     if (this.#over) return;
     this.#over = true;
-    clearTimeout(this.#timer);
+    this.#timer?.cancel();
     this.#request.signal?.removeEventListener('abort', this.#onAbort);
     this.#onFed();
     if (this.#callerError) this.#fail(this.#callerError.error);

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { Channel } from '../backend/contract.ts';
 import { quote } from '../backend/quote.ts';
 import { CordonError } from '../errors.ts';
+import { Countdown } from '../waiting.ts';
 import { parseExports } from './exports.ts';
 import { frameScanner } from './frames.ts';
 import { compact } from './script-text.ts';
@@ -56,6 +57,8 @@ export class Link {
   #paused = false;
   #silentBeats = 0;
   #lastBeat = Date.now();
+  /** A whole lease has passed between two beats, and the target has not answered since. */
+  #lapsed = false;
   #heartbeat: NodeJS.Timeout | undefined;
 
   constructor(channel: Channel, options: LinkOptions, listener: LinkListener) {
@@ -85,7 +88,7 @@ export class Link {
 
   /** False too when this process was suspended for so long that the target has given up on it. */
   get alive(): boolean {
-    if (Date.now() - this.#lastBeat > this.#leaseMs) this.destroy('its lease ran out while Cordon was suspended');
+    if (this.#hasLapsed()) this.destroy('its lease ran out while Cordon was suspended');
     return this.#why === undefined;
   }
 
@@ -105,6 +108,10 @@ export class Link {
     clearInterval(this.#heartbeat);
     this.#channel.destroy();
     this.#listener.lost(why);
+  }
+
+  #hasLapsed(): boolean {
+    return this.#lapsed || Date.now() - this.#lastBeat > this.#leaseMs;
   }
 
   #send(line: string, payload: Buffer | undefined): void {
@@ -144,6 +151,7 @@ export class Link {
   }
 
   #onReply(text: string): void {
+    if (text === 'pong') this.#lapsed = false;
     if (text !== 'received') {
       this.#listener.reply(...splitFrame(text));
       return;
@@ -165,7 +173,7 @@ export class Link {
 
   #awaitGreeting(afterwards: LinkListener): Promise<Greeting> {
     return new Promise((resolve, reject) => {
-      const deadline = setTimeout(() => this.destroy('the shell did not answer within a minute'), GREETING_LIMIT_MS);
+      const deadline = new Countdown(GREETING_LIMIT_MS, () => this.destroy('the shell did not answer within a minute'));
       let dump: Buffer[] | undefined;
       let size = 0;
       let noise = '';
@@ -181,14 +189,14 @@ export class Link {
           // The streams are independent, so stderr can be ahead of the greeting.
           if (stream === 'stderr') afterwards.mark(stream, name, value);
           if (name !== 'ready') return;
-          clearTimeout(deadline);
+          deadline.cancel();
           this.#listener = afterwards;
           if (Number.isFinite(this.#leaseMs)) this.#startHeartbeat();
           resolve({ env: parseExports(Buffer.concat(dump ?? [])).env, hasBash: value.startsWith('bash') });
         },
         reply: () => {},
         lost: (why) => {
-          clearTimeout(deadline);
+          deadline.cancel();
           const said = noise.trim() ? ` It said: ${noise.trim()}` : '';
           reject(new CordonError('BACKEND_FAILED', `Could not start a shell on the target: ${why}.${said}`));
         },
@@ -199,6 +207,8 @@ export class Link {
   #startHeartbeat(): void {
     this.#lastBeat = Date.now();
     this.#heartbeat = setInterval(() => {
+      // The link stays for now: the ending of a job may be waiting to be read.
+      this.#lapsed = this.#hasLapsed();
       this.#lastBeat = Date.now();
       // While we are not reading, silence says nothing about the link.
       if (this.#paused) this.request('beat');

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { setTimeout as delay } from 'node:timers/promises';
 import { beforeAll, describe, test, vi } from 'vitest';
 import kubernetes from '../../../backends/kubernetes/index.ts';
 import { jobName } from '../../../backends/kubernetes/manifests.ts';
@@ -118,6 +119,23 @@ describeWith(['kubernetes'], 'the kubernetes driver, with the least-privilege ro
       context.expect(await own.objects()).toMatchObject([{ kind: 'Job' }, { status: { phase: 'Running' } }]);
       cordon.kill('SIGKILL');
       await context.expect.poll(() => own.objects(), SLOWLY).toEqual([]);
+    });
+
+    test('a pod outlasts its linger while Cordon is stopped, and under a command with no environment', async (context) => {
+      const own = kubernetesLab();
+      const host = makeWorld({
+        config: { terminal: { backend: 'cluster', idle: 3 }, backends: { cluster: own.backend } },
+      });
+      context.onTestFinished(host.remove);
+      context.onTestFinished(own.remove);
+      const command = 'echo began; exec env -i sh -c "sleep 6; echo kept > made; exit 7"';
+      const cordon = host.cordon(['exec', command]);
+      await Promise.race([printed(cordon, 'began\n'), cordon]);
+      cordon.kill('SIGSTOP');
+      await delay(12_000);
+      cordon.kill('SIGCONT');
+      context.expect(await cordon).toMatchObject({ exitCode: 7 });
+      context.expect(host.read('made')).toBe('kept\n');
     });
 
     test('a session keeps its pod, until its settings change', async (context) => {
