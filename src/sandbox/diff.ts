@@ -5,24 +5,39 @@ import { type Change, isSame } from './change.ts';
 export const MAX_EDIT_LENGTH = 2000;
 const MAX_APPROVAL_BYTES = 1024 * 1024;
 
+const namesOf = ({ path, before, after }: Change): [string, string] => [
+  before ? path : '/dev/null',
+  after ? path : '/dev/null',
+];
+
+export function headingOf(change: Change): string {
+  const [oldName, newName] = namesOf(change);
+  return `--- ${oldName}\n+++ ${newName}\n`;
+}
+
+/** What stands in place of the hunks. */
+export function summaryOf({ before, after }: Change, why: string): string {
+  return `(${why}: ${before?.length ?? 0} bytes become ${after?.length ?? 0})\n`;
+}
+
 /**
  * A unified diff, or a line that says why there is none. `read` gives undefined for what cannot be shown as text.
  * `whenLong` gives the hunks for texts that count as unrelated.
  */
 export function diffOf(
-  { path, before, after }: Change,
+  change: Change,
   read: (bytes: Buffer) => string | undefined,
   whenLong?: (oldText: string, newText: string) => string,
 ): string {
+  const { before, after } = change;
   if (isSame(before, after)) return '';
-  const [oldName, newName] = [before ? path : '/dev/null', after ? path : '/dev/null'];
-  const heading = `--- ${oldName}\n+++ ${newName}\n`;
-  const summary = (why: string): string => `(${why}: ${before?.length ?? 0} bytes become ${after?.length ?? 0})\n`;
+  const [oldName, newName] = namesOf(change);
+  const heading = headingOf(change);
   const [oldText, newText] = [before, after].map((bytes) => (bytes ? read(bytes) : ''));
-  if (oldText === undefined || newText === undefined) return heading + summary('not shown as text');
+  if (oldText === undefined || newText === undefined) return heading + summaryOf(change, 'not shown as text');
   const options = { context: 3, maxEditLength: MAX_EDIT_LENGTH, headerOptions: FILE_HEADERS_ONLY };
   const diff = createTwoFilesPatch(oldName, newName, oldText, newText, undefined, undefined, options);
-  return diff ?? heading + (whenLong?.(oldText, newText) ?? summary(`over ${MAX_EDIT_LENGTH} lines changed`));
+  return diff ?? heading + (whenLong?.(oldText, newText) ?? summaryOf(change, `over ${MAX_EDIT_LENGTH} lines changed`));
 }
 
 /** What a person approves: every changed line, with line ends and byte order marks as they are. */

@@ -57,8 +57,8 @@ function page(bytes: Buffer, { offset, limit }: Args, maxChars: number): ToolRes
   const first = Math.max(offset, 1);
   const numbered: string[] = [];
   let chars = 0;
-  for (const line of lines.slice(first - 1, first - 1 + limit)) {
-    const text = `${first + numbered.length}|${clipLine(line, MAX_LINE_CHARS)}`;
+  for (let line = first - 1; line < lines.length && numbered.length < limit; line++) {
+    const text = `${line + 1}|${clipLine(lines.at(line), MAX_LINE_CHARS)}`;
     chars += text.length + 1;
     if (chars > maxChars && numbered.length > 0) break;
     numbered.push(text);

@@ -7,7 +7,7 @@ test.each([
   {
     why: 'in Latin-1 with CR line ends',
     saved: Buffer.from('Caf\xe9\rrules', 'latin1'),
-    given: 'Café\nrules',
+    given: 'Caf\ufffd\nrules',
     told: [],
   },
   { why: 'not text', saved: 'Rules\0', given: 'Commands are not confined', told: [/is not text/] },

@@ -10,7 +10,7 @@ test.each([
   { why: 'old Mac line ends', bytes: CLEAN.replaceAll('\n', '\r') },
   { why: 'no-break spaces', bytes: CLEAN.replaceAll(' ', '\u00a0') },
   { why: 'UTF-16', bytes: Buffer.from(`\ufeff${CLEAN}`, 'utf16le') },
-  { why: 'Latin-1', bytes: Buffer.from(CLEAN, 'latin1') },
+  { why: 'a byte in the body that is not UTF-8', bytes: Buffer.concat([Buffer.from(CLEAN), Buffer.of(0xe9)]) },
   { why: 'blank lines above, and no body', bytes: '\n\n--- \nname: brew\ndescription: Make café\n---' },
   {
     why: 'a folded description',

@@ -1,6 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { diffOf } from '../../src/sandbox/diff.ts';
 import { clip } from '../../src/tools/clip.ts';
+import { viewDiff } from '../../src/tools/edit/change.ts';
 import { replaceText } from '../../src/tools/edit/replace.ts';
 import { TextFile } from '../../src/tools/edit/text-file.ts';
 import { applyHunks, parsePatch } from '../../src/tools/edit/v4a.ts';
@@ -56,6 +58,28 @@ describe('replace', () => {
     expect(() => replace('\xe9 \xe8\n', '\ufffd \ufffd', 'x \ufffd')).toThrow(/not UTF-8/);
   });
 
+  test.each([
+    ['Windows-1252', 'Pre\xe7o\nMonth\n'],
+    ['Shift JIS', '\x93\xfa\x96\x7b\nMonth\n'],
+  ])('no second encoding gets into a file in %s', (_, text) => {
+    const [{ hunks }] = parsePatch('*** Update File: f\n-Month\n+Mês');
+    for (const edit of [
+      () => replace(text, 'Month', 'Mês'),
+      () => applyHunks(fileOf(text), hunks, 'f'),
+      () => fileOf(text).rewrite(`${fileOf(text).view}Mês\n`),
+    ])
+      expect(edit).toThrow(/not UTF-8, and writing "ê" would leave it in two encodings.*iconv/);
+  });
+
+  test.each([
+    ['the last unreadable byte goes', 'M\xeas\n', 'M\ufffds', 'Mês', 'M\xc3\xaas\n'],
+    ['the line had the character', '\xff\nM\xc3\xaas 1\n', 'Mês 1', 'Mês 2', '\xff\nM\xc3\xaas 2\n'],
+    ['a mark says UTF-8', `${BOM}\xff\na`, 'a', 'ê', `${BOM}\xff\n\xc3\xaa`],
+    ['a mark says UTF-16', '\xfe\xff\xd8\0\0a', 'a', 'ê', '\xfe\xff\xd8\0\0\xea'],
+  ])('text beyond ASCII is written when %s', (_, text, from, to, expected) => {
+    expect(replace(text, from, to)).toBe(expected);
+  });
+
   test('replace_all gives each place its own line end', () => {
     expect(replace('a\r\na\n', 'a', 'x\ny', true)).toBe('x\r\ny\r\nx\ny\n');
   });
@@ -82,6 +106,45 @@ describe('replace', () => {
 
   test('no byte outside the match changes, whatever the file holds', () => {
     fc.assert(fc.property(text, text, (a, b) => replace(`${a}OLD${b}`, 'OLD', 'NEWER') === `${a}NEWER${b}`));
+  });
+
+  test('nor in any bytes at all, in UTF-8 or UTF-16', () => {
+    const byte = fc.constantFrom(
+      0x0a,
+      0x0d,
+      0x80,
+      0x90,
+      0xa0,
+      0xbd,
+      0xbf,
+      0xc2,
+      0xd8,
+      0xdc,
+      0xe0,
+      0xed,
+      0xef,
+      0xf0,
+      0xf4,
+    );
+    const pairs = fc.array(fc.tuple(byte, byte)).map((all) => Buffer.from(all.flat()).toString('latin1'));
+    const forms = fc.constantFrom(['', 'OLD', 'NEW'], ['\xff\xfe', 'O\0L\0D\0', 'N\0E\0W\0']);
+    const holds = ([mark, old, fresh], a, b) => replace(mark + a + old + b, 'OLD', 'NEW') === mark + a + fresh + b;
+    fc.assert(fc.property(forms, pairs, pairs, holds), { numRuns: 2000 });
+  });
+
+  test('the diff of the changed part is that of the whole file', () => {
+    const line = fc.integer({ min: 0, max: 30 });
+    const saved = fc.constantFrom(
+      (view) => Buffer.from(view),
+      (view) => Buffer.from(`\ufeff${view.replaceAll('\n', '\r\n')}`, 'utf16le'),
+    );
+    const old = Array.from({ length: 30 }, (_, index) => `line ${index}`);
+    const check = (at, count, added, end, save) => {
+      const [before, after] = [old, old.toSpliced(at, count % 3, ...added)].map((all) => save(all.join('\n') + end));
+      const change = { path: 'f', before, after };
+      expect(viewDiff(change)).toBe(diffOf(change, (bytes) => new TextFile(bytes).view));
+    };
+    fc.assert(fc.property(line, line, fc.subarray(['', 'line', 'x 1']), fc.constantFrom('', '\n'), saved, check));
   });
 
   test('writing back what was shown changes nothing', () => {

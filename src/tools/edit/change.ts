@@ -1,14 +1,18 @@
 import { CordonError } from '../../errors.ts';
 import type { Change } from '../../sandbox/change.ts';
-import { diffOf } from '../../sandbox/diff.ts';
+import { diffOf, headingOf, MAX_EDIT_LENGTH, summaryOf } from '../../sandbox/diff.ts';
 import { MASK } from '../../secrets/values.ts';
 import { badCall } from '../arguments.ts';
 import { LINE_CUT } from '../clip.ts';
 import type { ToolContext } from '../types.ts';
-import { isBinary, TextFile } from './text-file.ts';
+import { changedPart } from './changed-part.ts';
+import { encode, encodingOf } from './encoding.ts';
+import { isBinary, linesOf, TextFile } from './text-file.ts';
 
 /** What stands in for text that the model was not shown: a long line's end, or a secret in a stored conversation. */
 const STAND_INS = [LINE_CUT, MASK];
+/** A diff takes some twenty times the memory of its texts. */
+const MAX_DIFF_BYTES = 4 * 1024 * 1024;
 
 export function textOf(path: string, bytes: Buffer | undefined): TextFile {
   if (!bytes) throw new CordonError('NOT_FOUND', `Nothing was changed: ${path} does not exist.`);
@@ -17,11 +21,12 @@ export function textOf(path: string, bytes: Buffer | undefined): TextFile {
 }
 
 /** Refuses an edit that would put a stand-in where the file has the text that it stood for. */
-export function refuseStandIns({ path, before, after }: Change): void {
+export function refuseStandIns(change: Change): void {
+  const { path, before, after } = changedPart(change);
   if (!before || !after) return;
-  const edited = new TextFile(after);
-  for (const mark of STAND_INS.filter((each) => edited.view.includes(each))) {
-    const [oldLines, newLines] = [new Set(new TextFile(before).lines), new Set(edited.lines)];
+  const linesIn = (bytes: Buffer): Set<string> => new Set(linesOf(new TextFile(bytes).view));
+  for (const mark of STAND_INS.filter((each) => after.includes(encode(each, encodingOf(after))))) {
+    const [oldLines, newLines] = [linesIn(before), linesIn(after)];
     const lost = [...oldLines].filter((line) => !newLines.has(line) && !line.includes(mark));
     for (const line of [...newLines].filter((each) => each.includes(mark) && !oldLines.has(each))) {
       const start = line.slice(0, line.indexOf(mark)).trimStart();
@@ -55,5 +60,19 @@ export async function changeFile(
 
 /** Of the text as a model sees it. */
 export function viewDiff(change: Change): string {
-  return diffOf(change, (bytes) => (isBinary(bytes) ? undefined : new TextFile(bytes).view));
+  const { before, after } = change;
+  if ([before, after].some((bytes) => bytes && isBinary(bytes))) return diffOf(change, () => undefined);
+  const { linesBefore, ...part } = changedPart(change);
+  if (Math.max(part.before?.length ?? 0, part.after?.length ?? 0) > MAX_DIFF_BYTES) {
+    return headingOf(change) + summaryOf(change, `the changes span over ${MAX_DIFF_BYTES / 2 ** 20} MiB`);
+  }
+  const diff = diffOf(
+    part,
+    (bytes) => new TextFile(bytes).view,
+    () => summaryOf(change, `over ${MAX_EDIT_LENGTH} lines changed`),
+  );
+  return diff.replace(
+    /\n@@ -(\d+)(,\d+) \+(\d+)/g,
+    (_, old, count, fresh) => `\n@@ -${Number(old) + linesBefore}${count} +${Number(fresh) + linesBefore}`,
+  );
 }

@@ -1,50 +1,52 @@
-import { isUtf8 } from 'node:buffer';
+/** How a file's text is stored. Only a byte order mark decides it: a file without one is read as UTF-8. */
+export type Encoding = {
+  name: 'utf-8' | 'utf-16le' | 'utf-16be';
+  /** Empty when the file has none. */
+  mark: Buffer;
+  /** The bytes in one code unit. */
+  unit: 1 | 2;
+};
 
-/** Bytes as a string that encodes back to the same bytes. */
-export type Decoded = { text: string; encode(text: string): Buffer };
+const MARKED: readonly Encoding[] = [
+  { name: 'utf-8', mark: Buffer.of(0xef, 0xbb, 0xbf), unit: 1 },
+  { name: 'utf-16le', mark: Buffer.of(0xff, 0xfe), unit: 2 },
+  { name: 'utf-16be', mark: Buffer.of(0xfe, 0xff), unit: 2 },
+];
+const UNMARKED: Encoding = { name: 'utf-8', mark: Buffer.alloc(0), unit: 1 };
 
-/** A byte that is not UTF-8 is held as the lone surrogate U+DC00 plus its value, which no UTF-8 text can hold. */
-const ESCAPE_BASE = 0xdc00;
-export const ESCAPED = /\p{Surrogate}/gu;
-
-const UTF8_BOM = Buffer.from([0xef, 0xbb, 0xbf]);
-
-export function utf16Order(bytes: Buffer): 'little' | 'big' | undefined {
-  if (bytes.length < 2 || bytes.length % 2 !== 0) return undefined;
-  const mark = bytes.readUInt16BE(0);
-  if (mark === 0xfffe) return 'little';
-  return mark === 0xfeff ? 'big' : undefined;
+export function encodingOf(bytes: Buffer): Encoding {
+  return MARKED.find(({ mark }) => bytes.subarray(0, mark.length).equals(mark)) ?? UNMARKED;
 }
 
-/** A byte order mark is left out of the text, and put back by `encode`. */
-export function decode(bytes: Buffer): Decoded {
-  const order = utf16Order(bytes);
-  if (order) {
-    const ordered = (units: Buffer): Buffer => (order === 'big' ? Buffer.from(units).swap16() : units);
-    return {
-      text: ordered(bytes).toString('utf16le', 2),
-      encode: (text) => ordered(Buffer.from(`\ufeff${text}`, 'utf16le')),
-    };
-  }
-  const bom = bytes.subarray(0, bytes.subarray(0, 3).equals(UTF8_BOM) ? 3 : 0);
-  return { text: decodeUtf8(bytes.subarray(bom.length)), encode: (text) => Buffer.concat([bom, encodeUtf8(text)]) };
+/** The text without its mark, and with U+FFFD for bytes that stand for no character. */
+export function decode(bytes: Buffer): string {
+  return new TextDecoder(encodingOf(bytes).name).decode(bytes);
 }
 
-function decodeUtf8(bytes: Buffer): string {
-  if (isUtf8(bytes)) return bytes.toString();
-  return bytes
-    .toString('latin1')
-    .replace(/[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[\x80-\xff]/g, (run) => {
-      if (run.length === 1) return String.fromCharCode(ESCAPE_BASE + run.charCodeAt(0));
-      const sequence = Buffer.from(run, 'latin1');
-      return isUtf8(sequence)
-        ? sequence.toString()
-        : String.fromCharCode(...[...sequence].map((byte) => ESCAPE_BASE + byte));
-    });
+/** Without the mark. */
+export function encode(text: string, { name }: Encoding): Buffer {
+  const bytes = Buffer.from(text, name === 'utf-8' ? 'utf8' : 'utf16le');
+  return name === 'utf-16be' ? bytes.swap16() : bytes;
 }
 
-function encodeUtf8(text: string): Buffer {
-  const parts = text.split(/(\p{Surrogate}+)/u);
-  // Latin-1 keeps the low byte of each unit, which is the byte that was escaped.
-  return Buffer.concat(parts.map((part, index) => Buffer.from(part, index % 2 === 0 ? 'utf8' : 'latin1')));
+/** The code unit that starts at a byte offset. */
+export function unitAt(bytes: Buffer, offset: number, { name, unit }: Encoding): number | undefined {
+  if (offset < 0 || offset + unit > bytes.length) return undefined;
+  if (unit === 1) return bytes[offset];
+  return name === 'utf-16le' ? bytes.readUInt16LE(offset) : bytes.readUInt16BE(offset);
+}
+
+/** How many bytes at `offset` were decoded to the UTF-16 code unit `code`. */
+export function widthAt(bytes: Buffer, offset: number, code: number, { unit }: Encoding): number {
+  if (unit === 2) return 2;
+  if (code < 0x80) return 1;
+  // Each half of a surrogate pair counts for half of its four bytes.
+  if (code < 0x800 || (code >= 0xd800 && code <= 0xdfff)) return 2;
+  if (code !== 0xfffd) return 3;
+  // One U+FFFD stands for itself, or for as much of a broken sequence as could have begun a whole one.
+  const continues = (width: number): boolean =>
+    ((bytes[offset + width] ?? 0) & 0xc0) === 0x80 && bytes.toString('utf8', offset, offset + width + 1) === '\ufffd';
+  let width = 1;
+  while (continues(width)) width++;
+  return width;
 }

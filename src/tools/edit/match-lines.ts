@@ -1,4 +1,5 @@
 import { align } from './align.ts';
+import type { Lines } from './lines.ts';
 
 const plainPunctuation = (line: string): string =>
   line
@@ -15,12 +16,12 @@ const FORMS: ((line: string) => string)[] = [
 ];
 
 /** Each place from `from` on where the wanted lines start, by the strictest comparison that finds any. */
-export function findLines(lines: readonly string[], wanted: readonly string[], from = 0): number[] {
+export function findLines(lines: Lines, wanted: readonly string[], from = 0): number[] {
   for (const form of FORMS) {
-    const [have, want] = [lines.map(form), wanted.map(form)];
+    const want = wanted.map(form);
     const starts: number[] = [];
-    for (let start = from; start + want.length <= have.length; start++) {
-      if (want.every((line, index) => have[start + index] === line)) starts.push(start);
+    for (let start = from; start + want.length <= lines.length; start++) {
+      if (want.every((line, index) => form(lines.at(start + index)) === line)) starts.push(start);
     }
     if (starts.length > 0) return starts;
   }
@@ -71,12 +72,14 @@ function scaleOf(known: readonly Indent[]): number {
   return tabsForSpaces ? most.actual.length / most.given.length : 1;
 }
 
+const MAX_CANDIDATES = 100_000;
+
 /** For an error: the part of the file that is most like what was not found. */
-export function nearestLines(lines: readonly string[], wanted: readonly string[]): string {
+export function nearestLines(lines: Lines, wanted: readonly string[]): string {
   const offsets = new Map(wanted.map((line, index) => [line.trim(), index]));
   const votes = new Map<number, number>();
-  for (const [index, line] of lines.entries()) {
-    const text = line.trim();
+  for (let index = 0; index < lines.length && votes.size < MAX_CANDIDATES; index++) {
+    const text = lines.at(index).trim();
     const offset = offsets.get(text);
     if (text && offset !== undefined) votes.set(index - offset, (votes.get(index - offset) ?? 0) + text.length);
   }

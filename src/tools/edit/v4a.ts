@@ -1,4 +1,5 @@
 import { badCall } from '../arguments.ts';
+import type { Lines } from './lines.ts';
 import { adapt, findLines, nearestLines } from './match-lines.ts';
 import { type LineSplice, linesOf, type TextFile, viewOf } from './text-file.ts';
 
@@ -105,7 +106,7 @@ export function applyHunks(file: TextFile, hunks: readonly Hunk[], path: string)
   return file.spliceLines(splices);
 }
 
-function placesOf({ anchors, before, atEnd }: Hunk, lines: readonly string[], cursor: number): number[] {
+function placesOf({ anchors, before, atEnd }: Hunk, lines: Lines, cursor: number): number[] {
   const anchor = anchorLine(anchors, lines, cursor);
   if (before.length === 0) {
     if (atEnd || anchors.length === 0) return [lines.length];
@@ -116,12 +117,11 @@ function placesOf({ anchors, before, atEnd }: Hunk, lines: readonly string[], cu
   return anchored.length > 0 ? anchored : findLines(lines, before, cursor);
 }
 
-function anchorLine(anchors: readonly string[], lines: readonly string[], cursor: number): number | undefined {
+function anchorLine(anchors: readonly string[], lines: Lines, cursor: number): number | undefined {
   let found: number | undefined;
   for (const anchor of anchors) {
     const from = found ?? cursor;
-    const line =
-      findLines(lines, [anchor], from)[0] ?? lines.findIndex((text, at) => at >= from && text.includes(anchor));
+    const line = findLines(lines, [anchor], from)[0] ?? lines.findIndex((text) => text.includes(anchor), from);
     if (line !== -1) found = line;
   }
   return found;
