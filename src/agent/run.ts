@@ -5,9 +5,11 @@ import { tokensIn } from '../model/usage.ts';
 import { clip } from '../tools/clip.ts';
 import type { Tool, Tools } from '../tools/types.ts';
 import { cutPoint, summarise, summaryMessage } from './compaction.ts';
+import { type FittedModel, fitted, outOfContext } from './fitted-model.ts';
 import type { History } from './history.ts';
 import type { AgentEvent, AgentResult, SendOptions } from './types.ts';
 import { addUsage, NO_TOTALS, tokensOf } from './usage.ts';
+import { gaveUp, NO_REPLY, whyUseless } from './useless-reply.ts';
 
 export type RunSettings = {
   model: Model;
@@ -26,6 +28,9 @@ export type RunSettings = {
 const COMPACT_AT = 0.8;
 const KEEP_RECENT = 0.25;
 
+/** How many useless replies in a row end the work. */
+const MAX_USELESS_REPLIES = 3;
+
 const GO_ON = '[Your reply was cut off at the length limit. Go on from exactly where it stopped.]';
 const NOT_RUN = 'This call was not run: the turn was stopped before it.';
 const OUTCOME_UNKNOWN =
@@ -43,6 +48,7 @@ export class Run {
   readonly #history: History;
   readonly #signal: AbortSignal;
   readonly #onEvent: SendOptions['onEvent'];
+  #fitted: Promise<FittedModel> | undefined;
   #request: string | undefined;
   #turns = 0;
   #answer = '';
@@ -80,7 +86,8 @@ export class Run {
   async compact(share = KEEP_RECENT): Promise<boolean> {
     this.#history.settleCalls(OUTCOME_UNKNOWN);
     const { messages, tokens: tokensBefore } = this.#history;
-    const { contextLength } = this.#settings.model;
+    const main = await this.#model();
+    const { contextLength } = main;
     const last = messages.at(-1);
     const cut = Math.min(
       cutPoint(messages, share * Math.min(contextLength, tokensIn(messages))),
@@ -89,7 +96,8 @@ export class Run {
     );
     if (cut < 2) return false;
 
-    const model = (await this.#settings.compressionModel?.()) ?? this.#settings.model;
+    const own = await this.#settings.compressionModel?.();
+    const model = own ? await fitted(own, this.#signal) : main;
     const onUsage = (usage: Usage): void => this.charge('compression', model.name, usage);
     const summary = await summarise(messages.slice(0, cut), { model, signal: this.#signal, onUsage });
     const isKept = messages.slice(cut).some(({ role, content }) => role === 'user' && content === this.#request);
@@ -99,42 +107,85 @@ export class Run {
     return true;
   }
 
+  #model(): Promise<FittedModel> {
+    this.#fitted ??= fitted(this.#settings.model, this.#signal);
+    return this.#fitted;
+  }
+
   async #loop(): Promise<AgentResult> {
-    const { maxTurns, tokenBudget = Infinity } = this.#settings;
+    const { model, tools, maxTurns, tokenBudget = Infinity } = this.#settings;
+    const toolNames = tools.list.flatMap(({ name, aliases = [] }) => [name, ...aliases]);
     let unfinished = '';
+    let correction: string | undefined;
+    let uselessReplies = 0;
     for (;;) {
       if (this.#signal.aborted) return this.#result('cancelled');
       if (this.#turns >= maxTurns) return { ...this.#result('limit_reached'), limit: 'turns' };
       if (tokensOf(this.usage) >= tokenBudget) return { ...this.#result('limit_reached'), limit: 'tokens' };
-      if (unfinished) this.#history.add({ role: 'user', content: GO_ON });
+      if (correction) this.#history.add({ role: 'user', content: correction });
 
       const { message, cutShort } = await this.#askWithRoom();
       const isLast = message.toolCalls.length === 0;
+      const useless = isLast && !cutShort ? whyUseless(message.content, unfinished, toolNames) : undefined;
+      if (useless) {
+        this.#history.add(message.content.trim() ? message : { role: 'assistant', content: NO_REPLY, toolCalls: [] });
+        if (++uselessReplies === MAX_USELESS_REPLIES) throw gaveUp(model.name, useless, uselessReplies);
+        this.#emit({ type: 'retry', why: `${model.name} ${useless.what}. Asking again.` });
+        correction = useless.correction;
+        unfinished = '';
+        continue;
+      }
+      if (!isLast) uselessReplies = 0;
       if (message.content || isLast) this.#answer = unfinished + message.content;
       // Some endpoints reject a history that holds an empty reply.
       if (message.content.trim() || !isLast) this.#history.add(message);
-      else if (cutShort) throw usedAllOutput(this.#settings.model);
+      else if (cutShort) throw usedAllOutput(model);
       if (isLast && !cutShort) return this.#result('completed');
       unfinished = isLast ? this.#answer : '';
+      correction = isLast ? GO_ON : undefined;
       await this.#runCalls(message.toolCalls);
     }
   }
 
   async #askWithRoom(): Promise<ModelReply> {
-    if (this.#history.tokens > COMPACT_AT * this.#settings.model.contextLength) await this.compact();
+    const model = await this.#model();
+    if (this.#isNearlyFull(model)) await this.compact();
     // The configured length can be wrong, and so can the estimate.
     for (const share of [KEEP_RECENT, 0]) {
       try {
-        return await this.#ask();
+        return await this.#askWithin(model);
       } catch (error) {
         if (!(error instanceof ContextOverflowError) || !(await this.compact(share))) throw error;
       }
     }
-    return this.#ask();
+    return this.#askWithin(model);
   }
 
-  async #ask(): Promise<ModelReply> {
-    const { model, system, tools } = this.#settings;
+  #isNearlyFull({ contextLength, served }: FittedModel): boolean {
+    const { tokens, messages } = this.#history;
+    if (tokens > COMPACT_AT * contextLength) return true;
+    // Ollama will not say if the estimate was too low, so what it has not yet counted is taken at twice the estimate.
+    const uncounted = messages.slice(messages.findLastIndex(({ role }) => role === 'assistant') + 1);
+    return served?.server === 'Ollama' && tokens + tokensIn(uncounted) > served.tokens;
+  }
+
+  /** Where the server's context is known, running out of it is an error here even if it is none to the server. */
+  async #askWithin(model: FittedModel): Promise<ModelReply> {
+    const { served, name } = model;
+    if (!served) return this.#ask(model);
+    if (this.#history.tokens >= served.tokens) throw outOfContext(served, name, this.#history.tokens);
+    const reply = await this.#ask(model).catch((error: unknown) => {
+      throw error instanceof ContextOverflowError ? outOfContext(served, name) : error;
+    });
+    const { inputTokens, outputTokens } = reply.usage;
+    if (inputTokens + outputTokens < served.tokens) return reply;
+    // To make room, the server has cut the prompt or the reply.
+    this.#emit({ type: 'retry', why: `${name} ran out of context, so its reply is not used.` });
+    throw outOfContext(served, name);
+  }
+
+  async #ask(model: Model): Promise<ModelReply> {
+    const { system, tools } = this.#settings;
     let streamed = '';
     try {
       const reply = await model.complete({
@@ -167,7 +218,8 @@ export class Run {
 
   /** One at a time, since a later call may depend on an earlier one, and only one prompt can be shown. */
   async #runCalls(calls: readonly ToolCall[]): Promise<void> {
-    const { tools, model } = this.#settings;
+    const { tools } = this.#settings;
+    const model = await this.#model();
     for (const call of calls) {
       if (this.#signal.aborted) return this.#history.settleCalls(NOT_RUN);
       const outcome = await tools.call(call.name, call.arguments, {

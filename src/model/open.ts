@@ -5,6 +5,7 @@ import { type Caller, createCaller } from './caller.ts';
 import { type Endpoint, resolveEndpoint } from './endpoint.ts';
 import { fetchFor } from './fetch.ts';
 import { type Replay, sendable, wellFormed, withUniqueIds } from './sendable.ts';
+import { askServedContext } from './served-context.ts';
 import type { AssistantMessage, Model, ModelReply, ModelRequest, Role, Usage } from './types.ts';
 import { estimateUsage } from './usage.ts';
 import type { Wire, WireReply } from './wire.ts';
@@ -89,6 +90,7 @@ export async function openModel(
   return {
     name,
     contextLength: endpoint.contextLength,
+    servedContext: (signal) => askServedContext(endpoint, env, signal),
     complete: role === 'approval' ? withDeadline(complete, name, deadlineMs) : complete,
   };
 }

@@ -35,9 +35,14 @@ export type ModelRequest = {
 
 export type ModelReply = { message: AssistantMessage; usage: Usage; cutShort: boolean };
 
+/** How many tokens a self-hosted server says that it gives a model. */
+export type ServedContext = { server: 'Ollama' | 'llama.cpp'; tokens: number };
+
 export type Model = {
   name: string;
   contextLength: number;
+  /** Asks the server each time, since it may have been restarted. Undefined when it does not say. */
+  servedContext?(signal?: AbortSignal): Promise<ServedContext | undefined>;
   /** Streams one reply, with retries. Rejects with a `MODEL` error (see `ContextOverflowError`), or `CANCELLED`. */
   complete(request: ModelRequest): Promise<ModelReply>;
 };

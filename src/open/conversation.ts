@@ -216,6 +216,7 @@ export class LiveConversation {
       get contextLength() {
         return current().contextLength;
       },
+      servedContext: async (cancel) => current().servedContext?.(cancel),
       complete: (request) => current().complete(request),
     };
     const resume = this.#stored?.id;

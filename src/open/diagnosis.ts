@@ -1,6 +1,7 @@
 import type { Finding } from '../backend/contract.ts';
 import type { Settings } from '../config/settings.ts';
 import { CordonError } from '../errors.ts';
+import { checkContext } from '../model/context-check.ts';
 import { resolveEndpoint } from '../model/endpoint.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import type { Door } from '../sandbox/door.ts';
@@ -28,10 +29,14 @@ function describePolicy({ policy: stack, approvals, audit }: Settings): Finding[
   return [{ level: 'ok', text }];
 }
 
-function describeModel({ models, env }: Settings): Finding[] {
+async function describeModel({ models, env }: Settings, signal: AbortSignal | undefined): Promise<Finding[]> {
   try {
-    const { model, url, transport } = resolveEndpoint('main', models, env);
-    if (model) return [{ level: 'ok', text: `${model} at ${url.host}, by ${transport}. It was not contacted.` }];
+    const endpoint = resolveEndpoint('main', models, env);
+    const { model, url, transport } = endpoint;
+    if (model) {
+      const text = `${model} at ${url.host}, by ${transport}. It was sent no prompt.`;
+      return [{ level: 'ok', text }, ...(await checkContext(endpoint, env, signal))];
+    }
     return [
       { level: 'warning', text: `No model is named for ${url.host}.`, fix: 'Pass --model, or set `model.default`.' },
     ];
@@ -98,5 +103,5 @@ export async function diagnose(options: RuntimeOptions): Promise<Diagnosis> {
   found.push(...(await findings('policy', async () => describePolicy(runtime.settings))));
   if (healthy()) found.push(...(await findings('backend', () => tryBackend(runtime))));
   if (healthy()) found.push(...(await findings('backend', () => tryCommand(runtime))));
-  return [...found, ...(await findings('model', async () => describeModel(runtime.settings)))];
+  return [...found, ...(await findings('model', () => describeModel(runtime.settings, options.signal)))];
 }

@@ -1,5 +1,6 @@
 import type { ModelChoice, Settings } from '../../config/settings.ts';
 import { CordonError } from '../../errors.ts';
+import { checkContext } from '../../model/context-check.ts';
 import { resolveEndpoint } from '../../model/endpoint.ts';
 import { hasModel, listModels, openModel } from '../../model/open.ts';
 import { PRESETS } from '../../model/presets.ts';
@@ -86,11 +87,13 @@ async function tryModel(source: ModelChoice, context: Context, isRetry: boolean)
   await model
     .complete({ system: 'This is a connection test.', messages, tools: [TRIAL_TOOL], signal, onRetry: progress })
     .finally(() => progress(''));
-  const { url, keySource } = resolveEndpoint('main', models, env);
+  const endpoint = resolveEndpoint('main', models, env);
+  const { url, keySource } = endpoint;
   guide.tell({
     level: 'ok',
     text: `${model.name} answers at ${url.host}${keySource ? `, with the key in ${keySource}` : ''}.`,
   });
+  for (const finding of await checkContext(endpoint, env, signal)) guide.tell(finding);
   return { choice, keys: keyed.keys };
 }
 
