@@ -1,5 +1,5 @@
 // Who may import whom. Every part may also import itself, what is in SHARED, and types from SHARED_TYPES.
-const SHARED = ['src/errors.ts', 'src/sha256.ts', 'src/waiting.ts', 'src/paths.ts', 'src/secrets/'];
+const SHARED = ['src/errors.ts', 'src/sha256.ts', 'src/waiting.ts', 'src/paths.ts', 'src/secrets/', 'src/base/'];
 const SHARED_TYPES = ['src/config/', 'src/policy/', 'src/backend/contract.ts', 'src/model/types.ts'];
 const CONTRACT = ['src/backend/'];
 const DRIVERS_MAY_USE = [...CONTRACT, 'src/config/units.ts', 'backends/bubblewrap/'];
@@ -14,6 +14,7 @@ const ARROWS = {
   'src/waiting.ts': [],
   'src/paths.ts': [],
   'src/secrets/': [],
+  'src/base/': [],
   'src/policy/': [],
   'src/backend/': ['src/config/units.ts', 'src/store/lock.ts'],
   'src/store/': [],
@@ -74,7 +75,12 @@ module.exports = {
     forbid(
       'the agent reaches files and processes only through the sandbox',
       { path: anyOf(['src/tools/', 'src/agent/']) },
-      { path: '^(node:)?(fs|fs/promises|child_process)$|node_modules/execa/' },
+      { path: '^(node:)?(fs|fs/promises)$|^src/base/host/' },
+    ),
+    forbid(
+      'only src/base/host/spawn.ts starts a process',
+      { path: '^(src|backends)/', pathNot: anyOf(['src/base/host/spawn.ts']) },
+      { path: '^(node:)?child_process$|(^|node_modules/)execa(/|$)' },
     ),
     forbid(
       'what front ends share knows no terminal',

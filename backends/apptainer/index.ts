@@ -30,6 +30,7 @@ const apptainer: Driver = (reader) => {
   const options = readOptions(reader);
   return {
     create: (request) => new ApptainerBackend(options, request),
+    writableOnHost: () => options.mounts.flatMap(({ source, writable }) => (writable ? source : [])),
     preview: async (request) => ({
       possibleHarms: traitsOf(options, request).possibleHarms,
       containerMounts: [

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { SandboxRequest } from '../../src/backend/contract.ts';
-import { findProgram, trustedPath } from '../../src/backend/host-machine.ts';
+import { findProgramOrExplain, trustedEnv } from '../../src/base/host/programs.ts';
 import type { Environment } from '../../src/config/settings.ts';
 import { CordonError } from '../../src/errors.ts';
 import { isCredentialName } from '../../src/secrets/names.ts';
@@ -11,9 +11,7 @@ const NEEDED = /^(USER|LANG|LD_LIBRARY_PATH|(https?|no|all)_proxy|(APPTAINER|SIN
 
 export function findApptainer({ binary }: ApptainerOptions, { hostEnv, workspace }: SandboxRequest): string {
   const names = binary ? [binary] : ['apptainer', 'singularity'];
-  const found = names
-    .map((name) => (name.startsWith('/') ? name : findProgram(name, hostEnv, workspace)))
-    .find((path) => path && existsSync(path));
+  const found = names.map((name) => findProgramOrExplain(name, hostEnv, workspace)).find(Boolean);
   if (found) return found;
   throw new CordonError(
     'BACKEND_UNREACHABLE',
@@ -36,8 +34,9 @@ export function requireFiles({ image, mounts }: ApptainerOptions): void {
 
 /** A short list, because variables such as a cluster's APPTAINER_BIND act as flags and would open the container. */
 export function programEnvironment(program: string, { hostEnv, hostHome, workspace }: SandboxRequest): Environment {
-  const kept = Object.entries(hostEnv).filter(([name, value]) => NEEDED.test(name) && !isCredentialName(name, value));
+  const trusted = trustedEnv(hostEnv, workspace);
+  const kept = Object.entries(trusted).filter(([name, value]) => NEEDED.test(name) && !isCredentialName(name, value));
   // An installation off the PATH, such as conda's, keeps squashfuse beside the program.
-  const PATH = `${trustedPath(hostEnv, workspace)}:${dirname(program)}`.replace(/^:/, '');
+  const PATH = `${trusted.PATH}:${dirname(program)}`;
   return { ...Object.fromEntries(kept), HOME: hostHome, PATH };
 }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod/mini';
 import type { DriverContext } from '../../src/backend/contract.ts';
-import { trustedPath } from '../../src/backend/host-machine.ts';
+import { trustedEnv } from '../../src/base/host/programs.ts';
 import { CordonError, codeOf, messageOf } from '../../src/errors.ts';
 import { sha256 } from '../../src/sha256.ts';
 
@@ -32,7 +32,7 @@ const contextFile = z.object({
 
 /** For running ssh or a credential helper, which must not be one that a sandbox has put in the workspace. */
 export function trustedHost({ hostEnv, hostHome, workspace }: Host): Host {
-  return { hostHome, hostEnv: { ...hostEnv, PATH: trustedPath(hostEnv, workspace ?? process.cwd()) } };
+  return { hostHome, hostEnv: trustedEnv(hostEnv, workspace ?? process.cwd()) };
 }
 
 const configDir = ({ hostEnv, hostHome }: Host) => hostEnv.DOCKER_CONFIG || join(hostHome, '.docker');

@@ -1,4 +1,5 @@
 import type { Driver } from '../../src/backend/contract.ts';
+import { safeRootsOnHost } from '../../src/backend/safe-roots.ts';
 import { DockerBackend } from './backend.ts';
 import { connect } from './daemon.ts';
 import { listSandboxes } from './labels.ts';
@@ -14,6 +15,10 @@ const docker: Driver = (reader) => {
       refuseUpFront(request);
       return new DockerBackend(options, request);
     },
+    writableOnHost: (request) => [
+      ...safeRootsOnHost(request),
+      ...options.mounts.flatMap(({ type, source, readOnly }) => (type === 'bind' && !readOnly ? source : [])),
+    ],
     async preview(request) {
       const shares = request.copyWorkspace ? [] : findShares(options, request).mounts;
       // The workspace and the home have the host's paths, and the links that matter are in the workspace.

@@ -1,4 +1,5 @@
 import * as z from 'zod/mini';
+import { runProgram } from '../../src/base/host/spawn.ts';
 import { type Host, readClientConfig } from './endpoint.ts';
 
 const HUB = 'https://index.docker.io/v1/';
@@ -23,20 +24,18 @@ const hostOf = (address: string) => address.replace(/^https?:\/\//, '').split('/
 
 async function askHelper(name: string, serveraddress: string, host: Host, warn: (text: string) => void) {
   const program = `docker-credential-${name}`;
-  const { execa } = await import('execa');
-  const { stdout, failed } = await execa(program, ['get'], {
-    input: serveraddress,
+  const ran = await runProgram(program, ['get'], {
+    stdin: serveraddress,
     env: host.hostEnv,
-    extendEnv: false,
-    reject: false,
-    timeout: 60_000,
+    signal: AbortSignal.timeout(60_000),
   });
+  const stdout = ran.stdout.toString();
   try {
     const { Username, Secret } = helperAnswer.parse(JSON.parse(stdout));
     if (Username === '<token>') return { serveraddress, identitytoken: Secret };
     return { serveraddress, username: Username, password: Secret };
   } catch {
-    const hasNone = failed && /credentials not found/i.test(stdout ?? '');
+    const hasNone = ran.code !== 0 && /credentials not found/i.test(stdout);
     if (!hasNone) warn(`${program} gave no login for ${serveraddress}, so the image is pulled without one.`);
     return undefined;
   }

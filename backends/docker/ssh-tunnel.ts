@@ -1,6 +1,6 @@
-import { spawn } from 'node:child_process';
 import { Agent } from 'node:http';
 import type { Socket } from 'node:net';
+import { startProgram } from '../../src/base/host/spawn.ts';
 import type { Environment } from '../../src/config/settings.ts';
 
 /**
@@ -28,7 +28,7 @@ export class SshTunnel extends Agent {
 
   override createConnection(): Socket {
     // One descriptor for both directions makes this a real socket, with the timeouts and half-close that HTTP needs.
-    const child = spawn('/bin/sh', ['-c', 'exec ssh "$@" <&3 >&3 3>&-', 'sh', ...this.#args], {
+    const child = startProgram('/bin/sh', ['-c', 'exec ssh "$@" <&3 >&3 3>&-', 'sh', ...this.#args], {
       env: this.#env,
       stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
     });

@@ -1,14 +1,16 @@
 import { statSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { delimiter, join, resolve } from 'node:path';
 import type { KubeConfig } from '@kubernetes/client-node';
 import type { DriverContext } from '../../src/backend/contract.ts';
 import { CordonError, messageOf } from '../../src/errors.ts';
+import { guardCredentialPlugin } from './credential-plugin.ts';
 import type { Options } from './options.ts';
 
 export type Sdk = typeof import('@kubernetes/client-node');
 
 /** Finds credentials as kubectl does, but never falls back on an unauthenticated localhost:8080. */
-export function loadKubeconfig(sdk: Sdk, options: Options, { hostEnv, hostHome }: DriverContext): KubeConfig {
+export function loadKubeconfig(sdk: Sdk, options: Options, context: DriverContext): KubeConfig {
+  const { hostEnv, hostHome } = context;
   const listed = options.kubeconfig ? [options.kubeconfig] : hostEnv.KUBECONFIG?.split(delimiter).filter(Boolean);
   const wanted = listed?.length ? listed : [join(hostHome, '.kube/config')];
   const files = wanted.filter((file) => statSync(file, { throwIfNoEntry: false })?.size);
@@ -22,6 +24,9 @@ export function loadKubeconfig(sdk: Sdk, options: Options, { hostEnv, hostHome }
       users: parts.flatMap((part) => part.users),
       currentContext: options.context ?? parts.find((part) => part.currentContext)?.currentContext ?? '',
     });
+    const user = config.getCurrentUser();
+    const from = files[parts.findIndex((part) => part.users.some(({ name }) => name === user?.name))];
+    if (user && from) guardCredentialPlugin(user, resolve(from), context);
   } else if (hostEnv.KUBERNETES_SERVICE_HOST && !listed?.length && !options.context) {
     config.loadFromCluster();
   } else {

@@ -92,7 +92,7 @@ export class LocalBackend implements TerminalBackend {
       if (!demand) {
         this.spawnUnconfined = async () => {
           this.#assertRunning();
-          return this.#plain.spawn({ withAgent: true });
+          return this.#plain.spawn({ withAgent: true, besideSandbox: true });
         };
       }
       return target;

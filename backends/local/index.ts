@@ -1,5 +1,6 @@
 import * as z from 'zod/mini';
 import type { Driver } from '../../src/backend/contract.ts';
+import { safeRootsOnHost } from '../../src/backend/safe-roots.ts';
 import { confinedTraits } from '../bubblewrap/confinement.ts';
 import { LocalBackend } from './backend.ts';
 import { demandForConfinement, MODES, UNCONFINED } from './mode.ts';
@@ -12,6 +13,7 @@ const local: Driver = (options) => {
   const mode = options.parse(schema).sandbox ?? 'auto';
   return {
     create: (request) => new LocalBackend(mode, request),
+    writableOnHost: safeRootsOnHost,
     async preview(request) {
       const works = async () => !(await (await import('./diagnose.ts')).probe(request));
       const confined = mode !== 'off' && (demandForConfinement(mode, request) !== undefined || (await works()));

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import type { Channel, SandboxRequest } from '../../src/backend/contract.ts';
 import { type ProcessChannel, reap, startProcess } from '../../src/backend/process-channel.ts';
+import { foldersLeftOut, trustedEnv } from '../../src/base/host/programs.ts';
 import { commandEnvironment } from './environment.ts';
 
 /** Long enough for a shell whose input has ended to end its own children, which it alone can find. */
@@ -15,9 +16,20 @@ export class PlainShells {
     this.#request = request;
   }
 
-  spawn({ withAgent }: { withAgent: boolean }): Channel {
+  /** `besideSandbox` is for an approved command, which must not turn out to be a program that the sandbox wrote. */
+  spawn({ withAgent, besideSandbox }: { withAgent: boolean; besideSandbox?: boolean }): Channel {
     const { hostEnv, workspace } = this.#request;
-    const env = { ...commandEnvironment(this.#request), SSH_AUTH_SOCK: withAgent ? hostEnv.SSH_AUTH_SOCK : undefined };
+    const inherited = commandEnvironment(this.#request);
+    const leftOut = besideSandbox ? foldersLeftOut(inherited, workspace) : [];
+    if (leftOut.length > 0) {
+      this.#request.notice(
+        `Outside the sandbox, PATH leaves out ${leftOut.join(', ')}, which a sandbox can write. To run a program from there, give its path.`,
+      );
+    }
+    const env = {
+      ...(besideSandbox ? trustedEnv(inherited, workspace) : inherited),
+      SSH_AUTH_SOCK: withAgent ? hostEnv.SSH_AUTH_SOCK : undefined,
+    };
     const channel = startProcess('/bin/sh', [], { env, cwd: existsSync(workspace) ? workspace : '/' });
     this.#open.add(channel);
     void channel.closed.then(() => this.#open.delete(channel));

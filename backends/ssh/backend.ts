@@ -1,5 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Channel, SandboxRequest, Target, TerminalBackend } from '../../src/backend/contract.ts';
+import { trustedEnv } from '../../src/base/host/programs.ts';
 import { CordonError } from '../../src/errors.ts';
 import { Connection } from './connection.ts';
 import { Peer } from './handshake.ts';
@@ -113,7 +114,8 @@ export class SshBackend implements TerminalBackend {
     if (this.#link) this.#announceReconnection(this.#link);
     const connection = new Connection();
     const open = async () => {
-      await connection.open(this.#peers, this.#request, this.#request.hostEnv);
+      const { hostEnv, workspace } = this.#request;
+      await connection.open(this.#peers, this.#request, trustedEnv(hostEnv, workspace));
       link.shells = await openShells(connection, this.#plan, this.#workspace).catch((error: unknown) => {
         connection.close('the sandbox did not start');
         throw error;

@@ -1,18 +1,19 @@
-import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { hostname, userInfo } from 'node:os';
 import { join, resolve } from 'node:path';
+import { refuseWritable, refuseWritableCommand, trustedEnv } from '../../src/base/host/programs.ts';
+import { runProgramSync } from '../../src/base/host/spawn.ts';
 import type { Environment } from '../../src/config/settings.ts';
 import { CordonError } from '../../src/errors.ts';
-import { expandHome } from '../../src/paths.ts';
+import { expandHome, isWithin } from '../../src/paths.ts';
 import { type Directive, directivesOf, includedFiles, wordsOf } from './config-file.ts';
 import { matchesList } from './patterns.ts';
 
 export type Destination = { host: string; user?: string; port?: number };
 
 /** `configFile` replaces the user's and the system's files, as `ssh -F` does. */
-export type ConfigSources = { home: string; env: Environment; configFile?: string };
+export type ConfigSources = { home: string; env: Environment; configFile?: string; workspace?: string };
 
 const MAX_INCLUDE_DEPTH = 16;
 const MATCH_EXEC_TIMEOUT_MS = 30_000;
@@ -91,8 +92,10 @@ export class HostConfig {
 
   /** ProxyCommand with its tokens filled in. It and ProxyJump exclude each other. */
   get proxyCommand(): string | undefined {
-    const command = this.#first.get('proxycommand')?.rest;
-    return command && command.toLowerCase() !== 'none' ? this.#expandTokens(command) : undefined;
+    const directive = this.#first.get('proxycommand');
+    return directive && directive.rest.toLowerCase() !== 'none'
+      ? this.#command(directive.rest, directive.where)
+      : undefined;
   }
 
   get proxyJump(): string[] {
@@ -105,6 +108,17 @@ export class HostConfig {
     const { home, env } = this.#sources;
     const expanded = this.#expandTokens(written).replace(/\$\{(\w+)\}/g, (_, name: string) => env[name] ?? '');
     return expandHome(expanded, home);
+  }
+
+  /** A command runs on this machine with no sandbox, so none may have written it, or the program that it names. */
+  #command(written: string, where: string): string {
+    const { home, env, workspace } = this.#sources;
+    const file = where.replace(/:\d+$/, '');
+    // The policy guards ~/.ssh, wherever its links lead.
+    if (!isWithin(join(home, '.ssh'), file)) refuseWritable(file, `the command at ${where}`, env, workspace);
+    const command = this.#expandTokens(written);
+    refuseWritableCommand(command, env, workspace);
+    return command;
   }
 
   #expandTokens(text: string): string {
@@ -180,7 +194,7 @@ export class HostConfig {
   }
 
   #holds(criterion: string, argument: string, where: string): boolean {
-    const { env } = this.#sources;
+    const { env, workspace } = this.#sources;
     switch (criterion) {
       case 'all':
         return true;
@@ -198,8 +212,8 @@ export class HostConfig {
       case 'tagged':
         return matchesList(argument.split(','), this.word('tag') ?? '');
       case 'exec': {
-        const options = { env, stdio: 'ignore', timeout: MATCH_EXEC_TIMEOUT_MS } as const;
-        return spawnSync('/bin/sh', ['-c', this.#expandTokens(argument)], options).status === 0;
+        const options = { env: trustedEnv(env, workspace), stdio: 'ignore', timeout: MATCH_EXEC_TIMEOUT_MS } as const;
+        return runProgramSync('/bin/sh', ['-c', this.#command(argument, where)], options).code === 0;
       }
       default:
         // Guessing could send the connection round a jump host, or to another machine.

@@ -39,11 +39,11 @@ export function readOptions(reader: OptionReader): Options {
   return {
     cwd: written.cwd ?? '~',
     sandbox: written.sandbox,
-    route({ hostHome, hostEnv }) {
+    route({ hostHome, hostEnv, workspace }) {
       if (key && !existsSync(key)) {
         throw new CordonError('CONFIG', `The SSH key ${key} does not exist. Correct the backend's key, or remove it.`);
       }
-      const route = resolveRoute(destination, { home: hostHome, env: hostEnv, configFile });
+      const route = resolveRoute(destination, { home: hostHome, env: hostEnv, configFile, workspace });
       if (key) route.target.identityFiles = [...new Set([key, ...route.target.identityFiles])];
       if (knownHosts) route.target.userKnownHosts = [knownHosts];
       return route;

@@ -1,7 +1,7 @@
-import { spawn } from 'node:child_process';
 import { connect, Socket } from 'node:net';
 import { Duplex, type Readable, type Writable } from 'node:stream';
 import type { Client } from 'ssh2';
+import { startProgram } from '../../src/base/host/spawn.ts';
 import type { Environment } from '../../src/config/settings.ts';
 import { codeOf, messageOf } from '../../src/errors.ts';
 import { printable } from './printable.ts';
@@ -91,7 +91,7 @@ export function overJump(jump: Client, { hostName, port }: Hop): Wire {
 export function overCommand(command: string, env: Environment): Wire {
   const wire = new Wire();
   // It stays on the terminal, where it may ask for a password, so it must outlive a Ctrl-C meant for one command.
-  const child = spawn('/bin/sh', ['-c', `trap '' INT; exec ${command}`], { env });
+  const child = startProgram('/bin/sh', ['-c', `trap '' INT; exec ${command}`], { env });
   let complaint = '';
   child.stderr.on('data', (bytes: Buffer) => {
     complaint = (complaint + bytes.toString()).slice(-1000);

@@ -1,3 +1,4 @@
+import type { Environment } from '../base/host/writable.ts';
 import { CordonError } from '../errors.ts';
 import { createRedactor } from '../secrets/redact.ts';
 import { guarded } from '../store/errors.ts';
@@ -8,14 +9,14 @@ import { type AuditLog, type Intent, type Outcome, wasRefused } from './types.ts
 
 type Redact = (text: string) => string;
 
-type AuditLogOptions = { redact: Redact; forward?: 'syslog'; notice(text: string): void };
+type AuditLogOptions = { redact: Redact; forward?: 'syslog'; env?: Environment; notice(text: string): void };
 
 /** `close` waits for forwarding. The store stays open, and is the caller's to close. */
 export function openAuditLog(store: Store, options: AuditLogOptions): AuditLog & { close(): Promise<void> } {
   const { db } = store;
   const chain = guarded(store, () => openChain(store));
   const actor = currentActor();
-  const syslog = options.forward && forwardToSyslog(store.id, options.notice);
+  const syslog = options.forward && forwardToSyslog(store.id, options.notice, options.env);
   const selectKinds = db.prepare<[number], string>('SELECT kind FROM audit_events WHERE entry = ?').pluck();
   const transaction = db.transaction((write: () => AuditEvent[]) => write());
 

@@ -1,7 +1,8 @@
-import { spawn } from 'node:child_process';
-import { accessSync, constants, existsSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { delimiter, isAbsolute, join } from 'node:path';
+import { findProgram } from '../base/host/programs.ts';
+import { startProgram } from '../base/host/spawn.ts';
+import type { Environment } from '../base/host/writable.ts';
 import type { AuditEvent, IntentBody, PruneBody } from './chain.ts';
 import type { Outcome } from './types.ts';
 
@@ -16,7 +17,11 @@ const CLOSE_WAIT_MS = 5000;
  * Node cannot write to syslog's datagram socket, so one `logger` process takes a line for each event.
  * The record is already in the store by then, so a failure here is a notice, given once.
  */
-export function forwardToSyslog(storeId: string, notice: (text: string) => void): Forwarder {
+export function forwardToSyslog(
+  storeId: string,
+  notice: (text: string) => void,
+  env: Environment = process.env,
+): Forwarder {
   let logger: Logger | undefined;
   let workspace: string | undefined;
   let warned = false;
@@ -28,7 +33,7 @@ export function forwardToSyslog(storeId: string, notice: (text: string) => void)
     send(event) {
       const body = JSON.parse(event.body);
       workspace = body.workspace ?? workspace;
-      if (!logger?.running()) logger = startLogger(workspace, warn);
+      if (!logger?.running()) logger = startLogger(env, workspace, warn);
       logger?.write(`${message(storeId, event, body)}\n`);
     },
     close: async () => logger?.close(),
@@ -37,18 +42,19 @@ export function forwardToSyslog(storeId: string, notice: (text: string) => void)
 
 type Logger = { running(): boolean; write(line: string): void; close(): Promise<void> };
 
-function startLogger(workspace: string | undefined, warn: (why: string) => void): Logger | undefined {
-  const program = findLogger(workspace);
+function startLogger(env: Environment, workspace: string | undefined, warn: (why: string) => void): Logger | undefined {
+  const program = findProgram('logger', env, workspace ?? process.cwd());
   if (!program) {
     warn('`logger` is not on PATH. Install it (bsdutils or util-linux), or remove audit.forward.');
     return undefined;
   }
   // In its own process group, so that it outlives a Ctrl-C and delivers what it was given.
-  const child = spawn(program, ['-t', 'cordon', '-p', 'authpriv.info'], {
+  const child = startProgram(program, ['-t', 'cordon', '-p', 'authpriv.info'], {
     stdio: ['pipe', 'ignore', 'ignore'],
     detached: true,
     env: {},
   });
+  const stdin = child.stdin as Socket;
   let running = true;
   const ended = new Promise<void>((resolve) => {
     const end = (problem?: string): void => {
@@ -60,9 +66,9 @@ function startLogger(workspace: string | undefined, warn: (why: string) => void)
     child.on('exit', (code, signal) => end(code === 0 ? undefined : `ended with ${signal ?? `exit code ${code}`}`));
   });
   // A broken pipe is reported by the exit that caused it.
-  child.stdin.on('error', () => {});
+  stdin.on('error', () => {});
   child.unref();
-  (child.stdin as Socket).unref();
+  stdin.unref();
   // The system's `logger` drops messages in silence when nothing listens.
   if (process.platform === 'linux' && /^(\/usr)?\/bin\//.test(program) && !existsSync('/dev/log')) {
     warn('there is no /dev/log. Start a syslog service, or remove audit.forward.');
@@ -71,37 +77,17 @@ function startLogger(workspace: string | undefined, warn: (why: string) => void)
   return {
     running: () => running,
     write(line) {
-      if (child.stdin.writableLength > MAX_BACKLOG_BYTES) warn('it is not taking messages, so some were dropped.');
-      else child.stdin.write(line);
+      if (stdin.writableLength > MAX_BACKLOG_BYTES) warn('it is not taking messages, so some were dropped.');
+      else stdin.write(line);
     },
     async close() {
-      child.stdin.end();
+      stdin.end();
       const timer = setTimeout(() => child.kill('SIGKILL'), CLOSE_WAIT_MS);
       child.ref();
       await ended;
       clearTimeout(timer);
     },
   };
-}
-
-/** It runs unconfined, so it may not come from the project, which a sandbox can write and PATH often names. */
-function findLogger(workspace: string | undefined): string | undefined {
-  const inProject = (folder: string): boolean =>
-    folder.includes('/node_modules/') || [workspace, process.cwd()].some((root) => `${folder}/`.startsWith(`${root}/`));
-  return (process.env.PATH ?? '')
-    .split(delimiter)
-    .filter((folder) => isAbsolute(folder) && (folder === '/usr/bin' || !inProject(folder)))
-    .map((folder) => join(folder, 'logger'))
-    .find(isExecutable);
-}
-
-function isExecutable(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
 }
 
 /** One line of ASCII JSON. The longest text is halved until the line fits. */

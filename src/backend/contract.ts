@@ -157,6 +157,8 @@ export type ConfiguredDriver = {
   create(request: SandboxRequest): TerminalBackend;
   /** What `start` would report, as far as can be told without starting. `onHost`: paths mean the host's own. */
   preview(request: SandboxRequest): Promise<Pick<Target, 'possibleHarms' | 'containerMounts'> & { onHost: boolean }>;
+  /** The host's folders, besides the workspace, that the sandbox can write. Cordon runs no program from them. */
+  writableOnHost?(request: SandboxRequest): string[];
   /** Whether a process there runs on with no Cordon connected. If not, a Cordon process holds a detached job. */
   keepsJobs?(request: SandboxRequest): boolean;
   list?(context: DriverContext): Promise<FoundSandbox[]>;

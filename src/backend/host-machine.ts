@@ -1,6 +1,4 @@
-import { execFile } from 'node:child_process';
 import {
-  accessSync,
   closeSync,
   constants,
   type Dirent,
@@ -12,13 +10,13 @@ import {
   type Stats,
   statSync,
 } from 'node:fs';
-import { isAbsolute, join } from 'node:path';
+import { findProgram, toolsPath } from '../base/host/programs.ts';
+import { runProgram } from '../base/host/spawn.ts';
 import type { Environment } from '../config/settings.ts';
-import { isWithin } from '../paths.ts';
 import { indexMayName } from './git-index.ts';
 import { type Child, INERT_GIT, type Kind, type Machine, READ_LIMIT_BYTES } from './machine.ts';
 
-const GIT_LIMITS = { timeout: 10_000, killSignal: 'SIGKILL', maxBuffer: 64 * 1024 * 1024 } as const;
+const GIT_LIMIT_MS = 10_000;
 
 function unlessUnreadable<T>(read: () => T): T | undefined {
   try {
@@ -66,24 +64,6 @@ function readStart(path: string): string | undefined {
   }
 }
 
-/** PATH less the folders of the workspace, such as `node_modules/.bin`, where a sandbox could plant a program. */
-export function trustedPath(env: Environment, workspace: string): string {
-  const isProject = !isWithin(workspace, env.HOME ?? '/');
-  return (env.PATH ?? '/usr/local/bin:/usr/bin:/bin')
-    .split(':')
-    .filter((folder) => isAbsolute(folder) && !(isProject && isWithin(workspace, folder)))
-    .join(':');
-}
-
-/** Finds a program that Cordon itself will run, outside any confinement. */
-export function findProgram(name: string, env: Environment, workspace: string): string | undefined {
-  return trustedPath(env, workspace)
-    .split(':')
-    .filter(Boolean)
-    .map((folder) => join(folder, name))
-    .find((path) => statOf(path)?.isFile() && unlessUnreadable(() => accessSync(path, constants.X_OK) ?? true));
-}
-
 /** This machine. Its calls are synchronous inside: a trip to the thread pool costs several times one `stat`. */
 export function hostMachine(env: Environment, workspace: string): Machine {
   return {
@@ -103,12 +83,11 @@ export function hostMachine(env: Environment, workspace: string): Machine {
       const git = findProgram('git', env, workspace);
       if (!git) return undefined;
       const { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL } = env;
-      const options = { ...GIT_LIMITS, env: { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL, ...INERT_GIT.env } };
-      return new Promise((resolve) => {
-        execFile(git, ['-C', folder, ...INERT_GIT.args, ...args], options, (error, stdout) =>
-          resolve(error ? undefined : stdout),
-        );
+      const { code, stdout } = await runProgram(git, ['-C', folder, ...INERT_GIT.args, ...args], {
+        env: { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL, PATH: toolsPath(env, workspace), ...INERT_GIT.env },
+        signal: AbortSignal.timeout(GIT_LIMIT_MS),
       });
+      return code === 0 ? stdout.toString() : undefined;
     },
   };
 }

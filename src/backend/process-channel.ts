@@ -1,5 +1,5 @@
-import { type ChildProcess, spawn } from 'node:child_process';
 import type { Readable, Writable } from 'node:stream';
+import { type ChildProcess, startProgram } from '../base/host/spawn.ts';
 import type { Environment } from '../config/settings.ts';
 import { CordonError } from '../errors.ts';
 import type { Channel } from './contract.ts';
@@ -33,16 +33,13 @@ export function channelOver(
   return { stdin, stdout, stderr, closed, destroy };
 }
 
-/**
- * Starts a program in a session of its own, so that Ctrl-C at the terminal reaches only Cordon, which forwards it.
- * Not execa: loading it costs more than starting the whole sandbox, and a channel needs nothing that it adds.
- */
+/** Starts a program in a session of its own, so that Ctrl-C at the terminal reaches only Cordon, which forwards it. */
 export function startProcess(
   program: string,
   args: string[],
   { env, cwd = '/', pipes = 3 }: { env: Environment; cwd?: string; pipes?: number },
 ): ProcessChannel {
-  const child = spawn(program, args, { env, cwd, detached: true, stdio: Array(pipes).fill('pipe') });
+  const child = startProgram(program, args, { env, cwd, detached: true, stdio: Array(pipes).fill('pipe') });
   const ended = new Promise<string | undefined>((resolve) => {
     child.on('error', (error) => resolve(`${program} could not be started: ${error.message}`));
     child.on('exit', (_code, signal) => resolve(signal ? `it was killed by ${signal}` : undefined));

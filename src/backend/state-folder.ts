@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { toolsPath } from '../base/host/programs.ts';
 import { CordonError, messageOf } from '../errors.ts';
 import { sha256 } from '../sha256.ts';
 import type { SandboxRequest } from './contract.ts';
-import { trustedPath } from './host-machine.ts';
 import { startJanitor } from './janitor.ts';
 import type { RunScript } from './keeper.ts';
 import { startProcess } from './process-channel.ts';
@@ -35,7 +35,7 @@ export type StateFolder = {
 
 /** Takes the sandbox's folder on this machine into use. */
 export function openStateFolder({ stateDir, session, hostEnv, workspace }: SandboxRequest): StateFolder {
-  const env = { PATH: `${trustedPath(hostEnv, workspace)}:/usr/bin:/bin`.replace(/^:/, '') };
+  const env = { PATH: toolsPath(hostEnv, workspace) };
   const runDir = join(stateDir, `run-${randomBytes(6).toString('hex')}`);
   return {
     resumed: session !== null && existsSync(join(stateDir, 'tmp')),

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { trustedPath } from '../backend/host-machine.ts';
+import { trustedPath } from '../base/host/programs.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { sha256 } from '../sha256.ts';
 import { withLock } from '../store/lock.ts';

@@ -9,6 +9,7 @@ import { startSandbox } from '../sandbox/start.ts';
 import { claimSandbox } from '../sessions/owners.ts';
 import type { Snapshot } from '../workspace/snapshot.ts';
 import { configureDriver } from './drivers.ts';
+import { recordExposure, recordSharedTemp } from './exposure.ts';
 import { identityFor } from './identity.ts';
 import { rehearseMeanwhile } from './rehearsal.ts';
 import { passedThrough, requestFor } from './request.ts';
@@ -89,6 +90,7 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
     release();
   };
   try {
+    recordExposure(settings, driver, request);
     const workers = Object.keys(settings.workers).length && (await import('./workers.ts')).workerGrants(settings);
     const approver = approverFor(services, onApproval, notices);
     rehearseMeanwhile(settings, policy, services.redact);
@@ -113,6 +115,7 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
       trace: settings.audit.trace,
     });
     door.afterClose(removeState);
+    recordSharedTemp(settings, door);
     if (workers) door.workers = workers;
     const wiring = {
       settings,

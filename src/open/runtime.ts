@@ -84,6 +84,7 @@ export async function openRuntime(options: RuntimeOptions = {}): Promise<Runtime
     const audit = openAuditLog(store, {
       redact,
       forward: settings.audit.forward,
+      env: settings.env,
       notice: (text) => options.onNotice?.(text),
     });
     const configFile = options.configFile && expandPath(options.configFile, options.cwd ?? '.', settings.hostHome);

@@ -1,9 +1,9 @@
-import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
-import { promisify } from 'node:util';
 import { removalScript } from '../backend/janitor.ts';
 import { onceEach } from '../backend/kept-sandbox.ts';
+import { SYSTEM_PATH } from '../base/host/programs.ts';
+import { runProgram } from '../base/host/spawn.ts';
 import { CordonError, messageOf } from '../errors.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import { type DetachedJob, LOST } from '../sessions/jobs.ts';
@@ -37,7 +37,7 @@ async function removeSandbox({ runtime }: Kept, id: string, found: Found[]): Pro
   for (const sandbox of found) if (sandbox.id === id) await sandbox.remove();
   const folder = stateDirOf(home, id);
   if (!existsSync(folder)) return;
-  await promisify(execFile)('/bin/sh', ['-c', removalScript(folder)], { env: { PATH: '/usr/bin:/bin' } });
+  await runProgram('/bin/sh', ['-c', removalScript(folder)], { env: { PATH: SYSTEM_PATH } });
   if (existsSync(folder))
     throw new CordonError('IO', `Cannot remove ${folder}. Some of its files may be another user's.`);
 }

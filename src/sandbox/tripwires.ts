@@ -1,7 +1,8 @@
-import { spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import type { Outcome } from '../audit/types.ts';
 import { quote } from '../backend/quote.ts';
+import { findProgram, SYSTEM_PATH } from '../base/host/programs.ts';
+import { runProgramSync } from '../base/host/spawn.ts';
 import { NO_FACTS } from '../policy/judge.ts';
 import { MAX_VIEW_BYTES, NOT_A_FILE, type PathChange, type WatchedPath } from '../shell/watch.ts';
 import type { Site } from './site.ts';
@@ -19,13 +20,12 @@ const appearing = (name: string, why: string): Watch => ({
   warn: ({ path }) => [{ path, why: `It appeared during this command. ${why}` }],
 });
 
-function gitSettings(text: string): string[] {
-  const listed = spawnSync('git', ['config', '--file', '-', '--list', '-z'], {
-    input: text,
-    cwd: '/',
-    timeout: 10_000,
-  });
-  return listed.stdout?.toString().split('\0') ?? [];
+function gitSettings(text: string, site: Site): string[] {
+  // Any git can read it, and the system's is out of every sandbox's reach.
+  const git = findProgram('git', { PATH: SYSTEM_PATH }) ?? findProgram('git', process.env, site.place.workspace);
+  if (!git) return [];
+  const options = { input: text, env: { PATH: SYSTEM_PATH }, timeout: 10_000 };
+  return runProgramSync(git, ['config', '--file', '-', '--list', '-z'], options).stdout.split('\0');
 }
 
 function runsCode(setting: string, site: Site): boolean {
@@ -44,8 +44,8 @@ const gitConfig = (name: string): Watch => ({
     const advice = 'Look at it before you run git there yourself.';
     if (after === NOT_A_FILE || Buffer.byteLength(after) >= MAX_VIEW_BYTES)
       return [{ path, why: `It is no longer a small, plain file. ${advice}` }];
-    const known = new Set(gitSettings(before));
-    return gitSettings(after)
+    const known = new Set(gitSettings(before, site));
+    return gitSettings(after, site)
       .filter((setting) => setting && !known.has(setting) && runsCode(setting, site))
       .map((setting) => ({ path, why: `It gained ${setting.split('\n', 1)[0]}, which makes git run code. ${advice}` }));
   },

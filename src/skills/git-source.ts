@@ -1,6 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { execa } from 'execa';
+import { findProgramOrExplain, trustedEnv } from '../base/host/programs.ts';
+import { runProgram } from '../base/host/spawn.ts';
 import type { Environment } from '../config/settings.ts';
 import { CordonError } from '../errors.ts';
 
@@ -28,10 +29,15 @@ export async function checkOut(
   folder: string,
   hostEnv: Environment,
   signal?: AbortSignal,
+  workspace?: string,
 ): Promise<string> {
-  const inherited = Object.entries(hostEnv).filter(([name]) => !name.startsWith('GIT_') || FOR_CONNECTING.test(name));
+  const program = findProgramOrExplain('git', hostEnv, workspace);
+  if (!program) throw new CordonError('NOT_FOUND', 'Installing from a URL needs git. Install git, or name a folder.');
+  const inherited = Object.entries(trustedEnv(hostEnv, workspace)).filter(
+    ([name]) => !name.startsWith('GIT_') || FOR_CONNECTING.test(name),
+  );
   const env = { ...Object.fromEntries(inherited), GIT_ALLOW_PROTOCOL: 'https:http:ssh:git:file' };
-  async function git(...args: string[]): Promise<string> {
+  const git = async (...args: string[]): Promise<string> => {
     const settings = [
       'core.hooksPath=/dev/null',
       'core.fsmonitor=false',
@@ -39,28 +45,20 @@ export async function checkOut(
       'gc.auto=0',
       'maintenance.auto=false',
     ];
-    const options = {
-      cwd: folder,
+    const limit = AbortSignal.timeout(TIME_LIMIT_MS);
+    const flags = ['-C', folder, ...settings.flatMap((each) => ['-c', each])];
+    const { code, stdout, stderr } = await runProgram(program, [...flags, ...args], {
       env,
-      extendEnv: false,
-      reject: false,
-      stdin: 'ignore',
-      timeout: TIME_LIMIT_MS,
-    } as const;
-    const result = await execa('git', [...settings.flatMap((each) => ['-c', each]), ...args], {
-      ...options,
-      cancelSignal: signal,
+      signal: AbortSignal.any([limit, ...(signal ? [signal] : [])]),
     });
-    if (!result.failed) return result.stdout;
-    if (result.isCanceled) throw new CordonError('CANCELLED', 'Cancelled.');
-    if (result.code === 'ENOENT')
-      throw new CordonError('NOT_FOUND', 'Installing from a URL needs git. Install git, or name a folder.');
-    const why = result.timedOut ? 'it took over 10 minutes' : result.stderr.trim().split('\n')[0];
+    if (code === 0) return stdout.toString().trim();
+    if (signal?.aborted) throw new CordonError('CANCELLED', 'Cancelled.');
+    const why = limit.aborted ? 'it took over 10 minutes' : stderr.split('\n')[0];
     throw new CordonError(
       'IO',
       withoutLogin(`Cannot fetch ${ref} of ${url} (${why}). Check the address and your access.`),
     );
-  }
+  };
 
   if (!/^\w[\w./@-]*$/.test(ref)) {
     throw new CordonError('INVALID_ARGUMENT', `${JSON.stringify(ref)} is not a branch, a tag or a commit.`);

@@ -14,6 +14,8 @@ type InstallOptions = {
   names?: readonly string[];
   replace?: boolean | undefined;
   env: Environment;
+  /** Git is not taken from it. */
+  workspace?: string;
   signal?: AbortSignal;
 };
 
@@ -50,7 +52,7 @@ export async function installSkills(
   }
   const bounds = realpathSync(mkdtempSync(join(tmpdir(), 'cordon-skill-')));
   try {
-    const commit = await checkOut(remote, bounds, options.env, options.signal);
+    const commit = await checkOut(remote, bounds, options.env, options.signal, options.workspace);
     const origin = `${withoutLogin(remote.url)}#${commit}`;
     const rootName = basename(remote.path || remote.url, '.git');
     return installFrom(library, { root: join(bounds, remote.path ?? ''), bounds, origin, rootName }, options);

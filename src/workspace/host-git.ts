@@ -1,5 +1,5 @@
-import { findProgram } from '../backend/host-machine.ts';
 import { INERT_GIT } from '../backend/machine.ts';
+import { findProgram, findProgramOrExplain, toolsPath } from '../base/host/programs.ts';
 import { CordonError } from '../errors.ts';
 import { type RunOptions, runOnHost } from './run-on-host.ts';
 import type { Host } from './types.ts';
@@ -9,10 +9,12 @@ export type Git = (args: string[], options?: RunOptions) => Promise<string>;
 export const hasGit = ({ env, workspace }: Host): boolean => findProgram('git', env, workspace) !== undefined;
 
 function gitWith(host: Host, place: string[], baseEnv: RunOptions['env']): Git {
-  const program = findProgram('git', host.env, host.workspace);
+  const found = findProgram('git', host.env, host.workspace);
+  const PATH = toolsPath(host.env, host.workspace);
   return async (args, options = {}) => {
+    const program = found ?? findProgramOrExplain('git', host.env, host.workspace);
     if (!program) throw new CordonError('UNSUPPORTED', 'This needs git, which is not on the PATH. Install it.');
-    const env = { ...baseEnv, ...INERT_GIT.env, GIT_NO_REPLACE_OBJECTS: '1', ...options.env };
+    const env = { PATH, ...baseEnv, ...INERT_GIT.env, GIT_NO_REPLACE_OBJECTS: '1', ...options.env };
     const { code, stdout, stderr } = await runOnHost(program, [...place, ...INERT_GIT.args, ...args], {
       ...options,
       env,

@@ -22,7 +22,13 @@ async function install(
   [source = '', ...names]: string[],
   { replace }: { replace?: boolean },
 ): Promise<Listing> {
-  const options = { names, replace, env: process.env, signal: interruptSignal() };
+  const options = {
+    names,
+    replace,
+    env: process.env,
+    workspace: runtime.settings.workspace,
+    signal: interruptSignal(),
+  };
   const { skills, problems } = await installSkills(openSkills(runtime), source, options);
   for (const { path, why } of problems) notice(`Left out ${path}. ${why}`);
   const rows = skills.map(({ name, version, changed }) => [

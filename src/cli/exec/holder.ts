@@ -1,6 +1,6 @@
-import { fork } from 'node:child_process';
 import type { ApprovalRequest } from '../../approval/types.ts';
 import type { Question } from '../../backend/contract.ts';
+import { forkSelf } from '../../base/host/spawn.ts';
 import { CordonError, type ErrorCode, messageOf } from '../../errors.ts';
 import { type Detached, type DetachRequest, detach } from '../../open/detach.ts';
 import type { RuntimeOptions } from '../../open.ts';
@@ -25,7 +25,7 @@ export const isHolder = (): boolean => process.env[ROLE] !== undefined && proces
 /** Runs this same command line again, in a process that no terminal can end, and speaks for it until the job runs. */
 export function startHolder(options: RuntimeOptions): Promise<Launched> {
   const { signal, onApproval, onQuestion } = options;
-  const holder = fork(process.argv[1] ?? '', process.argv.slice(2), {
+  const holder = forkSelf({
     detached: true,
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     env: { ...process.env, [ROLE]: onApproval ? 'attended' : 'alone' },

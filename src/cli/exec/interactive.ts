@@ -1,4 +1,5 @@
-import { execFileSync } from 'node:child_process';
+import { SYSTEM_PATH } from '../../base/host/programs.ts';
+import { runProgramSync } from '../../base/host/spawn.ts';
 import { Pty, type Size } from '../../processes/pty.ts';
 import type { CommandOptions } from '../../sandbox/command-input.ts';
 import type { Door } from '../../sandbox/door.ts';
@@ -12,12 +13,9 @@ const sizeNow = (): Size => ({ columns: process.stdout.columns || 80, rows: proc
 
 function enterRawMode(): void {
   process.stdin.setRawMode(true);
-  try {
-    // Node's raw mode still turns a line feed into CR LF, which garbles programs that move down with one.
-    execFileSync('stty', ['-opost'], { stdio: ['inherit', 'ignore', 'ignore'], env: { PATH: '/usr/bin:/bin' } });
-  } catch {
-    // Most programs look right without it.
-  }
+  // Node's raw mode still turns a line feed into CR LF, which garbles programs that move down with one. Most look right
+  // without this, so a failure is let pass.
+  runProgramSync('stty', ['-opost'], { stdio: ['inherit', 'ignore', 'ignore'], env: { PATH: SYSTEM_PATH } });
 }
 
 /** `cordon exec -t`: the command gets a terminal on the target, joined to the person's own. */

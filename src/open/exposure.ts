@@ -1,0 +1,28 @@
+import { fileURLToPath } from 'node:url';
+import type { ConfiguredDriver, SandboxRequest } from '../backend/contract.ts';
+import { recordWritable, tempFolderOf } from '../base/host/writable.ts';
+import type { Settings } from '../config/settings.ts';
+import { isWithin } from '../paths.ts';
+import type { Door } from '../sandbox/door.ts';
+
+/** Records which of this machine's folders a sandbox is about to be given, or have its changes brought back to. */
+export function recordExposure(settings: Settings, driver: ConfiguredDriver, request: SandboxRequest): void {
+  const { workspace, hostHome, copyWorkspace } = request;
+  const isProject = !copyWorkspace && !isWithin(workspace, hostHome);
+  const added = recordWritable(settings.env, [
+    ...(isProject ? [workspace] : []),
+    ...(driver.writableOnHost?.(request) ?? []),
+  ]);
+  const ownCode = [fileURLToPath(import.meta.url), process.execPath];
+  const folder = added.find((each) => ownCode.some((path) => isWithin(each, path)));
+  if (folder) {
+    request.notice(
+      `Warning: Cordon, or the Node that runs it, is installed in ${folder}, which the sandbox can write. A command could change it, and the next run would not be confined. For code that you do not trust, run a Cordon that is installed elsewhere.`,
+    );
+  }
+}
+
+/** Commands on this machine that nothing confines share its temp folder, and the policy lets them write there. */
+export function recordSharedTemp({ env }: Settings, door: Door): void {
+  if (door.workspaceKind === 'shared' && !door.info.enforced.filesystem) recordWritable(env, [tempFolderOf(env)]);
+}
