@@ -4,22 +4,15 @@ import { fileURLToPath } from 'node:url';
 import { init, parse } from 'es-module-lexer';
 import { build } from 'esbuild';
 import { assetsPlugin } from './assets.mjs';
+import { licensesOf } from './licenses.mjs';
+import { sqliteFolder, USES_NODE_API } from './sqlite.mjs';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const manifest = JSON.parse(await readFile('package.json', 'utf8'));
 
-// `cordon exec` loads these, and finding their many small files costs more than running them.
-const BUNDLED = [
-  'better-sqlite3',
-  'commander',
-  'dockerode',
-  'p-queue',
-  'picomatch',
-  'tar-stream',
-  'unbash',
-  'yaml',
-  'zod',
-];
+// `cordon exec` loads these, and finding their many small files costs more than running them. dockerode and ssh2 are
+// bundled too, as development dependencies: installing ssh2 would compile two addons that Cordon does without.
+const BUNDLED = ['commander', 'p-queue', 'picomatch', 'tar-stream', 'unbash', 'yaml', 'zod'];
 const installed = { ...manifest.dependencies, ...manifest.optionalDependencies, ...manifest.peerDependencies };
 
 const plugins = [
@@ -32,22 +25,46 @@ const plugins = [
         contents: '',
       })),
   },
+  {
+    // ssh2 falls back on Node's own ciphers. It uses __dirname only to find files that are for Windows.
+    name: 'ssh2-without-addons',
+    setup({ onLoad, onResolve }) {
+      onResolve({ filter: /^cpu-features$|\/sshcrypto\.node$/ }, ({ path }) => ({ path, namespace: 'absent' }));
+      onLoad({ filter: /./, namespace: 'absent' }, () => ({ contents: 'module.exports = undefined;' }));
+      onLoad({ filter: /node_modules\/ssh2\/lib\/.*(agent|poly1305)\.js$/ }, async ({ path }) => ({
+        contents: (await readFile(path, 'utf8')).replaceAll('__dirname', '"."'),
+      }));
+    },
+  },
+  {
+    name: 'bundled-sqlite',
+    setup: ({ onLoad }) =>
+      onLoad({ filter: /src\/store\/bundled-sqlite\.ts$/ }, () => {
+        const folder = sqliteFolder();
+        if (!folder) return undefined;
+        const load = `() => require(${JSON.stringify(folder)})`;
+        return { contents: `export const bundled = { usesNodeApi: ${USES_NODE_API}, load: ${load} };` };
+      }),
+  },
 ];
 const external = Object.keys(installed).filter((name) => !BUNDLED.includes(name));
 const shared = { bundle: true, platform: 'node', target: 'node20', logLevel: 'warning', external, plugins };
 
-const buildModules = () =>
-  build({
+async function buildModules() {
+  const { metafile } = await build({
     ...shared,
     entryPoints: { cli: 'src/cli/main.ts', index: 'src/index.ts', driver: 'src/driver.ts' },
     outdir: 'dist',
     splitting: true,
+    metafile: true,
     format: 'esm',
     // Bundled CommonJS packages still call `require` for Node's own modules.
     banner: {
       js: "import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url);",
     },
   });
+  await writeFile('dist/THIRD-PARTY-LICENSES.txt', licensesOf(Object.keys(metafile.inputs)));
+}
 
 // CommonJS, because starting Node's module loader is itself a good part of the time.
 const buildLauncher = () =>

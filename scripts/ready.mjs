@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { ensureSqlite, lacksSqlitePackage } from './sqlite.mjs';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
@@ -16,13 +17,16 @@ function run(program, ...args) {
   if (status !== 0) process.exit(status ?? 1);
 }
 
-if (!changedAt('node_modules/.package-lock.json')) {
-  // Otherwise node-gyp downloads the headers that came with Node, which fails where only a package mirror is in reach.
-  const nodeFolder = join(process.execPath, '../..');
-  if (changedAt(join(nodeFolder, 'include/node/node.h'))) process.env.npm_config_nodedir ??= nodeFolder;
-  run('npm', 'ci', '--include=dev', '--no-audit', '--no-fund');
+if (!changedAt('node_modules/.package-lock.json') || lacksSqlitePackage()) {
+  console.error('cordon: Installing dependencies. This happens once.');
+  // No dependency needs its install script, and an older npm would compile addons in spite of `allowScripts`.
+  run('npm', 'ci', '--include=dev', '--include=optional', '--ignore-scripts', '--no-audit', '--no-fund');
 }
+ensureSqlite({ say: console.error });
 
 const builtAt = changedAt('dist/cordon.cjs');
 const sources = ['package.json', ...['src', 'backends', 'policies', 'scripts'].flatMap(filesIn)];
-if (sources.some((path) => changedAt(path) > builtAt)) run(process.execPath, 'scripts/build.mjs');
+if (sources.some((path) => changedAt(path) > builtAt)) {
+  console.error('cordon: Building.');
+  run(process.execPath, 'scripts/build.mjs');
+}

@@ -1,10 +1,10 @@
 // What goes wrong around a command, seen as a user sees it: through the sandbox or the command.
 import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
-import Database from 'better-sqlite3';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { daemonAt } from './backends/docker/harness.ts';
 import { privateDocker } from './lab/private-docker.ts';
+import { database } from './support/database.ts';
 import { describeWith } from './support/needs.ts';
 import { ordinaryWorld } from './support/ordinary-user.ts';
 import { processesRunning, uniqueSleep } from './support/processes.ts';
@@ -13,7 +13,7 @@ import { startSshd } from './support/sshd.ts';
 import { CLI, world } from './support/world.ts';
 
 const STORE = '~/.cordon/state.db';
-const withSql = (sql) => (file) => new Database(file).exec(sql).close();
+const withSql = (sql) => (file) => database(file).exec(sql).close();
 
 test.each([
   { what: 'read-only', says: 'read-only', spoil: (file) => chmodSync(file, 0o400) },

@@ -13,10 +13,6 @@ const EXPLANATIONS: readonly (readonly [RegExp, string])[] = [
   [/^SQLITE_(BUSY|LOCKED|PROTOCOL)/, 'another process keeps it locked. Let that process finish, then try again.'],
   [/^SQLITE_IOERR/, 'the disk refused a read or a write. Check that it has free space and is not a network drive.'],
   [/^(EEXIST|ENOTDIR)/, 'a file is in the place of its folder. Move that file, or set CORDON_HOME to another folder.'],
-  [
-    /^(ERR_DLOPEN_FAILED|MODULE_NOT_FOUND)/,
-    'SQLite is not built for this version of Node. Run `npm rebuild better-sqlite3`, after `npm install-scripts approve better-sqlite3` if npm skips install scripts.',
-  ],
 ];
 
 /** What SQLite or the file system threw, as an error that names the cause and the fix. */

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { accessSync, closeSync, constants, mkdirSync, openSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import Sqlite from 'better-sqlite3';
+import type Sqlite from 'better-sqlite3';
 import { CordonError, codeOf } from '../errors.ts';
 import { storeError } from './errors.ts';
+import { loadSqlite } from './sqlite.ts';
 
 export type Store = Disposable & {
   db: Sqlite.Database;
@@ -129,7 +129,6 @@ function tooNew(db: Sqlite.Database, what: string, found: number, known: number)
 }
 
 export function connect(file: string, timeout: number): Sqlite.Database {
-  // Named outright, since the package's own search for it is slow and fails once its JavaScript is bundled.
-  const nativeBinding = createRequire(import.meta.url).resolve('better-sqlite3/build/Release/better_sqlite3.node');
-  return new Sqlite(file, { timeout, nativeBinding });
+  const { Database, nativeBinding } = loadSqlite();
+  return new Database(file, { timeout, nativeBinding });
 }

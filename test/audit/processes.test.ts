@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { chmodSync, chownSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { build } from 'esbuild';
 import { execa } from 'execa';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -11,8 +11,8 @@ import { audit, folder } from './support.ts';
 
 const built = mkdtempSync(join(tmpdir(), 'cordon-writer-'));
 const WRITER = join(built, 'writer.cjs');
-const env = { NODE_PATH: resolve('node_modules'), WARM_HOME: built };
-const define = { 'import.meta.url': '__filename' };
+const env = { WARM_HOME: built };
+const define = { 'import.meta.url': JSON.stringify(import.meta.url) };
 beforeAll(() =>
   build({
     entryPoints: ['test/audit/writer.ts'],
@@ -20,7 +20,6 @@ beforeAll(() =>
     bundle: true,
     platform: 'node',
     define,
-    external: ['better-sqlite3'],
   }),
 );
 afterAll(() => rmSync(built, { recursive: true }));

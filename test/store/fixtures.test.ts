@@ -1,9 +1,9 @@
 // What a release stored must open, whole, in every later one. See docs/store.md.
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
-import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
 import { call, seeing } from '../support/agent-task.ts';
+import { database } from '../support/database.ts';
 import { describeWith } from '../support/needs.ts';
 import { OWNER } from '../support/telegram-server.ts';
 import { world } from '../support/world.ts';
@@ -33,11 +33,11 @@ test('some fixture has had every migration', () => {
 test('every table has rows in some fixture', () => {
   const tablesOf = (db) => db.prepare("SELECT name FROM pragma_table_list WHERE name NOT LIKE 'sqlite%'").pluck().all();
   const filled = releases.flatMap((release) => {
-    const db = new Database(unpack(release, world({ git: false })));
+    const db = database(unpack(release, world({ git: false })));
     onTestFinished(() => void db.close());
     return tablesOf(db).filter((table) => db.prepare(`SELECT 1 FROM ${table}`).get());
   });
-  const today = new Database(':memory:').exec(Object.values(migrationsInSource()).flat().join(';'));
+  const today = database(':memory:').exec(Object.values(migrationsInSource()).flat().join(';'));
   expect(tablesOf(today)).toContain('audit_events');
   expect(tablesOf(today).filter((table) => !filled.includes(table))).toEqual([]);
 });
@@ -91,7 +91,7 @@ for (const release of releases) {
 
     test('is refused and kept, once a newer Cordon has migrated it', async () => {
       const { cordon, storeFile } = await machineWithHome();
-      new Database(storeFile).exec('UPDATE migrations SET version = 99').close();
+      database(storeFile).exec('UPDATE migrations SET version = 99').close();
       const before = readFileSync(storeFile);
       for (const words of ['audit', 'gc', 'usage', 'search gauge', 'memory add x', 'skills list', 'cron list']) {
         await cordon(words.split(' '), 125, 'written by a newer Cordon');

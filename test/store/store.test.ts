@@ -1,9 +1,9 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
 import { openStore } from '../../src/store/store.ts';
 import { folder } from '../audit/support.ts';
+import { database } from '../support/database.ts';
 
 function open(home) {
   const store = openStore(home);
@@ -51,7 +51,7 @@ test('opening an up-to-date store does not wait for a writer', () => {
   expect(() => open(home).migrate('a', ['CREATE TABLE a (n)'])).not.toThrow();
 });
 
-const withSql = (file, sql) => new Database(file).exec(sql).close();
+const withSql = (file, sql) => database(file).exec(sql).close();
 
 test.each([
   { what: 'text', says: /damaged, or is not a database/, spoil: (file) => writeFileSync(file, 'notes\n'.repeat(99)) },
