@@ -1,10 +1,28 @@
-import { type ImportPlan, planImport } from '../config/hermes/import.ts';
-import { planSettings } from '../config/hermes/import-settings.ts';
+import { type ImportPlan, type ImportStep, planImport } from '../config/hermes/import.ts';
+import { type ModelCheck, planSettings } from '../config/hermes/import-settings.ts';
 import type { Site } from '../config/site.ts';
+import { messageOf } from '../errors.ts';
+import { resolveEndpoint } from '../model/endpoint.ts';
 import { planSchedules } from './import-schedules.ts';
 import { residentSteps } from './resident-import.ts';
 
+const checkModels: ModelCheck = (models, env) => {
+  const obstacles = new Map<string, string>();
+  for (const role of ['main', 'approval', 'compression'] as const) {
+    try {
+      resolveEndpoint(role, models, env);
+    } catch (error) {
+      const message = messageOf(error);
+      // The other roles follow the main one, and would repeat its trouble.
+      if (!obstacles.has(message)) obstacles.set(message, `The ${role} model cannot be used yet. ${message}`);
+    }
+  }
+  return [...obstacles.values()];
+};
+
+const planCheckedSettings: ImportStep = (hermesHome, site) => planSettings(hermesHome, site, checkModels);
+
 /** All that comes over from a home of Hermes Agent. */
 export function planHermesImport(hermesHome: string, site: Site): Promise<ImportPlan> {
-  return planImport([planSettings, ...residentSteps, planSchedules], hermesHome, site);
+  return planImport([planCheckedSettings, ...residentSteps, planSchedules], hermesHome, site);
 }

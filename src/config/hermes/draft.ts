@@ -1,8 +1,8 @@
-import { dirname, join } from 'node:path';
-import { readDotenv } from '../dotenv.ts';
+import { dirname } from 'node:path';
 import type { KeyPath } from '../plain.ts';
 import type { Environment } from '../settings.ts';
 import type { YamlDocument } from '../yaml-document.ts';
+import { type HermesKeys, readHermesKeys } from './auth.ts';
 import { translateHermes, usefulVariables } from './translate.ts';
 
 const MAX_LISTED = 40;
@@ -13,8 +13,9 @@ export function hermesDraft(
   yaml: YamlDocument,
   { env, withHermesEnv }: { env: Environment; withHermesEnv?: boolean },
 ) {
-  const dotenv = withHermesEnv ? readDotenv(join(dirname(path), '.env')) : { values: {}, notices: [] };
-  const translation = translateHermes(yaml.value, { ...dotenv.values, ...env }, path);
+  const dotenv: HermesKeys = withHermesEnv ? readHermesKeys(dirname(path)) : { values: {}, notices: [] };
+  const seen = { ...dotenv.values, ...env };
+  const translation = translateHermes(yaml.value, seen, path, { sources: [seen], signedIn: dotenv.signedIn });
   const unused = translation.leftOut().map(({ what }) => what);
   const listed = unused.slice(0, MAX_LISTED).join(', ') + (unused.length > MAX_LISTED ? ' and more' : '');
   return {

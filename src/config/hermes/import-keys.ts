@@ -1,10 +1,24 @@
 import { formatDotenvEntry, parseDotenv } from '../dotenv.ts';
 import { leafPaths, valueAt, withValue } from '../plain.ts';
+import type { Environment } from '../settings.ts';
 import type { TextFile } from '../text-file.ts';
 import { variablesIn } from '../variables.ts';
+import { ROLES } from './models.ts';
 import type { LeftOut } from './translation.ts';
 
 type Variables = Record<string, string>;
+
+/** Where the user has another key in the same variable, a model keeps Hermes's: theirs was not meant for its address. */
+export function keepKeysApart(config: unknown, hermes: Variables, own: Environment): unknown {
+  let result = config;
+  for (const role of ROLES) {
+    const name = String(valueAt(config, [...role, 'key_env']));
+    const key = hermes[name];
+    if (!key || (own[name] ?? key) === key || !valueAt(config, [...role, 'base_url'])) continue;
+    result = withValue(withValue(result, [...role, 'key_env'], undefined), [...role, 'api_key'], key);
+  }
+  return result;
+}
 
 /** Keys written in the config move to `.env`, since people keep their config in a repository of dotfiles. */
 export function moveKeysOut(config: unknown, taken: Variables): { config: unknown; keys: Variables } {

@@ -1,24 +1,34 @@
 import { join } from 'node:path';
 import { resolveBackends } from '../backends.ts';
-import { readDotenv } from '../dotenv.ts';
+import { parseDotenv, readDotenv } from '../dotenv.ts';
+import { resolveModels } from '../models.ts';
 import { type KeyPath, mapLeaves, valueAt } from '../plain.ts';
 import { rewriteFile } from '../rewrite.ts';
+import type { Environment, ModelSettings } from '../settings.ts';
 import type { Site } from '../site.ts';
 import { checkedSource, fileSource } from '../source.ts';
 import { readOrEmpty, type TextFile } from '../text-file.ts';
 import { parseYaml } from '../yaml-document.ts';
+import { readHermesKeys } from './auth.ts';
 import type { ImportPlan } from './import.ts';
 import { addToConfig } from './import-config.ts';
-import { addToDotenv, moveKeysOut } from './import-keys.ts';
+import { addToDotenv, keepKeysApart, moveKeysOut } from './import-keys.ts';
+import { PROVIDERS } from './providers.ts';
 import { terminalKeyOf, translateHermes, usefulVariables } from './translate.ts';
 
-export async function planSettings(hermesHome: string, site: Site): Promise<ImportPlan> {
+/** What would stop the first run, as lines for the user. */
+export type ModelCheck = (models: ModelSettings, env: Environment) => string[];
+
+export async function planSettings(hermesHome: string, site: Site, checkModels?: ModelCheck): Promise<ImportPlan> {
   const hermesFile = readOrEmpty(join(hermesHome, 'config.yaml'));
   const yaml = parseYaml(hermesFile);
-  const dotenv = readDotenv(join(hermesHome, '.env'));
-  // The shell that runs the import may export anything. Only what Hermes keeps in its files is its setting.
+  const dotenv = readHermesKeys(hermesHome);
+  // The shell that runs the import may export anything. But for a model's key, only Hermes's files hold its settings.
   const { HERMES_WRITE_SAFE_ROOT, HOME } = site.env;
-  const translation = translateHermes(yaml.value, { HOME, HERMES_WRITE_SAFE_ROOT, ...dotenv.values }, hermesFile.path);
+  const translation = translateHermes(yaml.value, { HOME, HERMES_WRITE_SAFE_ROOT, ...dotenv.values }, hermesFile.path, {
+    sources: [dotenv.values, site.env],
+    signedIn: dotenv.signedIn,
+  });
   const surroundings = { hostHome: site.hostHome, env: { ...dotenv.values, ...site.env } };
   const locate = (keyPath: KeyPath): string => yaml.locate(translation.originOf(keyPath));
   const textAt = (keyPath: KeyPath): string | undefined => yaml.textAt(translation.originOf(keyPath));
@@ -37,18 +47,29 @@ export async function planSettings(hermesHome: string, site: Site): Promise<Impo
   });
 
   const dotenvFile = join(site.home, '.env');
-  const { config, keys } = moveKeysOut(portable, readDotenv(dotenvFile).values);
+  const own = readDotenv(dotenvFile).values;
+  const { config, keys } = moveKeysOut(keepKeysApart(portable, dotenv.values, { ...own, ...site.env }), own);
   const variables = usefulVariables({ ...dotenv.values, ...keys }, config);
   const toConfig = async (file: TextFile) => {
     const added = addToConfig(file, config);
     const source = await fileSource({ ...file, text: added.text }, surroundings);
     const name = String(valueAt(source.config, ['terminal', 'backend']) ?? 'local');
     resolveBackends([source], { name, from: locate(['terminal', 'backend']) }, { ...site, extraDrivers: [] });
-    return added;
+    return { ...added, merged: source.config };
   };
-  const changes = [await toConfig(readOrEmpty(site.userConfigFile)), addToDotenv(readOrEmpty(dotenvFile), variables)];
+  const newConfig = await toConfig(readOrEmpty(site.userConfigFile));
+  const newDotenv = addToDotenv(readOrEmpty(dotenvFile), variables);
+  const changes = [newConfig, newDotenv];
+  const envAfter = { ...parseDotenv(newDotenv.text, dotenvFile).values, ...site.env };
+  const obstacles = newConfig.merged.model ? (checkModels?.(resolveModels([newConfig.merged]), envAfter) ?? []) : [];
+  const isAddressInUse = (name: string): boolean =>
+    PROVIDERS.some(({ urlEnv }) => urlEnv === name) &&
+    JSON.stringify(config).includes(dotenv.values[name]?.replace(/\/+$/, '') ?? name);
   const isUsed = (name: string): boolean =>
-    name in variables || name === 'HERMES_WRITE_SAFE_ROOT' || Boolean(terminalKeyOf(name));
+    name in variables ||
+    /^HERMES_(WRITE_SAFE_ROOT|INFERENCE_PROVIDER)$/.test(name) ||
+    isAddressInUse(name) ||
+    Boolean(terminalKeyOf(name));
 
   return {
     carried: changes.flatMap((change) => change.carried),
@@ -59,7 +80,7 @@ export async function planSettings(hermesHome: string, site: Site): Promise<Impo
         !value || isUsed(name) ? [] : { what: `${name} (in .env)` },
       ),
     ],
-    warnings: [...translation.warnings, ...dotenv.notices],
+    warnings: [...translation.warnings, ...obstacles, ...dotenv.notices],
     // Worked out again under the lock, since either file may have changed.
     async apply() {
       await rewriteFile(dotenvFile, (file) => addToDotenv(file, variables).text);

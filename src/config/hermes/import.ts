@@ -13,7 +13,7 @@ export type ImportStep = (hermesHome: string, site: Site) => Promise<ImportPlan>
 
 const IMPORTED = ['config.yaml', '.env', 'SOUL.md', 'memories', 'skills', 'cron'];
 const STAYING = [
-  { what: 'auth.json', why: 'logins stay with Hermes; Cordon uses API keys' },
+  { what: 'auth.json', why: 'its sign-ins stay with Hermes; only API keys come over' },
   { what: 'state.db', why: 'conversations stay with Hermes' },
   { what: 'profiles', why: 'import each with `cordon -p NAME import hermes --from DIR/profiles/NAME`' },
 ];

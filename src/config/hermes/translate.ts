@@ -5,7 +5,9 @@ import type { Environment } from '../settings.ts';
 import { expandText, variablesIn } from '../variables.ts';
 import { listOf, translateAllowlist } from './allowlist.ts';
 import { HERMES_TERMINAL_KEYS } from './detect.ts';
+import type { Credentials } from './model-choice.ts';
 import { translateModels } from './models.ts';
+import { isApiKey, PROVIDERS } from './providers.ts';
 import { translateTerminal } from './terminal.ts';
 import { isUnset, Translation } from './translation.ts';
 
@@ -76,7 +78,12 @@ function keepSlips(translation: Translation): void {
 }
 
 /** `env` is what Hermes would see. `${NAME}` stays as written wherever Cordon expands it too. */
-export function translateHermes(hermes: unknown, env: Environment, path: string): Translation {
+export function translateHermes(
+  hermes: unknown,
+  env: Environment,
+  path: string,
+  credentials: Credentials = { sources: [env] },
+): Translation {
   let values = 0;
   mapLeaves(hermes, () => values++);
   if (values > MAX_VALUES) {
@@ -91,7 +98,7 @@ export function translateHermes(hermes: unknown, env: Environment, path: string)
   for (const key of ['approvals.timeout', 'agent.max_turns']) translation.copyLimit(key);
   translation.copy('approvals.deny', 'approvals.deny', (written) => mapLeaves(listOf(written), withOnlyStars));
   translateAllowlist(translation);
-  translateModels(translation);
+  translateModels(translation, credentials);
   translateToolsets(translation);
   keepSlips(translation);
   for (const keyPath of leafPaths(translation.peek('backends'), ['backends'])) translation.copy(keyPath);
@@ -115,7 +122,17 @@ export function usefulVariables(dotenv: Record<string, string>, config: unknown)
     const namesVariable = keyPath.includes('env_passthrough') || /^(key|token)_env$/.test(String(keyPath.at(-1)));
     for (const name of namesVariable ? [String(leaf)] : variablesIn(String(leaf))) named.add(name);
   });
-  return Object.fromEntries(
+  const useful = Object.fromEntries(
     Object.entries(dotenv).filter(([name, value]) => value !== '' && (named.has(name) || SERVICE_VARIABLE.test(name))),
   );
+  for (const { keys = [], preset } of PROVIDERS) {
+    for (const name of keys) {
+      const key = dotenv[name];
+      if (!isApiKey(key)) continue;
+      useful[name] = key;
+      // So that choosing this provider later finds it.
+      if (preset?.keyEnv) useful[preset.keyEnv] ??= key;
+    }
+  }
+  return useful;
 }

@@ -61,6 +61,11 @@ export class Translation {
     if (!/^(0|-1|none|unlimited|inf)$/i.test(String(this.peek(from)))) this.copy(from, to, convert);
   }
 
+  drop(to: KeyPath): void {
+    const section = valueAt(this.config, to.slice(0, -1));
+    if (isMapping(section)) Reflect.deleteProperty(section, String(to.at(-1)));
+  }
+
   refuse(what: string, why: string): void {
     this.#refused.push({ what, why });
   }
