@@ -4,3 +4,6 @@ export type Change = { path: string; before: Buffer | undefined; after: Buffer |
 export function isSame(a: Buffer | undefined, b: Buffer | undefined): boolean {
   return a && b ? a.equals(b) : a === b;
 }
+
+/** `from` is where a moved file was. Its `before` is then that file's content. */
+export type PlannedChange = Change & { from?: string };

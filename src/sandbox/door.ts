@@ -1,6 +1,7 @@
 import type { Target, TerminalBackend } from '../backend/contract.ts';
 import type { Action, Judgement, PathFact } from '../policy/types.ts';
 import type { State } from '../shell/state.ts';
+import type { PlannedChange } from './change.ts';
 import type { CommandOptions } from './command-input.ts';
 import { runCommand } from './commands.ts';
 import type { Core } from './core.ts';
@@ -65,6 +66,11 @@ export class Door implements Sandbox {
 
   async removeFile(path: string, options: FileOptions = {}): Promise<void> {
     return this.#files.remove(path, options);
+  }
+
+  /** Makes all of the changes or none. Rejects with `CONFLICT` if a file does not hold its change's `before`. */
+  changeFiles(changes: readonly PlannedChange[], options: FileOptions = {}): Promise<void> {
+    return this.#files.change(changes, options);
   }
 
   async readable(paths: readonly string[]): Promise<string[]> {

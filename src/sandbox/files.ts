@@ -2,15 +2,23 @@ import { CordonError, codeOf } from '../errors.ts';
 import { absoluteFrom } from '../paths.ts';
 import type { Action, PathFact } from '../policy/types.ts';
 import * as remote from '../shell/files.ts';
-import { isSame } from './change.ts';
+import { isSame, type PlannedChange } from './change.ts';
+import { stepsFor } from './change-steps.ts';
 import type { Core } from './core.ts';
 import type { Call, Pass } from './gate.ts';
 import { perform } from './perform.ts';
+import { Turns } from './turns.ts';
 import type { FileOptions, Sandbox } from './types.ts';
 
 type Edit = Parameters<Sandbox['editFile']>[1];
 type WriteOptions = NonNullable<Parameters<Sandbox['writeFile']>[2]>;
 type Access = Partial<Record<'reads' | 'writes' | 'deletes', true>>;
+type Effects = Record<keyof Access, string[]>;
+type WorkOnMany<Result> = (
+  pass: Pass,
+  factOf: (path: string) => PathFact,
+  access: remote.FileAccess,
+) => Promise<Result>;
 type Work<Result> = (pass: Pass, file: PathFact, access: remote.FileAccess) => Promise<Result>;
 
 function bytesOf(path: string, content: string | Uint8Array): Uint8Array {
@@ -36,6 +44,7 @@ const orMissing = (error: unknown): { content: undefined; version: string } => {
 /** The file calls of a sandbox. They make the same effects as commands, and meet the same rules. */
 export class Files {
   readonly #core: Core;
+  readonly #turns = new Turns();
 
   constructor(core: Core) {
     this.#core = core;
@@ -83,6 +92,36 @@ export class Files {
     return this.#operate(path, { deletes: true }, { tool: 'remove_file', ...options }, ({ site }, file, access) =>
       remote.removeFile(site.shell, file.entry, access),
     );
+  }
+
+  /** Makes all of the changes or none, as one action. */
+  async change(changes: readonly PlannedChange[], options: FileOptions): Promise<void> {
+    const effects: Effects = { reads: [], writes: [], deletes: [] };
+    for (const { path, from, before, after } of changes) {
+      const source = this.#absolute(from ?? path);
+      if (before) effects.reads.push(source);
+      if (from || !after) effects.deletes.push(source);
+      if (after) effects.writes.push(this.#writable(path));
+      if (after && from && !isSame(before, after)) effects.writes.push(source);
+      if (after) bytesOf(path, after);
+    }
+    const detail: Call['detail'] = async (site, { facts }) => {
+      const { exactDiff } = await import('./diff.ts');
+      const describe = (change: PlannedChange): string => {
+        const real = facts.paths.get(this.#absolute(change.from ?? change.path))?.real;
+        const diff = real && (options.sudo || !site.policy.objection(real, 'read')) ? exactDiff(change) : '';
+        return (change.from ? `Move ${change.from} to ${change.path}\n` : '') + diff;
+      };
+      return changes.map(describe).join('');
+    };
+    const work: WorkOnMany<void> = async ({ site }, factOf, access) => {
+      const steps = await stepsFor(changes, {
+        factOf: (path) => factOf(this.#absolute(path)),
+        read: (path) => remote.readVersion(site.shell, path, access).catch(orMissing),
+      });
+      if (steps.length > 0) await (await import('../shell/batch.ts')).applySteps(site.shell, steps, access);
+    };
+    return this.#perform(effects, { tool: 'patch', ...options }, work, detail);
   }
 
   readable(paths: readonly string[]): Promise<string[]> {
@@ -138,6 +177,13 @@ export class Files {
     return absoluteFrom({ cwd: this.#core.state.cwd, home: this.#core.parts.site.place.home }, path);
   }
 
+  #writable(path: string): string {
+    const absolute = this.#absolute(path);
+    // Resolving drops the slash, and a write would then make a file where a folder was meant.
+    if (!/\/\.{0,2}$/.test(absolute)) return absolute;
+    throw new CordonError('IS_DIRECTORY', `Cannot write ${path}: it names a folder. Add the name of a file.`);
+  }
+
   async #operate<Result>(
     path: string,
     kinds: Access,
@@ -145,27 +191,31 @@ export class Files {
     work: Work<Result>,
     detail?: Call['detail'],
   ): Promise<Result> {
-    const core = this.#core;
-    const absolute = this.#absolute(path);
-    // Resolving drops the slash, and a write would then make a file where a folder was meant.
-    if (kinds.writes && /\/\.{0,2}$/.test(absolute))
-      throw new CordonError('IS_DIRECTORY', `Cannot write ${path}: it names a folder. Add the name of a file.`);
-    const { tool = 'file', sudo } = options;
+    const absolute = kinds.writes ? this.#writable(path) : this.#absolute(path);
     const listed = (kind: keyof Access): string[] => (kinds[kind] ? [absolute] : []);
-    const action: Action = {
-      kind: 'files',
-      reads: listed('reads'),
-      writes: listed('writes'),
-      deletes: listed('deletes'),
-      sudo,
-    };
+    const effects = { reads: listed('reads'), writes: listed('writes'), deletes: listed('deletes') };
+    return this.#perform(effects, options, (pass, factOf, access) => work(pass, factOf(absolute), access), detail);
+  }
+
+  /** Calls that change one file take turns, by whatever name or link each of them reaches it. */
+  #perform<Result>(
+    effects: Effects,
+    options: FileOptions,
+    work: WorkOnMany<Result>,
+    detail: Call['detail'],
+  ): Promise<Result> {
+    const core = this.#core;
+    const { tool = 'file', sudo } = options;
+    const action: Action = { kind: 'files', ...effects, sudo };
+    const paths = [...new Set(Object.values(effects).flat())];
     return perform(core, { tool, action, signal: options.signal, detail }, async (pass, signal) => {
       const prelude = sudo ? await core.parts.sudo.prelude(pass.site) : undefined;
-      const facts = pass.facts.paths.has(absolute)
+      const facts = paths.every((path) => pass.facts.paths.has(path))
         ? pass.facts
-        : await pass.site.ask({ paths: [absolute], tracked: [], programs: [] }, { cwd: '/', env: {} }, signal);
-      const file = facts.paths.get(absolute) ?? { real: absolute, entry: absolute, kind: 'missing' };
-      return work(pass, file, { signal, sudo, prelude, drafts: core.parts.drafts });
+        : await pass.site.ask({ paths, tracked: [], programs: [] }, { cwd: '/', env: {} }, signal);
+      const factOf = (path: string): PathFact => facts.paths.get(path) ?? { real: path, entry: path, kind: 'missing' };
+      const changed = [...effects.writes, ...effects.deletes].map(factOf).flatMap(({ real, entry }) => [real, entry]);
+      return this.#turns.take(changed, () => work(pass, factOf, { signal, sudo, prelude, drafts: core.parts.drafts }));
     });
   }
 }

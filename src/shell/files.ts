@@ -5,7 +5,9 @@ import { CordonError, type ErrorCode } from '../errors.ts';
 import { temporaryName } from '../paths.ts';
 import { compact } from './script-text.ts';
 import filesScript from './scripts/files.sh';
-import type { ScriptOptions, Shell } from './shell.ts';
+import readScript from './scripts/read.sh';
+import writeScript from './scripts/write.sh';
+import type { ScriptOptions, ScriptResult, Shell } from './shell.ts';
 
 /** A file is held in memory whole. */
 export const MAX_FILE_BYTES = 256 * 1024 * 1024;
@@ -17,7 +19,10 @@ export type FileAccess = Pick<ScriptOptions, 'signal' | 'prelude'> & {
   drafts?: DraftJanitor | undefined;
 };
 
-const FUNCTIONS = compact(filesScript);
+const READ_FUNCTIONS = compact(filesScript + readScript);
+export const WRITE_FUNCTIONS = compact(filesScript + writeScript);
+
+const CHANGED = 75;
 
 const FAILURES: Record<number, [ErrorCode, string]> = {
   70: ['NOT_FOUND', 'there is no such file'],
@@ -25,30 +30,58 @@ const FAILURES: Record<number, [ErrorCode, string]> = {
   72: ['NOT_A_FILE', 'it is not a regular file, but a device, FIFO or socket'],
   73: ['PERMISSION', 'permission denied'],
   74: ['TOO_LARGE', `it is over the limit of ${MAX_FILE_BYTES / 2 ** 20} MiB. Use a command, or \`cordon cp\``],
-  75: ['CONFLICT', 'it changed meanwhile. Read it again'],
+  [CHANGED]: ['CONFLICT', 'it changed meanwhile. Read it again'],
   76: ['PERMISSION', 'its owner, group or mode could not be kept'],
   77: ['NOT_A_FILE', 'it is a link that leads round in a loop'],
 };
 
-function failure(verb: string, path: string, status: number, stderr: string): CordonError {
-  const cause = stderr.split('\n').at(-1)?.split(': ').at(-1);
+/** `report` is what a script that writes has printed: which file failed, and what it could not leave as it was. */
+function failure(verb: string, path: string, { code: status, stderr }: ScriptResult, report: string): CordonError {
+  const told = (word: string): string[] =>
+    report.split('\n').flatMap((line) => (line.startsWith(`${word} `) ? line.slice(word.length + 1) : []));
+  const cause = status === CHANGED ? undefined : stderr.split('\n').at(-1)?.split(': ').at(-1);
   const denied = /Permission denied|Read-only file system|not permitted|resource busy|^sudo: /im.test(stderr);
   const [code, why] = FAILURES[status] ?? [denied ? 'PERMISSION' : 'IO', `the target's tools ended with ${status}`];
-  return new CordonError(code, `Cannot ${verb} ${path}: ${cause || why}.`);
+  const [failed = path, ...stuck] = told('failed');
+  const sentences = [
+    `Cannot ${verb} ${failed}: ${cause || why}.`,
+    ...told('kept').map((kept) => `Another version is kept as ${kept}.`),
+    ...(stuck.length > 0 ? [`These could not be put back: ${stuck.join(', ')}.`] : []),
+  ];
+  const kind = sentences.length > 1 ? LeftChanged : CordonError;
+  return new kind(code, sentences.join(' '));
 }
 
-async function operate(
+/** A failure after which not everything is as it was. */
+export class LeftChanged extends CordonError {}
+
+export async function runFileScript(
+  shell: Shell,
+  verb: string,
+  path: string,
+  script: string,
+  { sudo, ...options }: FileAccess & ScriptOptions,
+): Promise<void> {
+  const command = sudo ? `sudo -n sh -c ${quote(script)}` : script;
+  const result = await shell.script(command, { timeoutMs: Number.POSITIVE_INFINITY, ...options });
+  if (result.code !== 0) throw failure(verb, path, result, result.stdout.toString());
+}
+
+function operate(
   shell: Shell,
   verb: string,
   path: string,
   call: string,
-  { sudo, ...options }: FileAccess & ScriptOptions,
-): Promise<Buffer> {
-  const script = `dir=${quote(posix.dirname(path))} name=${quote(posix.basename(path))}\n${FUNCTIONS}\n${call}`;
-  const command = sudo ? `sudo -n sh -c ${quote(script)}` : script;
-  const { code, stdout, stderr } = await shell.script(command, { timeoutMs: Number.POSITIVE_INFINITY, ...options });
-  if (code !== 0) throw failure(verb, path, code, stderr);
-  return stdout;
+  access: FileAccess & ScriptOptions,
+): Promise<void> {
+  const place = `dir=${quote(posix.dirname(path))} name=${quote(posix.basename(path))}`;
+  return runFileScript(
+    shell,
+    verb,
+    path,
+    `${place}\n${verb === 'read' ? READ_FUNCTIONS : WRITE_FUNCTIONS}\n${call}`,
+    access,
+  );
 }
 
 /** Takes what `get` prints: a line with the size and the version, then the content, which goes straight to its place. */
@@ -106,9 +139,9 @@ export async function writeFile(
   content: Uint8Array,
   { version = '', mode, drafts, ...access }: FileAccess & { version?: string; mode?: number | undefined },
 ): Promise<void> {
-  const temporary = temporaryName();
-  drafts?.note(posix.join(posix.dirname(path), temporary));
-  const call = `put ${content.length} ${temporary} ${quote(version)} ${mode?.toString(8) ?? ''}`;
+  const names = [temporaryName(), temporaryName()];
+  for (const name of names) drafts?.note(posix.join(posix.dirname(path), name));
+  const call = `put ${content.length} ${names.join(' ')} ${quote(version)} ${mode?.toString(8) ?? ''}`;
   await operate(shell, 'write', path, call, { ...access, stdin: content, readsAtOnce: true });
 }
 

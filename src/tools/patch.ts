@@ -1,7 +1,7 @@
-import { isSame } from '../sandbox/change.ts';
+import { isSame, type PlannedChange } from '../sandbox/change.ts';
 import { badCall } from './arguments.ts';
 import { clip } from './clip.ts';
-import { applyPatch, type PlannedChange } from './edit/apply-patch.ts';
+import { applyPatch } from './edit/apply-patch.ts';
 import { changeFile, textOf, viewDiff } from './edit/change.ts';
 import { replaceText } from './edit/replace.ts';
 import { parsePatch } from './edit/v4a.ts';

@@ -1,18 +1,12 @@
-import { posix } from 'node:path';
-import { CordonError, codeOf, messageOf } from '../../errors.ts';
-import { type Change, isSame } from '../../sandbox/change.ts';
+import { CordonError, messageOf } from '../../errors.ts';
+import { isSame, type PlannedChange } from '../../sandbox/change.ts';
+import { Door } from '../../sandbox/door.ts';
+import { LeftChanged } from '../../shell/files.ts';
 import { badCall } from '../arguments.ts';
-import { mustRun } from '../commands.ts';
 import { absolute } from '../paths.ts';
-import type { ToolContext } from '../types.ts';
-import { changeFile, refuseStandIns, textOf } from './change.ts';
+import { changeFile, readIfThere, refuseStandIns, type Target, textOf } from './change.ts';
+import { applyStepwise } from './stepwise.ts';
 import { applyHunks, type Operation } from './v4a.ts';
-
-/** `from` is where a moved file was. Its `before` is then that file's content. */
-export type PlannedChange = Change & { from?: string };
-
-type Target = { context: ToolContext; sudo: boolean | undefined };
-type Undo = { path: string; run(target: Target): Promise<unknown> };
 
 /** All or nothing: every result is worked out before the first write, and a failed write undoes those before it. */
 export async function applyPatch(operations: readonly Operation[], target: Target): Promise<PlannedChange[]> {
@@ -22,15 +16,18 @@ export async function applyPatch(operations: readonly Operation[], target: Targe
     return [await changeFile(target.context, file, (before) => contentAfter(only, before))];
   }
   const changes = await plan(operations, target);
-  const undos: Undo[] = [];
-  try {
-    await carryOut(changes, target, undos);
-  } catch (error) {
-    const left = await rollBack(undos, target);
-    const state = left.length > 0 ? `These could not be put back: ${left.join(', ')}.` : 'No file was changed.';
-    throw new CordonError(error instanceof CordonError ? error.code : 'IO', `${messageOf(error)} ${state}`);
-  }
+  const { sandbox, call } = target.context;
+  const due = changes.filter(({ from, before, after }) => from || !isSame(before, after));
+  if (!(sandbox instanceof Door)) await applyStepwise(due, target);
+  else if (due.length > 0) await sandbox.changeFiles(due, { ...call, sudo: target.sudo }).catch(sayWhatIsLeft);
   return changes;
+}
+
+function sayWhatIsLeft(error: unknown): never {
+  if (!(error instanceof CordonError) || error instanceof LeftChanged) throw error;
+  const cutOff = error.code === 'CANCELLED' || error.code.startsWith('BACKEND_');
+  const state = cutOff ? 'The patch may have been applied. Read the files to see.' : 'No file was changed.';
+  throw new CordonError(error.code, `${messageOf(error)} ${state}`);
 }
 
 function contentAfter(operation: Extract<Operation, { kind: 'add' | 'update' }>, current: Buffer | undefined): Buffer {
@@ -38,15 +35,6 @@ function contentAfter(operation: Extract<Operation, { kind: 'add' | 'update' }>,
   if (operation.kind === 'update') return applyHunks(textOf(path, current), operation.hunks, path);
   if (current) throw badCall(`Nothing was changed: ${path} exists. Update it, or replace it with write_file.`);
   return Buffer.from(operation.content);
-}
-
-async function readIfThere(path: string, { context, sudo }: Target): Promise<Buffer | undefined> {
-  try {
-    return await context.sandbox.readFile(path, { ...context.call, sudo });
-  } catch (error) {
-    if (codeOf(error) === 'NOT_FOUND') return undefined;
-    throw error;
-  }
 }
 
 async function plan(operations: readonly Operation[], target: Target): Promise<PlannedChange[]> {
@@ -84,62 +72,4 @@ async function plan(operations: readonly Operation[], target: Target): Promise<P
   const changes = [...new Set([...moves, ...files.values()])].filter(({ before, after }) => before || after);
   for (const change of changes) refuseStandIns(change);
   return changes;
-}
-
-async function carryOut(changes: readonly PlannedChange[], target: Target, undos: Undo[]): Promise<void> {
-  for (const { path, from, before, after } of changes) {
-    if (from) {
-      await move(from, path, target);
-      undos.push({ path: from, run: (later) => move(path, from, later) });
-    }
-    if (!after || isSame(before, after)) continue;
-    try {
-      await swap({ path, before, after }, target);
-    } finally {
-      // Also after a failure: a write that was cancelled or cut off may have landed.
-      undos.push({ path, run: (later) => restore({ path, before, after }, later) });
-    }
-  }
-  // Last and in one action, since writing a deleted file back cannot restore its mode.
-  const deleted = changes.filter(({ after }) => !after);
-  for (const change of deleted) undos.push({ path: change.path, run: (later) => restore(change, later) });
-  const [first, ...others] = deleted.map(({ path }) => absolute(target.context.sandbox, path));
-  if (first && others.length > 0) await runAs(target, ['rm', '-f', first, ...others]);
-  else if (first) await target.context.sandbox.removeFile(first, { ...target.context.call, sudo: target.sudo });
-}
-
-function runAs({ context, sudo }: Target, words: string[]): Promise<void> {
-  return mustRun(context, sudo ? ['sudo', ...words] : words);
-}
-
-/** A real rename keeps the file's mode and owner, and keeps a link a link. */
-async function move(from: string, to: string, target: Target): Promise<void> {
-  const [source = '', destination = ''] = [from, to].map((path) => absolute(target.context.sandbox, path));
-  const folder = posix.dirname(destination);
-  if (folder !== posix.dirname(source)) await runAs(target, ['mkdir', '-p', folder]);
-  await runAs(target, ['mv', source, destination]);
-}
-
-function swap({ path, before, after }: Change & { after: Buffer }, { context, sudo }: Target): Promise<void> {
-  const edit = (current: Buffer | undefined): Buffer => {
-    if (isSame(current, before)) return after;
-    throw new CordonError('CONFLICT', `${path} changed while the patch was applied. Read it again.`);
-  };
-  return context.sandbox.editFile(path, edit, { ...context.call, sudo });
-}
-
-/** Leaves alone a file that does not hold what the patch wrote. */
-async function restore({ path, before, after }: Change, target: Target): Promise<void> {
-  if (!isSame(await readIfThere(path, target), after)) return;
-  if (before) await swap({ path, before: after, after: before }, target);
-  else await target.context.sandbox.removeFile(path, { ...target.context.call, sudo: target.sudo });
-}
-
-/** Gives the paths that it could not put back. */
-async function rollBack(undos: readonly Undo[], { context, sudo }: Target): Promise<string[]> {
-  // Without the signal: being cancelled is one reason to be here.
-  const target = { context: { ...context, call: { tool: context.call.tool } }, sudo };
-  const left: string[] = [];
-  for (const { path, run } of undos.toReversed()) await run(target).catch(() => left.push(path));
-  return left;
 }

@@ -1,4 +1,4 @@
-import { CordonError } from '../../errors.ts';
+import { CordonError, codeOf } from '../../errors.ts';
 import type { Change } from '../../sandbox/change.ts';
 import { diffOf, headingOf, MAX_EDIT_LENGTH, summaryOf } from '../../sandbox/diff.ts';
 import { MASK } from '../../secrets/values.ts';
@@ -13,6 +13,17 @@ import { isBinary, linesOf, TextFile } from './text-file.ts';
 const STAND_INS = [LINE_CUT, MASK];
 /** A diff takes some twenty times the memory of its texts. */
 const MAX_DIFF_BYTES = 4 * 1024 * 1024;
+
+export type Target = { context: ToolContext; sudo: boolean | undefined };
+
+export async function readIfThere(path: string, { context, sudo }: Target): Promise<Buffer | undefined> {
+  try {
+    return await context.sandbox.readFile(path, { ...context.call, sudo });
+  } catch (error) {
+    if (codeOf(error) === 'NOT_FOUND') return undefined;
+    throw error;
+  }
+}
 
 export function textOf(path: string, bytes: Buffer | undefined): TextFile {
   if (!bytes) throw new CordonError('NOT_FOUND', `Nothing was changed: ${path} does not exist.`);
