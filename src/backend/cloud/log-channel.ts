@@ -8,6 +8,7 @@ const MOST_UNREAD = 64 * 1024 * 1024;
 /** The provider keeps a process's whole log, and sends all of it again after a cut. */
 const WORN_AT = 256 * 1024 * 1024;
 const FRUITLESS_READS = 6;
+const LAST_READ_MS = 5000;
 
 /** A process at a provider: each write is a request, and its stdout is a log that is read from the beginning. */
 export type LoggedProcess = {
@@ -56,7 +57,9 @@ export class LogChannel implements Channel {
     const { signal } = this.#ending;
     if (signal.aborted) return;
     await this.#process.write(text, signal).catch(async (error: unknown) => {
-      this.#close((await this.#process.fate(signal).catch(() => undefined)) ?? messageOf(error));
+      const fate = await this.#process.fate(signal).catch(() => undefined);
+      if (fate !== undefined) await this.#readRest();
+      this.#close(fate ?? messageOf(error));
     });
   }
 
@@ -71,11 +74,21 @@ export class LogChannel implements Channel {
         continue;
       }
       const fate = await this.#process.fate(signal);
-      if (fate !== undefined) return fate;
+      if (fate !== undefined) {
+        await this.#readRest();
+        return fate;
+      }
       fruitless = this.#delivered > before ? 0 : fruitless + 1;
       if (fruitless === FRUITLESS_READS) return `its output could not be read again (${trouble})`;
       await delay(100 * 2 ** fruitless, undefined, { signal });
     }
+  }
+
+  /** A process that ended while Cordon was suspended may have a command's ending in the part of its log not yet read. */
+  async #readRest(): Promise<void> {
+    const { signal } = this.#ending;
+    if (!signal.aborted)
+      await Promise.race([this.#readOnce(), delay(LAST_READ_MS, undefined, { signal })]).catch(() => {});
   }
 
   #readOnce(): Promise<void> {

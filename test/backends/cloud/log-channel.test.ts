@@ -39,3 +39,20 @@ test('a write that fails for good ends the channel and the process, and nothing 
   channel.destroy();
   expect([await channel.closed, written, ended]).toEqual(['No way through', ['one\n'], [true]]);
 });
+
+test.each([
+  ['its stream is cut', async () => {}],
+  ['a write is refused', () => new Promise(() => {})],
+])('what a process printed before it ended is still read when %s', async (_, firstRead) => {
+  let reads = 0;
+  const channel = new LogChannel(
+    processWith({
+      read: async (onText) => (reads++ === 0 ? firstRead() : void onText('the ending')),
+      write: () => Promise.reject(new Error('No such process.')),
+      fate: async () => 'it ended',
+    }),
+  );
+  channel.stdin.write('ping\n');
+  expect(await channel.closed).toBe('it ended');
+  expect((await channel.stdout.toArray()).join('')).toBe('the ending');
+});
