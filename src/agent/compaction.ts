@@ -1,4 +1,5 @@
 import { CordonError } from '../errors.ts';
+import { ContextOverflowError } from '../model/failure.ts';
 import type { Message, Model, Usage } from '../model/types.ts';
 import { estimateTokens, tokensIn } from '../model/usage.ts';
 import { clip } from '../tools/clip.ts';
@@ -13,6 +14,7 @@ const INTRO = '[The earlier part of this conversation was replaced by this summa
 
 const MAX_RESULT_CHARS = 4000;
 const MAX_SUMMARY_WORDS = 1500;
+const SMALLEST_CONTEXT = 2000;
 
 /** Where the recent messages start that fit in `keepTokens`. Never between a tool call and its results. */
 export function cutPoint(messages: readonly Message[], keepTokens: number): number {
@@ -28,11 +30,27 @@ export function cutPoint(messages: readonly Message[], keepTokens: number): numb
 
 type Summarising = { model: Model; signal: AbortSignal; onUsage(usage: Usage): void };
 
-/** A record too long for the model is read in parts, each with the summary so far. */
+/** The configured context length can be wrong, which is often why a summary is needed: then the parts get smaller. */
 export async function summarise(messages: readonly Message[], summarising: Summarising): Promise<string> {
-  const words = Math.min(MAX_SUMMARY_WORDS, Math.floor(summarising.model.contextLength / 16));
+  for (let context = summarising.model.contextLength; ; ) {
+    try {
+      return await summariseInParts(messages, context, summarising);
+    } catch (error) {
+      if (!(error instanceof ContextOverflowError) || context <= SMALLEST_CONTEXT) throw error;
+      context = Math.max(SMALLEST_CONTEXT, Math.min(context / 2, tokensIn(messages)));
+    }
+  }
+}
+
+/** A record too long for the model is read in parts, each with the summary so far. */
+async function summariseInParts(
+  messages: readonly Message[],
+  context: number,
+  summarising: Summarising,
+): Promise<string> {
+  const words = Math.min(MAX_SUMMARY_WORDS, Math.floor(context / 16));
   let summary = '';
-  for (const part of partsOf(messages, Math.floor(summarising.model.contextLength / 2))) {
+  for (const part of partsOf(messages, Math.floor(context / 2))) {
     const earlier = summary && `<summary_of_what_came_before>\n${summary}\n</summary_of_what_came_before>\n`;
     summary = await wholeSummary(`${earlier}<record>\n${part}</record>`, words, summarising);
   }

@@ -1,16 +1,26 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CordonError } from '../errors.ts';
 import { candidateRoots, type Endpoint } from './endpoint.ts';
-import { attemptsFor, describeFailure, errorFor, type Failure, isWrongRoute } from './failure.ts';
+import {
+  attemptsFor,
+  describeFailure,
+  errorFor,
+  type Failure,
+  isWrongRoute,
+  mayBeMended,
+  needsResponses,
+} from './failure.ts';
 import { type Link, openLink } from './link.ts';
 import type { ModelRequest } from './types.ts';
-import type { Wire } from './wire.ts';
 
 const DEFAULT_SILENCE_MS = 300_000;
 const FIRST_BACKOFF_MS = 500;
 const LONGEST_WAIT_MS = 120_000;
 
-type Controls = Pick<ModelRequest, 'signal' | 'onRetry'>;
+type Controls = Pick<ModelRequest, 'signal' | 'onRetry'> & {
+  /** Changes what the next attempt sends, if that answers the server's complaint. True when it did. */
+  adapt?(complaint: string): boolean;
+};
 export type Caller = <Result>(attempt: (link: Link) => Promise<Result>, controls: Controls) => Promise<Result>;
 
 function stopIfCancelled(signal: AbortSignal | undefined): void {
@@ -26,17 +36,19 @@ function waitAfter(failure: Failure, attemptsMade: number): number | undefined {
 }
 
 /** Makes attempts until one works: it finds the API's root, drops what the server refuses, and backs off. */
-export function createCaller(endpoint: Endpoint, wire: Wire, send: typeof fetch): Caller {
+export function createCaller(endpoint: Endpoint, send: typeof fetch): Caller {
   const silenceMs = endpoint.timeoutMs ?? DEFAULT_SILENCE_MS;
   let knownRoots = candidateRoots(endpoint);
+  let adaptations = 0;
 
-  return async (attempt, { signal, onRetry }) => {
+  return async (attempt, { signal, onRetry, adapt }) => {
     const roots = [...knownRoots];
     const wrongRoutes: Failure[] = [];
     let attemptsMade = 0;
     for (let root = roots.shift(); root !== undefined; ) {
       stopIfCancelled(signal);
       const link = openLink(endpoint, { root, silenceMs, signal, send });
+      const adaptationsBefore = adaptations;
       let failure: Failure;
       try {
         const result = await attempt(link);
@@ -50,12 +62,18 @@ export function createCaller(endpoint: Endpoint, wire: Wire, send: typeof fetch)
         link.close();
       }
 
-      if (isWrongRoute(failure)) {
+      // A request made at the same time may have met this complaint first.
+      const isOutdated = adaptations > adaptationsBefore;
+      if (mayBeMended(failure) && (isOutdated || adapt?.(failure.detail))) {
+        if (!isOutdated) adaptations++;
+        if (failure.kind === 'broken') onRetry?.(`${describeFailure(failure, endpoint)} Trying again.`);
+        continue;
+      }
+      if (isWrongRoute(failure) && !needsResponses(failure)) {
         wrongRoutes.push(failure);
         root = roots.shift();
         continue;
       }
-      if (failure.kind === 'refused' && [400, 422].includes(failure.status) && wire.adapt(failure.detail)) continue;
       const waitMs = waitAfter(failure, ++attemptsMade);
       if (waitMs === undefined) throw errorFor(failure, endpoint);
       onRetry?.(`${describeFailure(failure, endpoint)} Trying again in ${Math.ceil(waitMs / 1000)} s.`);

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Environment, ModelChoice, ModelSettings, ProviderSettings, Transport } from '../config/settings.ts';
 import { CordonError } from '../errors.ts';
 import { PRESETS, type Preset } from './presets.ts';
@@ -7,6 +8,8 @@ import type { Role } from './types.ts';
 export type Endpoint = {
   url: URL;
   transport: Transport;
+  /** The config chose the transport, so it is never changed. */
+  namesTransport: boolean;
   model: string | undefined;
   key: string | undefined;
   /** Where the key came from, for messages. */
@@ -113,6 +116,19 @@ function findKey(layers: ProviderSettings[], preset: Preset | undefined, url: UR
   return { key: undefined, keySource: undefined };
 }
 
+/**
+ * OpenAI's newer models take tools only through `responses`. Most servers that OPENAI_BASE_URL names lack that route,
+ * and an `extra_body` that names no transport was written for chat completions.
+ */
+function usualTransport(url: URL, extraBody: object): Transport {
+  const isOpenAi = /(^|\.)api\.openai\.com$/.test(url.hostname);
+  return isOpenAi && Object.keys(extraBody).length === 0 ? 'responses' : 'chat_completions';
+}
+
+/** OpenCode Go refuses a request without a session's id, by which it routes to a warm cache. */
+const requiredHeaders = (url: URL): Record<string, string> =>
+  url.hostname === 'opencode.ai' ? { 'x-opencode-session': randomUUID() } : {};
+
 function resolveChoice(choice: ModelChoice, settings: ModelSettings, env: Environment): Endpoint {
   const { entry = {}, preset } = findProvider(choice, settings, env);
   const home = entry.baseUrl ?? (preset && addressOf(preset, env));
@@ -125,13 +141,16 @@ function resolveChoice(choice: ModelChoice, settings: ModelSettings, env: Enviro
   // A key, or a header that may hold one, goes only to the address that it was given with.
   const trusted = home === undefined || sameOrigin(home, baseUrl) ? entry : {};
   const defaults = preset ?? HOSTED.find((each) => sameOrigin(each.baseUrl, baseUrl));
+  const transport = choice.transport ?? entry.transport;
+  const extraBody = { ...entry.extraBody, ...choice.extraBody };
   return {
     url,
-    transport: choice.transport ?? entry.transport ?? defaults?.transport ?? 'chat_completions',
+    transport: transport ?? defaults?.transport ?? usualTransport(url, extraBody),
+    namesTransport: transport !== undefined,
     model: choice.model ?? choice.defaultModel ?? entry.defaultModel,
     ...findKey([choice, trusted], ownerOf(baseUrl, preset, env), url, env),
-    headers: { ...trusted.headers, ...choice.headers },
-    extraBody: { ...entry.extraBody, ...choice.extraBody },
+    headers: { ...requiredHeaders(url), ...trusted.headers, ...choice.headers },
+    extraBody,
     reasoningEffort: choice.reasoningEffort ?? entry.reasoningEffort,
     contextLength: choice.contextLength ?? entry.contextLength ?? defaults?.contextLength ?? DEFAULT_CONTEXT_LENGTH,
     timeoutMs: choice.timeoutMs ?? entry.timeoutMs,

@@ -1,4 +1,5 @@
 import { CordonError } from '../errors.ts';
+import { isAboutEffort } from './effort.ts';
 import type { Endpoint } from './endpoint.ts';
 
 /** The conversation no longer fits the model. Sending less may work; sending it again will not. */
@@ -18,8 +19,23 @@ export type Failure = { url: string; detail: string } & (
   | { kind: 'broken' }
 );
 
+export class RequestError extends CordonError {
+  readonly #failure: Failure;
+
+  constructor(message: string, failure: Failure) {
+    super('MODEL', message);
+    this.#failure = failure;
+  }
+
+  /** Kept out of a logged error, since the server's words may quote the key. */
+  get failure(): Failure {
+    return this.#failure;
+  }
+}
+
 const OVERFLOW =
-  /context[_ ](length|window|size|limit)|(prompt|input) is too long|maximum (prompt|model) length|too many (input )?tokens|input token count.*exceeds|reduce the length of the messages/i;
+  /context[_ ](length|window|size|limit)|(prompt|input) is too long|maximum (prompt|model) length|too many (input )?tokens|input token count.*exceeds|reduce the length of the messages|exceeded model token limit|more than max tokens allowed/i;
+const NEEDS_RESPONSES = /(use|only supported in) \/?v1\/responses/i;
 const OUT_OF_CREDIT = /insufficient_quota|credit balance/i;
 const DETAIL_LENGTH = 600;
 
@@ -30,6 +46,16 @@ function isOverflow(failure: Failure): boolean {
 
 export function isWrongRoute(failure: Failure): boolean {
   return failure.kind === 'not_an_api' || (failure.kind === 'refused' && [404, 405].includes(failure.status));
+}
+
+export function needsResponses(failure: Failure): boolean {
+  return failure.kind === 'refused' && NEEDS_RESPONSES.test(failure.detail);
+}
+
+/** Whether a request of another form may be accepted. Servers report a chat template's refusal as 500, or even 404. */
+export function mayBeMended(failure: Failure): boolean {
+  if (isOverflow(failure) || needsResponses(failure)) return false;
+  return failure.kind === 'broken' || (failure.kind === 'refused' && [400, 404, 422, 500].includes(failure.status));
 }
 
 /** How many attempts in all such a failure deserves. */
@@ -74,6 +100,9 @@ export function describeFailure(failure: Failure, { key }: Endpoint): string {
 }
 
 function adviceFor(failure: Failure, { keySource, model, transport }: Endpoint): string {
+  if (needsResponses(failure)) {
+    return 'Set `model.transport: responses`, or `model.reasoning_effort: none` if the server has no such route.';
+  }
   if (isWrongRoute(failure)) {
     const name = model ? `, and that it has a model named "${model}"` : '';
     return `Check the base URL (most end in /v1), that the server speaks ${transport}${name}.`;
@@ -84,10 +113,14 @@ function adviceFor(failure: Failure, { keySource, model, transport }: Endpoint):
   if (failure.kind === 'unreachable') return 'Check the base URL, and that the server is running.';
   if (failure.kind === 'stalled') return "If the model is only slow, raise the provider's `request_timeout_seconds`.";
   if (failure.kind !== 'refused') return 'Try again.';
+  if (/api\.responses\.write/.test(failure.detail)) {
+    return 'Give the key that permission, or set `model.transport: chat_completions`.';
+  }
   if (failure.status === 401 || failure.status === 403) {
     return keySource ? `Check the key in ${keySource}.` : 'No key was sent: name its variable with `key_env`.';
   }
   if (failure.retryAfterMs) return `It asks to wait ${Math.ceil(failure.retryAfterMs / 1000)} s before trying again.`;
+  if (isAboutEffort(failure.detail)) return 'Change or remove `reasoning_effort` in the config.';
   return attemptsFor(failure) > 1 ? 'Try again later.' : "Check the model's name and its settings.";
 }
 
@@ -100,5 +133,5 @@ export function errorFor(failure: Failure, endpoint: Endpoint, alsoTried: readon
     );
   }
   const others = alsoTried.map((url) => ` Also tried ${url}.`).join('');
-  return new CordonError('MODEL', `The model request failed. ${what}${others} ${adviceFor(failure, endpoint)}`);
+  return new RequestError(`The model request failed. ${what}${others} ${adviceFor(failure, endpoint)}`, failure);
 }

@@ -32,13 +32,17 @@ function askedWaitMs(headers: Headers): number | undefined {
   return Number.isFinite(exact) ? Math.max(exact, 0) : retryAfterMs(headers.get('retry-after'));
 }
 
-/** Servers put their words in `error.message`, `error`, `message` or `detail`. */
+/** Servers put their words in `error.message`, `error`, `message` or `detail`. OpenRouter adds its provider's. */
 function serverWords(body: unknown): string {
   if (typeof body !== 'object' || body === null) return String(body);
-  const { error, message, detail, code }: Record<string, unknown> = { ...body };
+  const { error, message, detail, code, metadata }: Record<string, unknown> = { ...body };
   if (error && typeof error === 'object') return serverWords(error);
   const words = [message, error, detail].find((each) => typeof each === 'string') ?? JSON.stringify(body);
-  return typeof code === 'string' ? `${words} (${code})` : String(words);
+  const own = typeof code === 'string' ? `${words} (${code})` : String(words);
+  const { raw, provider_name: provider }: Record<string, unknown> = { ...(metadata as object | undefined) };
+  if (!raw) return own;
+  const cause = serverWords(typeof raw === 'string' ? (parseObject(raw) ?? raw) : raw);
+  return `${own}${typeof provider === 'string' ? ` (${provider})` : ''}: ${cause}`;
 }
 
 async function failureIn(response: Response, url: string): Promise<Failure | undefined> {

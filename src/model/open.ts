@@ -1,37 +1,24 @@
 import type { Environment, ModelSettings } from '../config/settings.ts';
 import { CordonError } from '../errors.ts';
 import { LONGEST_TIMER_MS } from '../waiting.ts';
-import { type Caller, createCaller } from './caller.ts';
-import { type Endpoint, resolveEndpoint } from './endpoint.ts';
-import { fetchFor } from './fetch.ts';
-import { type Replay, sendable, wellFormed, withUniqueIds } from './sendable.ts';
+import { connect, openConnection, type Received } from './connection.ts';
+import { resolveEndpoint } from './endpoint.ts';
+import { withUniqueIds } from './sendable.ts';
 import { askServedContext } from './served-context.ts';
 import type { AssistantMessage, Model, ModelReply, ModelRequest, Role, Usage } from './types.ts';
 import { estimateUsage } from './usage.ts';
-import type { Wire, WireReply } from './wire.ts';
 
 const REVIEW_DEADLINE_MS = 30_000;
 const LISTING_SILENCE_MS = 10_000;
 
-const WIRES = {
-  chat_completions: () => import('./wires/chat-completions.ts'),
-  responses: () => import('./wires/responses.ts'),
-  anthropic_messages: () => import('./wires/anthropic-messages.ts'),
-};
-
-async function connect(endpoint: Endpoint, env: Environment): Promise<{ wire: Wire; call: Caller }> {
-  const wire = (await WIRES[endpoint.transport]()).createWire(endpoint);
-  return { wire, call: createCaller(endpoint, wire, await fetchFor(endpoint, env)) };
-}
-
-function toReply(reply: WireReply, request: ModelRequest, author: string): ModelReply {
+function toReply(reply: Received, request: ModelRequest): ModelReply {
   const { content, cutShort } = reply;
   // A tool with no parameters is called with no text at all. In a reply cut short, that is not yet a call.
   const calls = reply.toolCalls.map((call) =>
     call.arguments.trim() || cutShort ? call : { ...call, arguments: '{}' },
   );
   const message: AssistantMessage = { role: 'assistant', content, toolCalls: withUniqueIds(calls, request.messages) };
-  if (reply.replay) message.replay = { author, data: reply.replay } satisfies Replay;
+  if (reply.replay) message.replay = reply.replayFor(message, reply.replay);
   const usage = reply.usage?.inputTokens ? { ...reply.usage, estimated: false } : estimateUsage(request, message);
   return { message, usage, cutShort };
 }
@@ -64,20 +51,11 @@ export async function openModel(
     const message = `No model is named for ${endpoint.url.host}. Pass --model, or set \`model.default\` in the config.`;
     throw new CordonError('CONFIG', message);
   }
-  const { wire, call } = await connect(endpoint, env);
-  const author = `${endpoint.transport} ${endpoint.url.host} ${name}`;
+  const ask = await openConnection(endpoint, name, env);
 
   const complete: Model['complete'] = async (request) => {
-    const wireRequest = {
-      model: name,
-      system: wellFormed(request.system),
-      messages: sendable(request.messages, author),
-      tools: request.tools ?? [],
-      maxTokens: request.maxTokens,
-      onText: (text: string) => text && request.onText?.(text),
-    };
-    const received = await call((link) => wire.complete(wireRequest, link), request);
-    const reply = toReply(received, request, author);
+    const received = await ask(request);
+    const reply = toReply(received, request);
     onUsage?.(role, name, reply.usage);
     if (received.filtered) {
       const message = `The content filter at ${endpoint.url.host} stopped the reply of ${name}.`;

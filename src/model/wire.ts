@@ -8,6 +8,7 @@ export type WireRequest = {
   messages: readonly Message[];
   tools: readonly ToolDefinition[];
   maxTokens: number | undefined;
+  effort: string | undefined;
   onText(text: string): void;
 };
 
@@ -38,8 +39,11 @@ export function isWhole(response: Response): boolean {
   return response.headers.get('content-type')?.includes('application/json') ?? false;
 }
 
+/** In the form that the clients throw one. */
+export const serverError = (error: unknown): Error => Object.assign(new Error('The server sent an error.'), { error });
+
 export async function wholeBody<Body>(response: Response): Promise<Body> {
   const body = (await response.json()) as Body & { error?: unknown };
-  if (body.error) throw Object.assign(new Error('The server sent an error.'), { error: body.error });
+  if (body.error) throw serverError(body.error);
   return body;
 }

@@ -5,8 +5,11 @@ import { modelServer } from '../support/model-server.ts';
 import { world } from '../support/world.ts';
 
 /** A real agent on the local backend, talking to the scripted server. */
-export async function agentBench(script, { files = {}, config = {}, contextLength = 128_000, ...options } = {}) {
-  const server = await modelServer(script);
+export async function agentBench(
+  script,
+  { files = {}, config = {}, contextLength = 128_000, provider = undefined, ...options } = {},
+) {
+  const server = await modelServer(script, { provider });
   const { model, providers } = server.config();
   const project = world({
     files,

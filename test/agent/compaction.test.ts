@@ -53,6 +53,17 @@ test('an overflow that was not foreseen is compacted too', async () => {
   expect(server.requests.some((request) => sizeOf(request) > 7000)).toBe(true);
 });
 
+test("behind OpenRouter, a provider's overflow is compacted, also when the summary's own request is too long", async () => {
+  const read = reader(7000);
+  const script = (request) => {
+    if (request.tools.length > 0) return read(request);
+    return sizeOf(request) > 1500 ? OVERFLOW : 'A summary.';
+  };
+  const { send, server } = await agentBench(script, { files, provider: 'openrouter' });
+  expect(await send('Read it')).toMatchObject({ status: 'completed', answer: 'Done' });
+  expect(server.requests.some((request) => request.tools.length === 0 && sizeOf(request) > 1500)).toBe(true);
+});
+
 test('a message that can never fit is an error, not a loop', async () => {
   const { send, server } = await agentBench(() => OVERFLOW);
   await expect(send('huge')).rejects.toThrow(/too long/);

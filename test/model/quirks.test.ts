@@ -40,6 +40,15 @@ describe('streams', () => {
     },
   );
 
+  test.each([
+    { output: 10, cutShort: true },
+    { output: 9, cutShort: false },
+  ])('a "completed" response of $output tokens in 10 has cutShort $cutShort', async ({ output, cutShort }) => {
+    const main = { transport: 'responses', extraBody: { max_output_tokens: 10 } };
+    const { ask } = await open({ text: 'Half', usage: { output } }, main);
+    expect((await ask()).cutShort).toBe(cutShort);
+  });
+
   test('two whole calls at index 0 each keep their arguments and their result', async () => {
     const events = [chunk({ tool_calls: [readCall('a')] }), chunk({ tool_calls: [readCall('b')] }, 'stop')];
     const { ask, server } = await open([{ events }, 'ok']);

@@ -1,7 +1,6 @@
 // The three wire formats of the scripted model server: `read` turns a request into plain messages, and `events`
 // turns a reply into a stream, split after its text.
-
-export class Rejection extends Error {}
+import { blocksOf, Rejection } from './model-server-rules.ts';
 
 const textOf = (content) =>
   Array.isArray(content) ? content.map((part) => part.text ?? '').join('') : (content ?? '');
@@ -39,7 +38,7 @@ const chatCompletions = {
       maxTokens: body.max_completion_tokens ?? body.max_tokens,
     };
   },
-  events({ thinking, text, calls, cutShort, usage }, body) {
+  events({ thinking, text, calls, cutShort, usage }, { body }, { provider }) {
     const chunk = (delta, finish = null) => ({
       id: 'chatcmpl-1',
       object: 'chat.completion.chunk',
@@ -53,7 +52,7 @@ const chatCompletions = {
     return {
       opening: [
         chunk({ role: 'assistant', content: '' }),
-        ...thinking.map((word) => chunk({ reasoning_content: word })),
+        ...thinking.map((word) => chunk({ [provider.reasoningField ?? 'reasoning_content']: word })),
         ...text.map((word) => chunk({ content: word })),
       ],
       closing: [
@@ -71,7 +70,8 @@ const chatCompletions = {
 
 const responses = {
   route: '/responses',
-  read(body) {
+  read(body, { seals, key }) {
+    seals.checkEncrypted({ body, key });
     const messages = [];
     for (const item of body.input) {
       if (item.id && body.store === false) throw new Rejection(`item ${item.id} not found: nothing is stored`);
@@ -95,13 +95,28 @@ const responses = {
       maxTokens: body.max_output_tokens,
     };
   },
-  events({ thinking, text, calls, cutShort, usage }, body) {
-    const sealed = body.include?.includes('reasoning.encrypted_content') ? `sealed:${thinking.join('')}` : undefined;
+  events({ thinking, text, calls, cutShort, usage }, request, { provider, seals }) {
+    const isSealed = request.body.include?.includes('reasoning.encrypted_content');
+    const reasoning = (thought) =>
+      thought
+        ? [
+            {
+              type: 'reasoning',
+              id: 'rs_1',
+              summary: [],
+              encrypted_content: isSealed ? seals.encrypt(thought, request) : undefined,
+            },
+          ]
+        : [];
     const content = [{ type: 'output_text', text: text.join(''), annotations: [] }];
+    const phase = provider.phases && (calls.length > 0 ? 'commentary' : 'final_answer');
     const output = [
-      ...(thinking.length > 0 ? [{ type: 'reasoning', id: 'rs_1', summary: [], encrypted_content: sealed }] : []),
-      ...(text.length > 0 ? [{ type: 'message', id: 'msg_1', role: 'assistant', content }] : []),
-      ...calls.map(({ id, ...call }, index) => ({ type: 'function_call', id: `fc_${index}`, call_id: id, ...call })),
+      ...reasoning(thinking.join('')),
+      ...(text.length > 0 ? [{ type: 'message', id: 'msg_1', role: 'assistant', content, phase }] : []),
+      ...calls.flatMap(({ id, thinking: thought, ...call }, index) => [
+        ...reasoning(thought),
+        { type: 'function_call', id: `fc_${index}`, call_id: id, ...call },
+      ]),
     ];
     const status = cutShort ? 'incomplete' : 'completed';
     const counts = usage && {
@@ -123,12 +138,10 @@ const responses = {
 };
 
 function readTurn({ role, content }) {
-  const blocks = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
+  const blocks = blocksOf({ content });
   if (blocks.length === 0) throw new Rejection('a message is empty');
   for (const block of blocks) {
     if (block.type === 'text' && !block.text.trim()) throw new Rejection('text blocks must not be blank');
-    if (block.type === 'thinking' && block.signature !== `signed:${block.thinking}`)
-      throw new Rejection('invalid signature');
     if (block.type === 'tool_use' && !/^[\w-]+$/.test(block.id))
       throw new Rejection(`invalid tool_use id: ${block.id}`);
     if (block.type === 'tool_use' && block.input?.constructor !== Object)
@@ -149,8 +162,9 @@ function readTurn({ role, content }) {
 
 const anthropicMessages = {
   route: '/messages',
-  read(body) {
+  read(body, { provider, seals, key }) {
     if (!body.max_tokens) throw new Rejection('max_tokens is required');
+    if (!provider.ignoresSignatures) seals.checkThinking({ body, key });
     const marked = [body.system ?? [], body.tools ?? [], ...body.messages.map(({ content }) => content)].flat();
     if (marked.filter((block) => block.cache_control).length > 4) throw new Rejection('more than 4 cache marks');
     return {
@@ -164,18 +178,35 @@ const anthropicMessages = {
       maxTokens: body.max_tokens,
     };
   },
-  events({ thinking, text, calls, cutShort, usage }) {
+  events({ thinking, text, calls, cutShort, usage }, request, { seals }) {
+    const thought = (words) => (words ? [{ type: 'thinking', thinking: words }] : []);
+    const first = [...thought(thinking.join('')), ...(text.length > 0 ? [{ type: 'text', text: text.join('') }] : [])];
+    const rest = calls.flatMap(({ thinking: words, ...call }) => [...thought(words), { ...call, type: 'tool_use' }]);
+    seals.sign([...first, ...rest], request);
+
     let index = -1;
     const block = (start, deltas) => [
       { type: 'content_block_start', index: ++index, content_block: start },
       ...deltas.map((delta) => ({ type: 'content_block_delta', index, delta })),
       { type: 'content_block_stop', index },
     ];
-    const thought = [
-      ...thinking.map((word) => ({ type: 'thinking_delta', thinking: word })),
-      { type: 'signature_delta', signature: `signed:${thinking.join('')}` },
-    ];
-    const said = text.map((word) => ({ type: 'text_delta', text: word }));
+    const streamed = ({ type, id, name, arguments: args, thinking: words, signature }) => {
+      if (type === 'text')
+        return block(
+          { type, text: '' },
+          text.map((word) => ({ type: 'text_delta', text: word })),
+        );
+      if (type === 'tool_use') {
+        return block(
+          { type, id, name, input: {} },
+          halves(args).map((half) => ({ type: 'input_json_delta', partial_json: half })),
+        );
+      }
+      return block({ type, thinking: '', signature: '' }, [
+        ...halves(words).map((half) => ({ type: 'thinking_delta', thinking: half })),
+        { type: 'signature_delta', signature },
+      ]);
+    };
     const counts = usage && {
       input_tokens: usage.input - usage.cached,
       cache_read_input_tokens: usage.cached,
@@ -185,16 +216,10 @@ const anthropicMessages = {
       opening: [
         { type: 'message_start', message: { id: 'msg_1', role: 'assistant', content: [], usage: counts } },
         { type: 'ping' },
-        ...(thinking.length > 0 ? block({ type: 'thinking', thinking: '', signature: '' }, thought) : []),
-        ...(text.length > 0 ? block({ type: 'text', text: '' }, said) : []),
+        ...first.flatMap(streamed),
       ],
       closing: [
-        ...calls.flatMap(({ id, name, arguments: args }) =>
-          block(
-            { type: 'tool_use', id, name, input: {} },
-            halves(args).map((half) => ({ type: 'input_json_delta', partial_json: half })),
-          ),
-        ),
+        ...rest.flatMap(streamed),
         {
           type: 'message_delta',
           delta: { stop_reason: cutShort ? 'max_tokens' : calls.length > 0 ? 'tool_use' : 'end_turn' },

@@ -1,5 +1,6 @@
 // A scripted stand-in for a model provider, on loopback. It speaks chat completions, responses and Anthropic's
-// messages, and refuses the histories that real endpoints refuse.
+// messages, and refuses the histories that real endpoints refuse. With `{ provider }` it also keeps the rules of one
+// of the providers in model-server-rules.ts.
 //
 //   const server = await modelServer(({ last }) =>
 //     last.role === 'user' ? { toolCalls: [{ name: 'read_file', arguments: { path: 'a' } }] } : `Saw ${last.content}`);
@@ -8,7 +9,7 @@
 // The script gets { transport, model, system, messages, last, tools, toolNames, maxTokens, index, body, headers,
 // path, closed }, with messages shaped as `Message` in src/model/types.ts; `closed` settles when the client has gone.
 // It may be async, or an array of replies and scripts used in order. A reply is a string, or any of:
-//   text, toolCalls: [{ name, arguments: object or raw text, id: text, or null for none }]
+//   text, toolCalls: [{ name, arguments: object or raw text, id: text, or null for none, thinking: before it }]
 //   thinking: text            one token a word; counts against the request's limit, as `text` does
 //   cutShort: true            usage: { input, cached, output }, or null for none
 //   error: { status, message, code, headers }     delayMs: before the first byte
@@ -19,7 +20,8 @@ import { createServer } from 'node:http';
 import { text as readText } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { onTestFinished } from 'vitest';
-import { PROTOCOLS, Rejection } from './model-server-protocols.ts';
+import { PROTOCOLS } from './model-server-protocols.ts';
+import { createSeals, PROVIDERS, Rejection } from './model-server-rules.ts';
 
 export const MODEL_KEY = 'scripted-key-0123456789';
 export const TRANSPORTS = ['chat_completions', 'responses', 'anthropic_messages'];
@@ -47,7 +49,7 @@ function checkPairing(messages) {
 }
 
 /** Fills in the defaults, and spends the request's token limit as a model would: on thinking first. */
-function complete(reply, request) {
+function complete(reply, request, { callId = (usual) => usual }) {
   const limit = request.maxTokens ?? Number.POSITIVE_INFINITY;
   const thinking = words(reply.thinking ?? '');
   const text = words(reply.text ?? '');
@@ -56,7 +58,8 @@ function complete(reply, request) {
     thinking: thinking.slice(0, limit),
     text: text.slice(0, Math.max(0, limit - thinking.length)),
     calls: (overLimit ? [] : (reply.toolCalls ?? [])).map((call, position) => ({
-      id: call.id === null ? undefined : (call.id ?? `call_${request.index}_${position}`),
+      id: call.id === null ? undefined : (call.id ?? callId(`call_${request.index}_${position}`)),
+      thinking: call.thinking,
       name: call.name,
       arguments: typeof call.arguments === 'string' ? call.arguments : JSON.stringify(call.arguments ?? {}),
     })),
@@ -65,18 +68,23 @@ function complete(reply, request) {
   };
 }
 
-function sendError(response, { status = 500, message = 'scripted failure', code = undefined, headers = {} }) {
+function sendError(
+  response,
+  { status = 500, message = 'scripted failure', code = undefined, headers = {} },
+  provider = undefined,
+) {
+  const error = { type: 'api_error', message, code };
   response.writeHead(status, { 'content-type': 'application/json', ...headers });
-  response.end(JSON.stringify({ type: 'error', error: { type: 'api_error', message, code } }));
+  response.end(JSON.stringify({ type: 'error', error: provider?.wrapError?.(error, status) ?? error }));
 }
 
-async function sendReply(response, reply, request) {
+async function sendReply(response, reply, request, service) {
   if (reply.delayMs) await Promise.race([sleep(reply.delayMs, undefined, { ref: false }), request.closed]);
-  if (reply.error) return sendError(response, reply.error);
+  if (reply.error) return sendError(response, reply.error, service.provider);
   if (reply.raw) return response.writeHead(reply.raw.status ?? 200, reply.raw.headers).end(reply.raw.body);
   const { opening, closing } = reply.events
     ? { opening: reply.events, closing: [] }
-    : PROTOCOLS[request.transport].events(complete(reply, request), request.body);
+    : PROTOCOLS[request.transport].events(complete(reply, request, service.provider), request, service);
   const frame = (event) =>
     `${event.type ? `event: ${event.type}\n` : ''}data: ${typeof event === 'string' ? event : JSON.stringify(event)}\n\n`;
   response.writeHead(200, { 'content-type': 'text/event-stream' });
@@ -89,7 +97,12 @@ async function sendReply(response, reply, request) {
 }
 
 /** The caller closes it; `modelServer` does so by itself. With `key`, any other key gets 401. */
-async function startModelServer(script, { prefix = '/v1', models = ['scripted'], key = undefined } = {}) {
+async function startModelServer(
+  script,
+  { prefix = '/v1', models = ['scripted'], key = undefined, provider: name = undefined } = {},
+) {
+  const provider = name ? PROVIDERS[name] : {};
+  const seals = createSeals();
   const requests = [];
   /** Why requests were refused, and what scripts threw. */
   const rejections = [];
@@ -113,7 +126,7 @@ async function startModelServer(script, { prefix = '/v1', models = ['scripted'],
       if (typeof value === 'string' && !value.isWellFormed()) throw new Rejection('lone surrogate in a string');
       return value;
     });
-    const read = PROTOCOLS[transport].read(body);
+    const read = PROTOCOLS[transport].read(body, { provider, seals, key: given });
     checkPairing(read.messages);
     const request = {
       ...read,
@@ -124,14 +137,16 @@ async function startModelServer(script, { prefix = '/v1', models = ['scripted'],
       index: requests.length,
       body,
       headers,
+      key: given,
       path,
       closed: new Promise((resolve) => response.on('close', resolve)),
     };
+    provider.check?.(request);
     requests.push(request);
     const step = Array.isArray(script) ? script[request.index] : script;
     const reply = typeof step === 'function' ? await step(request) : step;
     if (reply === undefined) throw new Rejection(`the script has no reply to request ${request.index}`);
-    await sendReply(response, typeof reply === 'string' ? { text: reply } : reply, request);
+    await sendReply(response, typeof reply === 'string' ? { text: reply } : reply, request, { provider, seals });
   }
 
   const server = createServer((incoming, response) =>
@@ -139,7 +154,7 @@ async function startModelServer(script, { prefix = '/v1', models = ['scripted'],
       rejections.push(error.message);
       // 400 is never retried, so a mistake in a test shows at once.
       if (response.headersSent) response.destroy();
-      else sendError(response, { status: 400, message: error.message });
+      else sendError(response, { status: error.status ?? 400, message: error.message, code: error.code }, provider);
     }),
   );
   await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -1,11 +1,13 @@
 import Anthropic from '@anthropic-ai/sdk';
 import type { Endpoint } from '../endpoint.ts';
 import type { Link } from '../link.ts';
+import { inOrder, type Part } from '../replay.ts';
 import { parseObject } from '../sendable.ts';
 import type { Message } from '../types.ts';
 import { ENDED_EARLY, isWhole, type Wire, type WireReply, type WireRequest, wholeBody } from '../wire.ts';
 
 type Block = Anthropic.ContentBlockParam;
+type Thinking = Anthropic.ThinkingBlockParam | Anthropic.RedactedThinkingBlockParam;
 type Turn = { role: 'user' | 'assistant'; content: Block[] };
 /** `json` is a tool call's input as it was streamed. */
 type Received = {
@@ -28,18 +30,11 @@ function toBlocks(message: Message): Block[] {
   if (message.role === 'user') return [{ type: 'text', text: message.content }];
   if (message.role === 'tool')
     return [{ type: 'tool_result', tool_use_id: plainId(message.toolCallId), content: message.content }];
-  return [
-    ...((message.replay ?? []) as Block[]),
-    ...(message.content ? [{ type: 'text' as const, text: message.content }] : []),
-    ...message.toolCalls.map(
-      (call): Block => ({
-        type: 'tool_use',
-        id: plainId(call.id),
-        name: call.name,
-        input: parseObject(call.arguments),
-      }),
-    ),
-  ];
+  return inOrder<Thinking, Block>(message, {
+    reasoning: (block) => block,
+    text: ({ text }) => ({ type: 'text', text }),
+    call: (call) => ({ type: 'tool_use', id: plainId(call.id), name: call.name, input: parseObject(call.arguments) }),
+  });
 }
 
 function toTurns(messages: readonly Message[]): Turn[] {
@@ -88,10 +83,14 @@ async function collect(
   return { blocks: [...blocks.values()], usage, stop };
 }
 
+function toParts(block: Anthropic.ContentBlock): Part<Thinking>[] {
+  if (block.type === 'text') return [{ type: 'text', text: block.text }];
+  if (block.type === 'tool_use') return [{ type: 'call' }];
+  return block.type === 'redacted_thinking' || (block.type === 'thinking' && block.signature) ? [block] : [];
+}
+
 function toReply({ blocks, usage, stop }: Received): WireReply {
-  const thinking = blocks.filter(
-    (block) => block.type === 'redacted_thinking' || (block.type === 'thinking' && block.signature),
-  );
+  const parts = blocks.flatMap(toParts);
   const cachedTokens = usage.cache_read_input_tokens ?? 0;
   const inputOf = (input: unknown): string => (Object.keys(input ?? {}).length > 0 ? JSON.stringify(input) : '');
   return {
@@ -101,7 +100,7 @@ function toReply({ blocks, usage, stop }: Received): WireReply {
         ? [{ id: block.id ?? '', name: block.name, arguments: block.json || inputOf(block.input) }]
         : [],
     ),
-    replay: thinking.length > 0 ? thinking : undefined,
+    replay: parts.some(({ type }) => type.endsWith('thinking')) ? parts : undefined,
     usage: {
       // This API counts cached tokens outside `input_tokens`.
       inputTokens: (usage.input_tokens ?? 0) + (usage.cache_creation_input_tokens ?? 0) + cachedTokens,
@@ -119,10 +118,17 @@ function effortFields(effort: string | undefined): Pick<Anthropic.MessageCreateP
   return { output_config: { effort: (effort === 'minimal' ? 'low' : effort) as Anthropic.OutputConfig['effort'] } };
 }
 
-export function createWire({ extraBody, reasoningEffort }: Endpoint): Wire {
+export function createWire({ extraBody }: Endpoint): Wire {
   let outputCeiling = Number.POSITIVE_INFINITY;
 
-  function bodyFor({ model, system, messages, tools, maxTokens }: WireRequest): Anthropic.MessageCreateParamsStreaming {
+  function bodyFor({
+    model,
+    system,
+    messages,
+    tools,
+    maxTokens,
+    effort,
+  }: WireRequest): Anthropic.MessageCreateParamsStreaming {
     const definitions = tools.map(({ name, description, parameters }) => ({
       name,
       description,
@@ -135,7 +141,7 @@ export function createWire({ extraBody, reasoningEffort }: Endpoint): Wire {
       ...(system && { system: [{ type: 'text' as const, text: system, ...CACHE_MARK }] }),
       ...(definitions.length > 0 && { tools: definitions }),
       messages: toTurns(messages),
-      ...effortFields(reasoningEffort),
+      ...effortFields(effort),
       ...extraBody,
       stream: true,
     };

@@ -1,7 +1,7 @@
 import type OpenAI from 'openai';
 import type { Endpoint } from '../endpoint.ts';
 import type { Message, TokenCounts } from '../types.ts';
-import { ENDED_EARLY, isWhole, type Wire, type WireReply, type WireRequest, wholeBody } from '../wire.ts';
+import { ENDED_EARLY, isWhole, serverError, type Wire, type WireReply, type WireRequest, wholeBody } from '../wire.ts';
 import { type AssembledCall, addFragment, type CallFragment } from './call-assembler.ts';
 import { clientFor, listModels } from './openai-client.ts';
 
@@ -13,22 +13,36 @@ type Delta = {
   content?: string | { text?: string }[] | null;
   refusal?: string | null;
   tool_calls?: CallFragment[] | null;
+  reasoning?: unknown;
   reasoning_content?: string | null;
   reasoning_details?: ReasoningDetail[] | null;
 };
 type Chunk = {
-  choices?: { delta?: Delta; message?: Delta; finish_reason?: string | null }[] | null;
+  choices?: { delta?: Delta; message?: Delta; finish_reason?: string | null; error?: unknown }[] | null;
   usage?: (Partial<OpenAI.CompletionUsage> & { prompt_cache_hit_tokens?: number }) | null;
 };
 
-/** What DeepSeek, OpenRouter and Gemini, in that order, need back beside a tool call. */
-type Replay = { reasoning_content?: string; reasoning_details?: ReasoningDetail[]; extras?: unknown[] };
+/** What Ollama, DeepSeek, OpenRouter and Gemini, in that order, send with a reply and want back. */
+type Replay = {
+  reasoning?: string;
+  reasoning_content?: string;
+  reasoning_details?: ReasoningDetail[];
+  extras?: unknown[];
+};
 
-function toChatMessage(message: Message): ChatMessage {
+/** Which assistant messages carry reasoning. DeepSeek wants it on `all`, also those that came without. */
+type ReasoningOn = 'all' | 'own' | 'none';
+
+const WANTS_REASONING = /reasoning.content.*(must be passed back|is missing)|missing .?reasoning_content/i;
+const NAMES_REASONING = /\breasoning(_content|_details)?\b(?!.effort)/;
+const UNKNOWN_FIELD = /unsupported|unrecognized|unknown|not permitted|extra_forbidden/i;
+
+function toChatMessage(message: Message, reasoningOn: ReasoningOn): ChatMessage {
   if (message.role === 'user') return { role: 'user', content: message.content };
   if (message.role === 'tool') return { role: 'tool', tool_call_id: message.toolCallId, content: message.content };
-  if (message.toolCalls.length === 0) return { role: 'assistant', content: message.content };
-  const { extras, ...reasoning } = (message.replay ?? {}) as Replay;
+  const { extras, ...own } = (message.replay ?? {}) as Replay;
+  const reasoning = { all: { reasoning_content: ' ', ...own }, own, none: {} }[reasoningOn];
+  if (message.toolCalls.length === 0) return { role: 'assistant', content: message.content, ...reasoning };
   const calls = message.toolCalls.map(({ id, ...call }, position) => ({
     id,
     type: 'function' as const,
@@ -79,6 +93,7 @@ async function collect(
   for await (const chunk of chunks) {
     if (chunk.usage) usage = toUsage(chunk.usage);
     const choice = chunk.choices?.[0];
+    if (choice?.error) throw serverError(choice.error);
     finish = choice?.finish_reason || finish;
     const delta = choice?.delta ?? choice?.message ?? {};
     const text = Array.isArray(delta.content) ? delta.content.map((part) => part.text ?? '').join('') : delta.content;
@@ -87,6 +102,8 @@ async function collect(
     for (const [position, fragment] of (delta.tool_calls ?? []).entries()) {
       addFragment(calls, choice?.delta ? fragment : { ...fragment, index: position });
     }
+    if (delta.reasoning && typeof delta.reasoning === 'string')
+      replay.reasoning = (replay.reasoning ?? '') + delta.reasoning;
     if (delta.reasoning_content) replay.reasoning_content = (replay.reasoning_content ?? '') + delta.reasoning_content;
     for (const piece of delta.reasoning_details ?? []) {
       replay.reasoning_details ??= [];
@@ -94,11 +111,13 @@ async function collect(
     }
   }
   if (finish === 'error') throw new Error('the provider reported an error');
+  // OpenRouter sends the same text in both.
+  if (replay.reasoning_details) delete replay.reasoning;
   if (calls.some((call) => call.extra)) replay.extras = calls.map((call) => call.extra ?? null);
   return {
     content,
     toolCalls: calls.map((call) => ({ id: call.id, name: call.name, arguments: call.arguments })),
-    replay: calls.length > 0 && Object.keys(replay).length > 0 ? replay : undefined,
+    replay: Object.keys(replay).length > 0 ? replay : undefined,
     usage,
     cutShort: finish === 'length',
     filtered: finish === 'content_filter',
@@ -106,7 +125,8 @@ async function collect(
   };
 }
 
-export function createWire({ url, extraBody, reasoningEffort }: Endpoint): Wire {
+export function createWire({ url, extraBody, model: modelName = '' }: Endpoint): Wire {
+  let reasoningOn: ReasoningOn = modelName.startsWith('deepseek') ? 'all' : 'own';
   let asksForUsage = true;
   let limitField = url.hostname === 'api.openai.com' ? 'max_completion_tokens' : 'max_tokens';
 
@@ -116,8 +136,12 @@ export function createWire({ url, extraBody, reasoningEffort }: Endpoint): Wire 
     messages,
     tools,
     maxTokens,
+    effort,
   }: WireRequest): OpenAI.ChatCompletionCreateParamsStreaming {
-    const all = [...(system ? [{ role: 'system' as const, content: system }] : []), ...messages.map(toChatMessage)];
+    const all = [
+      ...(system ? [{ role: 'system' as const, content: system }] : []),
+      ...messages.map((message) => toChatMessage(message, reasoningOn)),
+    ];
     const functions = tools.map(({ name, description, parameters }) => ({
       type: 'function' as const,
       function: { name, description, parameters },
@@ -129,7 +153,7 @@ export function createWire({ url, extraBody, reasoningEffort }: Endpoint): Wire 
       ...(functions.length > 0 && { tools: functions }),
       ...(maxTokens !== undefined && { [limitField]: maxTokens }),
       ...(asksForUsage && { stream_options: { include_usage: true } }),
-      ...(reasoningEffort && { reasoning_effort: reasoningEffort as OpenAI.ReasoningEffort }),
+      ...(effort && { reasoning_effort: effort as OpenAI.ReasoningEffort }),
       ...extraBody,
       stream: true,
     };
@@ -149,6 +173,9 @@ export function createWire({ url, extraBody, reasoningEffort }: Endpoint): Wire 
       if (asksForUsage && /stream_options|include_usage/.test(complaint)) asksForUsage = false;
       else if (limitField === 'max_tokens' && /use .?max_completion_tokens/i.test(complaint))
         limitField = 'max_completion_tokens';
+      else if (reasoningOn === 'own' && WANTS_REASONING.test(complaint)) reasoningOn = 'all';
+      else if (reasoningOn !== 'none' && NAMES_REASONING.test(complaint) && UNKNOWN_FIELD.test(complaint))
+        reasoningOn = 'none';
       else return false;
       return true;
     },

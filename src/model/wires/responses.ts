@@ -1,22 +1,24 @@
 import type OpenAI from 'openai';
 import type { Endpoint } from '../endpoint.ts';
+import { inOrder, type Part } from '../replay.ts';
 import type { Message } from '../types.ts';
 import { ENDED_EARLY, isWhole, type Wire, type WireReply, type WireRequest, wholeBody } from '../wire.ts';
 import { clientFor, listModels } from './openai-client.ts';
 
 type InputItem = OpenAI.Responses.ResponseInputItem;
 type OutputItem = OpenAI.Responses.ResponseOutputItem;
+type Reasoning = Omit<OpenAI.Responses.ResponseReasoningItem, 'id'>;
 type ModelResponse = OpenAI.Responses.Response;
 
 function toItems(message: Message): InputItem[] {
   if (message.role === 'user') return [{ role: 'user', content: message.content }];
   if (message.role === 'tool')
     return [{ type: 'function_call_output', call_id: message.toolCallId, output: message.content }];
-  return [
-    ...((message.replay ?? []) as InputItem[]),
-    ...(message.content ? [{ role: 'assistant' as const, content: message.content }] : []),
-    ...message.toolCalls.map(({ id, ...call }) => ({ type: 'function_call' as const, call_id: id, ...call })),
-  ];
+  return inOrder<Reasoning, InputItem>(message, {
+    reasoning: (item) => item as InputItem,
+    text: ({ text, phase }) => ({ role: 'assistant', content: text, ...(phase && { phase }) }),
+    call: ({ id, ...call }) => ({ type: 'function_call', call_id: id, ...call }),
+  });
 }
 
 function textOf(item: OutputItem): string {
@@ -24,13 +26,16 @@ function textOf(item: OutputItem): string {
   return item.content.map((part) => (part.type === 'refusal' ? part.refusal : part.text)).join('');
 }
 
-function toReply({ output, usage, status, incomplete_details }: ModelResponse): WireReply {
+function toParts(item: OutputItem): Part<Reasoning>[] {
+  if (item.type === 'message') return [{ type: 'text', text: textOf(item), ...(item.phase && { phase: item.phase }) }];
+  if (item.type === 'function_call') return [{ type: 'call' }];
+  if (item.type !== 'reasoning' || !item.encrypted_content) return [];
   // Nothing is stored on the server, so an item's id would point at nothing.
-  const reasoning = output.flatMap((item) =>
-    item.type === 'reasoning' && item.encrypted_content
-      ? [{ type: item.type, summary: item.summary ?? [], encrypted_content: item.encrypted_content }]
-      : [],
-  );
+  return [{ type: item.type, summary: item.summary ?? [], encrypted_content: item.encrypted_content }];
+}
+
+function toReply({ output, usage, status, incomplete_details }: ModelResponse, limit: number): WireReply {
+  const parts = output.flatMap(toParts);
   return {
     content: output.map(textOf).join(''),
     toolCalls: output.flatMap((item) =>
@@ -38,7 +43,7 @@ function toReply({ output, usage, status, incomplete_details }: ModelResponse): 
         ? [{ id: item.call_id ?? '', name: item.name, arguments: item.arguments ?? '' }]
         : [],
     ),
-    replay: reasoning.length > 0 ? reasoning : undefined,
+    replay: parts.some((part) => part.type === 'reasoning' || 'phase' in part) ? parts : undefined,
     usage: usage
       ? {
           inputTokens: usage.input_tokens,
@@ -46,7 +51,8 @@ function toReply({ output, usage, status, incomplete_details }: ModelResponse): 
           outputTokens: usage.output_tokens ?? 0,
         }
       : undefined,
-    cutShort: status === 'incomplete',
+    // Ollama and llama.cpp call a reply that they cut off complete.
+    cutShort: status === 'incomplete' || (usage?.output_tokens ?? 0) >= limit,
     filtered: incomplete_details?.reason === 'content_filter',
   };
 }
@@ -78,7 +84,7 @@ async function collect(
   throw new Error(ENDED_EARLY);
 }
 
-export function createWire({ extraBody, reasoningEffort }: Endpoint): Wire {
+export function createWire({ extraBody }: Endpoint): Wire {
   let asksForReasoning = true;
 
   function bodyFor({
@@ -87,6 +93,7 @@ export function createWire({ extraBody, reasoningEffort }: Endpoint): Wire {
     messages,
     tools,
     maxTokens,
+    effort,
   }: WireRequest): OpenAI.Responses.ResponseCreateParamsStreaming {
     // Strict mode, the default here, would make every optional argument required.
     const functions = tools.map(({ name, description, parameters }) => ({
@@ -103,7 +110,7 @@ export function createWire({ extraBody, reasoningEffort }: Endpoint): Wire {
       ...(functions.length > 0 && { tools: functions }),
       ...(maxTokens !== undefined && { max_output_tokens: maxTokens }),
       ...(asksForReasoning && { include: ['reasoning.encrypted_content' as const] }),
-      ...(reasoningEffort && { reasoning: { effort: reasoningEffort as OpenAI.ReasoningEffort } }),
+      ...(effort && { reasoning: { effort: effort as OpenAI.ReasoningEffort } }),
       store: false,
       ...extraBody,
       stream: true,
@@ -113,9 +120,11 @@ export function createWire({ extraBody, reasoningEffort }: Endpoint): Wire {
   return {
     listModels,
     async complete(request, link) {
-      const { data, response } = await clientFor(link).responses.create(bodyFor(request)).withResponse();
-      if (!isWhole(response)) return toReply(await collect(data, request.onText));
-      const reply = toReply(await wholeBody<ModelResponse>(response));
+      const body = bodyFor(request);
+      const limit = body.max_output_tokens ?? Number.POSITIVE_INFINITY;
+      const { data, response } = await clientFor(link).responses.create(body).withResponse();
+      if (!isWhole(response)) return toReply(await collect(data, request.onText), limit);
+      const reply = toReply(await wholeBody<ModelResponse>(response), limit);
       request.onText(reply.content);
       return reply;
     },
