@@ -4,6 +4,7 @@ import type { Settings } from '../config/settings.ts';
 import { readTextFile } from '../config/text-file.ts';
 import { realPathOf } from '../config/workspace.ts';
 import { CordonError, messageOf } from '../errors.ts';
+import { clearResults } from '../open/workspace.ts';
 import { isWithin } from '../paths.ts';
 
 /** Lists the jobs whose files an earlier run put in the folder. Nothing else there is ever replaced. */
@@ -39,7 +40,12 @@ export const filesOf = (out: string, job: string) => ({
 });
 
 /** Makes the folder, clears what these jobs left in it before, and returns its real path. */
-export function prepareOut(given: string, jobs: readonly string[], { workspace, hostHome, home }: Settings): string {
+export function prepareOut(
+  given: string,
+  jobs: readonly string[],
+  { workspace, hostHome, home }: Settings,
+  notice: (text: string) => void,
+): string {
   return writing(given, () => {
     refuseLinkInCheckout(given, workspace, '--out');
     const isNew = mkdirSync(given, { recursive: true }) !== undefined;
@@ -63,7 +69,9 @@ export function prepareOut(given: string, jobs: readonly string[], { workspace, 
       const why = `${out} already has ${basename(foreign)}, and no job put it there. Move it, or name another --out.`;
       throw new CordonError('CONFLICT', why);
     }
-    for (const path of [record, ...jobs.flatMap(pathsOf)]) rmSync(path, { recursive: true, force: true });
+    const kept = clearResults(home, out, jobs.flatMap(pathsOf));
+    if (kept) notice(kept);
+    rmSync(record, { recursive: true, force: true });
     writeFileSync(record, `${[...new Set([...earlier, ...jobs])].join('\n')}\n`, { flag: 'wx' });
     return out;
   });

@@ -112,7 +112,7 @@ export async function runJobFile(options: RunOptions): Promise<RunResult> {
   const cleanUp: CleanUp = [() => runtimes.close()];
   try {
     await openAll(file, jobs, runtimes);
-    const out = options.out === undefined ? undefined : prepareOut(options.out, names, settings);
+    const out = options.out === undefined ? undefined : prepareOut(options.out, names, settings, notice);
     if (out === undefined && jobs.some(({ artifacts }) => artifacts.length > 0)) {
       notice('Artifacts are not kept. Add --out DIR to keep them.');
     }

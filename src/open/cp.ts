@@ -38,7 +38,8 @@ export async function copyPaths(
   );
   await using door = await runtime.openSandbox();
   const gate = await openHostGate(wiringOf(door) ?? runtime.wiring(), door.info);
-  const transfer = { door, gate, hostCwd: runtime.settings.cwd, signal: options.signal, onProgress: options.onBytes };
+  const { cwd: hostCwd, home } = runtime.settings;
+  const transfer = { door, gate, hostCwd, home, signal: options.signal, onProgress: options.onBytes };
   const into = sources.length > 1 ? `${destination.path}/` : destination.path;
   const results: Copied[] = [];
   for (const { path } of sources)

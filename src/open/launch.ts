@@ -7,6 +7,7 @@ import type { Door } from '../sandbox/door.ts';
 import { Notices } from '../sandbox/notices.ts';
 import { startSandbox } from '../sandbox/start.ts';
 import { claimSandbox } from '../sessions/owners.ts';
+import { hasJournals } from '../workspace/journal-folder.ts';
 import type { Snapshot } from '../workspace/snapshot.ts';
 import { configureDriver } from './drivers.ts';
 import { recordExposure, recordSharedTemp } from './exposure.ts';
@@ -127,6 +128,8 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
       checkpoints: !request.copyWorkspace && options.checkpoints !== false,
     };
     rememberWiring(door, wiring);
+    if (!wiring.throwaway && !options.visiting && hasJournals(settings.home))
+      await (await import('./workspace.ts')).finishEarlierReturns(door, wiring);
     if (door.workspaceKind === 'copy') await (await import('./workspace.ts')).attachCopy(door, wiring, options);
     const remoteWorkspace = door.workspaceKind === 'remote' ? door.info.workspace : null;
     identity.arrive?.({ target: door.info.target, remoteWorkspace, policyHash: policy.hash });

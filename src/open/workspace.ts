@@ -4,14 +4,14 @@ import { messageOf } from '../errors.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import type { Door } from '../sandbox/door.ts';
 import type { Sandbox } from '../sandbox/types.ts';
-import { type Synced, WorkspaceCopy } from '../workspace/copy.ts';
+import { type CopyParts, finishReturns, type Synced, WorkspaceCopy } from '../workspace/copy.ts';
 import { fill } from '../workspace/fill.ts';
 import { type Snapshot, takeSnapshot } from '../workspace/snapshot.ts';
 import { checkpointHost } from './host-checkpoints.ts';
 import { hostOf, openHostGate } from './host-gate.ts';
 import type { Wiring } from './wiring.ts';
 
-export { type CopiedOut, copyIn, copyOut } from '../workspace/artifacts.ts';
+export { type CopiedOut, clearResults, copyIn, copyOut } from '../workspace/artifacts.ts';
 export { savePatch } from '../workspace/patch.ts';
 export type { Snapshot, Synced };
 
@@ -38,9 +38,8 @@ async function fillOnce(door: Door, { settings }: Wiring, { snapshot: given, sig
   for (const text of snapshot.notices) door.notice(text);
 }
 
-async function keepInStep(door: Door, wiring: Wiring, { signal, visiting }: CopyOptions): Promise<void> {
+async function partsOf(door: Door, wiring: Wiring): Promise<CopyParts> {
   const { settings, policy, stateDir } = wiring;
-  refuseHomeAsWorkspace(settings, settings.backend.name);
   const [host, gate] = await Promise.all([hostOf(settings, policy), openHostGate(wiring, door.info)]);
   const beforeApply = async () => {
     if (wiring.checkpoints)
@@ -49,13 +48,27 @@ async function keepInStep(door: Door, wiring: Wiring, { signal, visiting }: Copy
         (error: unknown) => door.notice(`These changes cannot be undone. ${messageOf(error)}`),
       );
   };
-  const copy = new WorkspaceCopy({ door, host, gate, stateDir, beforeApply });
+  return { door, host, gate, stateDir, beforeApply };
+}
+
+/** For any sandbox of the workspace, before it is used. What cannot be finished is named, and waits for the next. */
+export async function finishEarlierReturns(door: Door, wiring: Wiring): Promise<void> {
+  try {
+    await finishReturns(await partsOf(door, wiring));
+  } catch (error) {
+    door.notice(`Could not look for changes that earlier sandboxes left. ${messageOf(error)}`);
+  }
+}
+
+async function keepInStep(door: Door, wiring: Wiring, { signal, visiting }: CopyOptions): Promise<void> {
+  refuseHomeAsWorkspace(wiring.settings, wiring.settings.backend.name);
+  const copy = new WorkspaceCopy(await partsOf(door, wiring));
   // A look at a detached job must not change the files under it.
   if (visiting && !door.resumed) return;
   if (!visiting) await copy.open(signal);
   copies.set(door, copy);
   door.beforeClose(async () => {
-    for (const text of (await copy.sync({ send: false })).notices) door.notice(text);
+    for (const text of (await copy.sync({ isClosing: true })).notices) door.notice(text);
   });
 }
 

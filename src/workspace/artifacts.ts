@@ -6,6 +6,7 @@ import { temporaryName } from '../paths.ts';
 import type { Door } from '../sandbox/door.ts';
 import { MAX_RETURN_BYTES, sameNames } from './changes.ts';
 import { look, walk } from './host-files.ts';
+import { Keeper } from './keep.ts';
 import { isPlainPath, linkStaysInside, parentsOf, touchesGit } from './names.ts';
 import { pack } from './pack.ts';
 import { place } from './place.ts';
@@ -82,6 +83,25 @@ export async function copyOut(
     result.copied.sort();
     return result;
   });
+}
+
+/** Removes an earlier run's results under `root`, once all of them are kept. Returns what the user should hear. */
+export function clearResults(home: string, root: string, paths: string[]): string | undefined {
+  const keeper = new Keeper({ home, root });
+  for (const path of paths) {
+    if (look(path)?.isDirectory()) for (const under of walk(path)) keepNamed(keeper, join(path, under));
+    else keeper.keep(path);
+  }
+  for (const path of paths) rmSync(path, { recursive: true, force: true });
+  return keeper.notice();
+}
+
+function keepNamed(keeper: Keeper, path: string): void {
+  if (look(path)) return void keeper.keep(path);
+  throw new CordonError(
+    'CONFLICT',
+    `${path} cannot be kept, since its name is not UTF-8. Move it, or name another folder.`,
+  );
 }
 
 /** Copies what a host folder holds over the target's workspace, and resolves to the relative paths. It may be absent. */

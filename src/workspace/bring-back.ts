@@ -1,10 +1,10 @@
-import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from '../errors.ts';
-import type { Changes } from './changes.ts';
+import { CordonError, codeOf, messageOf } from '../errors.ts';
 import { directPaths, look, versionOf } from './host-files.ts';
-import { linkStaysInside } from './names.ts';
+import type { Keeper } from './keep.ts';
+import { linkStaysInside, someOf } from './names.ts';
 import { place, removeUnder } from './place.ts';
+import { saveInRefuge } from './refuge.ts';
 import type { FileAccess, FileGate, Manifest, Version } from './types.ts';
 import type { Arrival } from './unpack.ts';
 
@@ -30,6 +30,9 @@ export type Return = {
   ledger: Ledger;
   /** Where to save what is refused. */
   refuge: string;
+  keeper: Keeper;
+  /** Called before the host's files change, with their paths. */
+  beforeApply(paths: string[]): Promise<void>;
   /** Added to as changes are applied, so that it is true after a failure too. */
   result: Returned;
 };
@@ -37,28 +40,69 @@ export type Return = {
 /** Without an arrival, the file was removed. */
 type Change = { path: string; arrival?: Arrival };
 
+/** `isWhole` is false if anything that was asked for did not arrive. */
+export type Delivery = { written: Arrival[]; removed: string[]; isWhole: boolean };
+
 const PATHS_PER_ENTRY = 500;
+const STAYS = 'The sandbox removed it, but it stays here, since not all of the other changes arrived.';
 
 export const nothingReturned = (): Returned => ({ written: [], removed: [], conflicts: [], refused: [] });
+
+export function describeReturn({ written, removed, conflicts, refused }: Returned, keeper: Keeper): string[] {
+  const reasons = [...new Set(refused.map(({ why }) => why))];
+  const applied = [
+    written.length && `Brought back from the sandbox: ${someOf(written)}.`,
+    removed.length && `The sandbox removed ${someOf(removed)}, so Cordon removed that here too.`,
+    keeper.notice(),
+  ].filter(Boolean);
+  return [
+    ...(applied.length ? [applied.join('\n')] : []),
+    ...conflicts.map(({ path, savedAs }) =>
+      savedAs
+        ? `Conflict: ${path} changed both here and in the sandbox. Yours is kept, and the sandbox's is ${savedAs}.`
+        : `Conflict: the sandbox removed ${path}, which changed here. Yours is kept.`,
+    ),
+    ...reasons.slice(0, 20).map((reason) => {
+      const alike = refused.filter(({ why }) => why === reason);
+      const saved = alike.flatMap(({ savedAs }) => savedAs ?? []);
+      const where = saved.length ? `\nSaved as ${someOf(saved, 1)}.` : '';
+      return `Not brought back: ${someOf(alike.map(({ path }) => path))}. ${reason}${where}`;
+    }),
+    ...(reasons.length > 20 ? [`In all, ${refused.length} changes were not brought back.`] : []),
+  ];
+}
 
 /** Applies a target's changes to the host's workspace, and keeps the ledger true as it goes. */
 export class Homecoming {
   readonly #parts: Return;
+  readonly #unsaved: string[] = [];
+  #isWhole = true;
 
   constructor(parts: Return) {
     this.#parts = parts;
   }
 
-  /** Removals come first, so that a file can take a folder's place. */
-  pending({ removed, written }: Pick<Changes, 'removed' | 'written'>): Change[] {
-    const all: Change[] = [
-      ...removed.map((path) => ({ path })),
-      ...written.map((arrival) => ({ path: arrival.path, arrival })),
+  /** Rejects if an arrival could be put nowhere, in which case its staged file is the only copy. */
+  async apply({ written, removed, isWhole }: Delivery): Promise<void> {
+    const { ledger, result, beforeApply } = this.#parts;
+    this.#isWhole = isWhole;
+    const isNew = ({ path, arrival }: Change): boolean => ledger.held.get(path) !== (arrival?.version ?? 'removed');
+    const removals = removed.map((path) => ({ path })).filter(isNew);
+    // A file that is gone may have been renamed to one that did not arrive.
+    if (!isWhole) for (const { path } of removals) result.refused.push({ path, why: STAYS, savedAs: null });
+    // Removals come first, so that a file can take a folder's place.
+    const changes = [
+      ...(isWhole ? removals : []),
+      ...written.map((arrival) => ({ path: arrival.path, arrival })).filter(isNew),
     ];
-    return all.filter(({ path, arrival }) => this.#parts.ledger.held.get(path) !== (arrival?.version ?? 'removed'));
+    if (changes.length) await beforeApply(changes.map(({ path }) => path));
+    await this.#applyAll(changes);
+    if (this.#unsaved.length) {
+      throw new CordonError('IO', `There is nowhere to put ${someOf(this.#unsaved)}. The next run tries again.`);
+    }
   }
 
-  async apply(changes: Change[]): Promise<void> {
+  async #applyAll(changes: Change[]): Promise<void> {
     const { gate, workspace } = this.#parts;
     // One protected file must not hold back the rest, nor a denied one what a person may still allow.
     const groups: Record<'allow' | 'ask' | 'deny', Change[]> = { allow: [], ask: [], deny: [] };
@@ -110,39 +154,36 @@ export class Homecoming {
       if (arrival) ledger.manifest.set(path, arrival.version);
       else ledger.manifest.delete(path);
     } catch (error) {
-      this.#refuse(change, messageOf(error));
+      // A full disk or a read-only folder may be mended, and what is in the way may be a removal that is still to come.
+      this.#refuse(change, messageOf(error), codeOf(error) === 'CONFLICT' && this.#isWhole);
     }
   }
 
   #settle({ path, arrival }: Change, hostIsUnchanged: boolean): void {
-    const { workspace } = this.#parts;
+    const { workspace, keeper, result } = this.#parts;
     if (hostIsUnchanged) {
-      if (arrival) place(workspace, arrival);
-      else removeUnder(workspace, path);
-      this.#parts.result[arrival ? 'written' : 'removed'].push(path);
+      if (arrival) place(workspace, arrival, keeper);
+      else removeUnder(workspace, path, keeper);
+      result[arrival ? 'written' : 'removed'].push(path);
     } else if (arrival) {
+      // A return that was cut short may have saved it already.
+      const isTaken = (name: string) =>
+        look(join(workspace, name)) && versionOf(join(workspace, name)) !== arrival.version;
       let savedAs = `${path}.cordon-conflict`;
-      for (let count = 2; look(join(workspace, savedAs)); count += 1) savedAs = `${path}.cordon-conflict-${count}`;
+      for (let count = 2; isTaken(savedAs); count += 1) savedAs = `${path}.cordon-conflict-${count}`;
       place(workspace, { ...arrival, path: savedAs });
-      this.#parts.result.conflicts.push({ path, savedAs });
-    } else this.#parts.result.conflicts.push({ path, savedAs: null });
+      result.conflicts.push({ path, savedAs });
+    } else result.conflicts.push({ path, savedAs: null });
   }
 
-  #refuse({ path, arrival }: Change, why: string): void {
-    const { refuge, ledger } = this.#parts;
+  #refuse({ path, arrival }: Change, why: string, isForGood = true): void {
+    const { refuge, ledger, result } = this.#parts;
     try {
-      if (arrival) {
-        mkdirSync(refuge, { recursive: true, mode: 0o700 });
-        place(refuge, arrival);
-      }
-      ledger.held.set(path, arrival?.version ?? 'removed');
-      this.#parts.result.refused.push({ path, why, savedAs: arrival ? join(refuge, path) : null });
+      result.refused.push({ path, why, savedAs: arrival ? saveInRefuge(refuge, arrival) : null });
+      if (isForGood) ledger.held.set(path, arrival?.version ?? 'removed');
     } catch (error) {
-      this.#parts.result.refused.push({
-        path,
-        why: `${why} It could not be saved either: ${messageOf(error)}`,
-        savedAs: null,
-      });
+      this.#unsaved.push(path);
+      result.refused.push({ path, why: `${why} It could not be saved either: ${messageOf(error)}`, savedAs: null });
     }
   }
 }

@@ -11,8 +11,12 @@ export type CopyRecord = Ledger & {
   /** The commits that were sent, and the host's HEAD at the time. */
   tips: string[];
   head: string;
-  /** Stands for the commits that were last bundled. */
-  bundled: string;
+  /** Commits that the copy's repositories were given, which no bundle need hold. */
+  given: string[];
+  /** Each ref that was given, bundled or named, as `refKey` writes it. */
+  refs: string[];
+  /** What the user has been told is ignored, and so only in the sandbox. */
+  named: string[];
   /** The size and times that each host file had when it was found to match the manifest. */
   stamps: Map<string, string>;
 };
@@ -23,7 +27,9 @@ export function readRecord(file: string): CopyRecord | undefined {
   try {
     const { format, manifest, held, stamps, ...rest } = JSON.parse(readFileSync(file, 'utf8'));
     if (format > FORMAT) throw new CordonError('STORE', `${file} was written by a newer Cordon. Upgrade Cordon.`);
-    return { ...rest, manifest: new Map(manifest), held: new Map(held), stamps: new Map(stamps) };
+    const maps = { manifest: new Map(manifest), held: new Map(held), stamps: new Map(stamps) };
+    // The first release did not write these three.
+    return { given: [], refs: [], named: [], ...rest, ...maps };
   } catch (cause) {
     if (codeOf(cause) === 'ENOENT') return undefined;
     if (cause instanceof CordonError) throw cause;

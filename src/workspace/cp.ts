@@ -6,6 +6,8 @@ import { absoluteFrom, temporaryName } from '../paths.ts';
 import type { PathFact } from '../policy/types.ts';
 import type { Door } from '../sandbox/door.ts';
 import { kindOf, look, walk } from './host-files.ts';
+import { Keeper } from './keep.ts';
+import { keepReplaced } from './keep-replaced.ts';
 import { isPlainPath, touchesGit } from './names.ts';
 import { admitUnder } from './objections.ts';
 import { pack } from './pack.ts';
@@ -16,6 +18,8 @@ import type { FileGate } from './types.ts';
 export type Transfer = {
   door: Door;
   gate: FileGate;
+  /** Cordon's home, where what is replaced on either side is kept. */
+  home: string;
   /** What relative paths on the host start from. */
   hostCwd: string;
   signal?: AbortSignal | undefined;
@@ -30,6 +34,8 @@ export type Copied = {
   bytes: number;
   /** Left out on purpose, unless it `failed`. */
   skipped: { path: string; why: string; failed: boolean }[];
+  /** A folder on this machine, with the files that were replaced. Absent if none was. */
+  kept?: string;
 };
 
 type Look = (path: string) => PathFact | Promise<PathFact>;
@@ -69,6 +75,21 @@ function screen(result: Copied): (path: string) => boolean {
   };
 }
 
+/** The user hears what was kept even if the copy then fails. */
+async function keeping(transfer: Transfer, root: string, result: Copied, work: (keeper: Keeper) => Promise<void>) {
+  const keeper = new Keeper({ home: transfer.home, root });
+  try {
+    await work(keeper);
+  } finally {
+    const notice = keeper.notice();
+    if (notice) {
+      result.kept = keeper.folder;
+      transfer.door.notice(notice);
+    }
+  }
+  return result;
+}
+
 export async function copyToTarget(transfer: Transfer, from: string, to: string): Promise<Copied> {
   const { door, gate, hostCwd, signal, onProgress } = transfer;
   const source = resolveOnHost(from.startsWith('/') ? from : `${hostCwd}/${from}`);
@@ -99,10 +120,11 @@ export async function copyToTarget(transfer: Transfer, from: string, to: string)
       const members = sources
         .slice(isThere ? 1 : 0)
         .map(({ path, source }) => ({ path: posix.join(name, path), source }));
-      await (isThere ? destination : destination.parent()).receive(pack(members, { onBytes }), {
-        isOneFile: source.kind === 'file',
+      const folder = isThere ? destination : destination.parent();
+      return keeping(transfer, folder.root, result, async (keeper) => {
+        await keepReplaced(folder, members, keeper, transfer.home);
+        await folder.receive(pack(members, { onBytes }), { isOneFile: source.kind === 'file' });
       });
-      return result;
     });
   });
 }
@@ -112,6 +134,7 @@ async function fetchInto(
   folder: TargetFolder,
   wanted: Map<string, string>,
   result: Copied,
+  keeper: Keeper,
 ): Promise<void> {
   const root = dirname(result.destination);
   const beside = look(result.destination)?.isDirectory() ? result.destination : root;
@@ -129,7 +152,7 @@ async function fetchInto(
     for (const arrival of arrivals) {
       missing.delete(arrival.path);
       try {
-        place(root, arrival);
+        place(root, arrival, keeper);
         if (arrival.kind !== 'folder') result.files += 1;
       } catch (error) {
         result.skipped.push({ path: arrival.path, why: messageOf(error), failed: true });
@@ -160,8 +183,9 @@ export function copyFromTarget(transfer: Transfer, from: string, to: string): Pr
       await admitUnder(gate, { tool: TOOL, access: 'write', root: destination, paths: under });
       const [there, here] = [posix.basename(source.root), basename(destination)];
       const wanted = new Map(['', ...under].map((each) => [posix.join(there, each), join(here, each)]));
-      await fetchInto(transfer, source.parent(), wanted, result);
-      return result;
+      return keeping(transfer, dirname(destination), result, (keeper) =>
+        fetchInto(transfer, source.parent(), wanted, result, keeper),
+      );
     });
   });
 }

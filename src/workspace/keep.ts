@@ -94,6 +94,17 @@ export class Keeper {
     }
   }
 
+  /** As `keep`, for a link on a target that points to `link`. */
+  keepLink(path: string, link: string): string {
+    try {
+      const draft = this.#draft();
+      fs.symlinkSync(link, draft);
+      return this.#settle(draft, path, undefined);
+    } catch (error) {
+      throw this.#refusal(path, error);
+    }
+  }
+
   /** For the user. Undefined if nothing was kept. */
   notice(): string | undefined {
     if (!this.kept.length) return undefined;

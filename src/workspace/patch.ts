@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { CordonError } from '../errors.ts';
 import { temporaryName } from '../paths.ts';
 import type { Door } from '../sandbox/door.ts';
-import { collectChanges, stagingIn } from './changes.ts';
+import { fetchChanges, stagingIn, surveyChanges } from './changes.ts';
 import { ownGit, RAW_ATTRIBUTES } from './host-git.ts';
 import { someOf } from './names.ts';
 import { MEMBER_PREFIX } from './pack.ts';
@@ -35,12 +35,16 @@ export function savePatch(
   { signal, except = [] }: { signal?: AbortSignal | undefined; except?: readonly string[] } = {},
 ): Promise<string[]> {
   return withScratch(snapshot.host, async (scratch) => {
-    const changes = await inFolder(door, { tool: 'save_patch', access: 'read', signal }, (folder) =>
-      collectChanges(folder, snapshot, scratch),
-    );
+    const changes = await inFolder(door, { tool: 'save_patch', access: 'read', signal }, async (folder) => {
+      const survey = await surveyChanges(folder, snapshot, scratch);
+      const staging = stagingIn(scratch, 'changes');
+      return { ...survey, ...(await fetchChanges(folder, survey.wanted, snapshot.manifest, { staging })) };
+    });
     if (changes.failure) throw changes.failure;
-    if (changes.missed.length)
-      throw new CordonError('IO', `Cannot make a patch: could not read ${someOf(changes.missed)}.`);
+    if (changes.tooLarge.length)
+      throw new CordonError('TOO_LARGE', `Cannot make a patch: there is no room for ${someOf(changes.tooLarge)}.`);
+    const missed = [...changes.missed, ...changes.oddNames, ...(changes.whole ? [] : ['some folders'])];
+    if (missed.length) throw new CordonError('IO', `Cannot make a patch: could not read ${someOf(missed)}.`);
     const excepted = new Set(except);
     const written = changes.written.filter(({ path }) => !excepted.has(path));
     const paths = [...written.map(({ path }) => path), ...changes.removed];

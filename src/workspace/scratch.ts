@@ -6,7 +6,10 @@ import type { Host } from './types.ts';
 const ABANDONED_MS = 86_400_000;
 
 /** A private folder, out of every sandbox's reach, for as long as `work` takes. */
-export async function withScratch<Result>(host: Host, work: (folder: string) => Promise<Result>): Promise<Result> {
+export async function withScratch<Result>(
+  host: Pick<Host, 'home'>,
+  work: (folder: string) => Promise<Result>,
+): Promise<Result> {
   const parent = join(host.home, 'scratch');
   await mkdir(parent, { recursive: true, mode: 0o700 });
   for (const name of await readdir(parent)) {

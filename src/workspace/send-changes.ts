@@ -1,4 +1,6 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { refKey } from './commits.ts';
 import type { CopyRecord } from './copy-record.ts';
 import { headOf } from './history.ts';
 import { look, versionOf } from './host-files.ts';
@@ -20,6 +22,14 @@ export async function describeHead(host: Host): Promise<string> {
   return `${commit} ${branch}`;
 }
 
+/** The refs that these files of a `.git` set, which are then no news when the target reports them. */
+function refsAmong(members: Member[], head: string): string[] {
+  const named = members
+    .filter(({ path, source }) => path.startsWith('.git/refs/') && look(source)?.isFile())
+    .map(({ path, source }) => ({ name: path.slice('.git/'.length), id: readFileSync(source, 'utf8').trim() }));
+  return [...named, { name: 'HEAD', id: head.split(' ')[0] ?? '' }].map((ref) => refKey({ repository: '', ...ref }));
+}
+
 function differs(absolute: string, path: string, { manifest, stamps }: CopyRecord): boolean {
   const stats = look(absolute);
   if (!stats || !manifest.has(path)) return true;
@@ -37,17 +47,22 @@ export async function sendChanges(
   host: Host,
   record: CopyRecord,
   scratch: string,
+  /** Makes safe what the target has at these paths, and resolves to those for which it could not. */
+  secure: (paths: string[]) => Promise<Set<string>>,
 ): Promise<string[]> {
   const { files, repositories } = await selectFiles(host);
   const absolute = (path: string): string => join(host.workspace, path);
   // What was refused is still on the target, and may be a folder where the host has a file, or the reverse.
   const heldFolders = new Set([...record.held.keys()].flatMap(parentsOf));
   const clashes = (path: string): boolean => heldFolders.has(path) || parentsOf(path).some((it) => record.held.has(it));
-  const changed = files.filter((path) => !clashes(path) && differs(absolute(path), path, record));
+  const newer = files.filter((path) => !clashes(path) && differs(absolute(path), path, record));
   const selected = new Set(files);
-  const gone = [...record.manifest.keys()].filter(
+  const absent = [...record.manifest.keys()].filter(
     (path) => !selected.has(path) && (look(absolute(path))?.isDirectory() ?? true),
   );
+  const unsafe = await secure([...newer, ...absent]);
+  const changed = newer.filter((path) => !unsafe.has(path));
+  const gone = absent.filter((path) => !unsafe.has(path));
   if (gone.length) await folder.must('remove files from', REMOVE, { stdin: namesFor(gone) });
   for (const path of gone) record.manifest.delete(path);
 
@@ -60,6 +75,7 @@ export async function sendChanges(
     pack([...members, ...(history?.members ?? [])], { onVersion: (path, it) => packed.set(path, it) }),
   );
   for (const [path, version] of packed) if (selected.has(path)) record.manifest.set(path, version);
+  if (history) record.refs.push(...refsAmong(history.members, head));
   record.head = head;
   record.tips = [...new Set([...(history?.tips ?? []), ...record.tips])].slice(0, 100);
   return [...changed, ...gone];

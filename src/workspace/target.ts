@@ -18,7 +18,13 @@ const LISTED_KINDS: Kind[] = ['executable', 'file', 'link', 'folder'];
 const MAX_LISTING_BYTES = 64 * 1024 * 1024;
 const MAX_LISTED = 1_000_000;
 
-export type Listing = { kinds: Map<string, Kind> /** False if some folder could not be read. */; whole: boolean };
+export type Listing = {
+  kinds: Map<string, Kind>;
+  /** What was found under one of the names that were not to be entered. */
+  pruned: string[];
+  /** False if some folder could not be read. */
+  whole: boolean;
+};
 
 export const namesFor = (paths: Iterable<string>): Buffer => Buffer.from([...paths].map((it) => `./${it}\0`).join(''));
 
@@ -103,7 +109,7 @@ export class TargetFolder {
 
   /** All under the relative paths `starts`, themselves included. Folders called one of `pruned` are not entered. */
   async list(starts: string[], pruned: string[] = []): Promise<Listing> {
-    const prunes = pruned.map((name) => `-name ${quote(name)} -prune -o`).join(' ');
+    const prunes = pruned.map((name) => `-name ${quote(name)} -prune -print0 -o`).join(' ');
     const present = `for it in ${starts.map((start) => quote(start ? `./${start}` : '.')).join(' ')}; do
       if [ -e "$it" ] || [ -L "$it" ]; then set -- "$@" "$it"; fi; done`;
     const output = await this.must(
@@ -114,13 +120,45 @@ export class TargetFolder {
     if (fields.length > MAX_LISTED) throw new CordonError('TOO_LARGE', `${this.root} holds over ${MAX_LISTED} files.`);
     const whole = fields.pop() === 'whole';
     const kinds = new Map<string, Kind>();
+    const passed = new Set<string>();
     let section = 0;
     for (const field of fields) {
       const kind = LISTED_KINDS[section];
       if (!field) section += 1;
-      else if (kind && field.startsWith('./')) kinds.set(field.slice(2), kind);
+      else if (!kind || !field.startsWith('./')) continue;
+      else if (pruned.includes(field.slice(field.lastIndexOf('/') + 1))) passed.add(field.slice(2));
+      else kinds.set(field.slice(2), kind);
     }
-    return { kinds, whole };
+    return { kinds, pruned: [...passed], whole };
+  }
+
+  /** What is at each of these paths, in their order: `-` for nothing, or `f`ile, `l`ink, `d`irectory or `o`ther. */
+  async typesOf(paths: string[]): Promise<string> {
+    const types = (await this.must('look in', 'types', { stdin: namesFor(paths) })).toString();
+    if (types.length !== paths.length)
+      throw new CordonError('IO', `Cannot tell what ${this.root} holds on the target.`);
+    return types;
+  }
+
+  /** The SHA-1 of each of these files that `sha1sum` answers for. The target may not have it. */
+  digestsOf(paths: string[]): Promise<Map<string, string>> {
+    return this.#askAbout(paths, 'sha1sum', /^([0-9a-f]{40}) [ *]\.\/([^\n]*)$/gm);
+  }
+
+  /** The size in bytes of each of these files that `stat` answers for. */
+  async sizesOf(paths: string[]): Promise<Map<string, number>> {
+    const sizes = await this.#askAbout(paths, "stat -c '%s %n'", /^(\d{1,15}) \.\/([^\n]*)$/gm);
+    return new Map([...sizes].map(([path, size]) => [path, Number(size)]));
+  }
+
+  async #askAbout(paths: string[], program: string, line: RegExp): Promise<Map<string, string>> {
+    // The tools disagree on how to print a backslash or a line break in a name.
+    const asked = paths.filter((path) => !/[\\\r\n]/.test(path));
+    if (!asked.length) return new Map();
+    const stdin = namesFor(asked);
+    const maxOutput = stdin.length + asked.length * 48;
+    const { stdout } = await this.run(`enter; xargs -0 ${program}`, { stdin, maxOutput });
+    return new Map([...stdout.toString().matchAll(line)].map(([, answer = '', path = '']) => [path, answer]));
   }
 
   /** Stages the wanted paths on the host. One that has vanished or cannot be read is absent from the arrivals. */

@@ -23,6 +23,8 @@ export type UnpackOptions = {
   /** Without it, versions say only the kind. */
   digests?: boolean;
   onBytes?: ((count: number) => void) | undefined;
+  /** Hears of each as soon as it is whole. */
+  onArrival?: ((arrival: Arrival) => void) | undefined;
 };
 
 export type Feed = (bytes: Buffer) => Promise<void>;
@@ -32,7 +34,7 @@ const SLICE_BYTES = 128 * 1024;
 const MAX_BYTES_BETWEEN_ENTRIES = 1024 * 1024;
 const MAX_LINK_BYTES = 4095;
 const SPARE_DISK_BYTES = 256 * 1024 * 1024;
-const BLOCK_BYTES = 4096;
+export const BLOCK_BYTES = 4096;
 
 export function roomIn(folder: string): number {
   const { bavail, bsize } = statfsSync(folder);
@@ -63,7 +65,12 @@ class Stager {
     if (isNew && (type === 'file' || type === 'contiguous-file')) return this.#takeFile(path, header, content);
     for await (const _ of content);
     const arrival = isNew && this.#withoutContent(path, header);
-    if (arrival) this.arrivals.set(path, arrival);
+    if (arrival) this.#add(arrival);
+  }
+
+  #add(arrival: Arrival): void {
+    this.arrivals.set(arrival.path, arrival);
+    this.#options.onArrival?.(arrival);
   }
 
   #pathOf(name: string): string | undefined {
@@ -103,7 +110,7 @@ class Stager {
     }
     if (size !== header.size) throw broken(`${path} is cut short.`);
     const version: Version = `${kindOfMode(mode)}:${digest?.digest('hex') ?? ''}`;
-    this.arrivals.set(path, { path, version, kind: 'file', staged, size, mode });
+    this.#add({ path, version, kind: 'file', staged, size, mode });
   }
 
   #withoutContent(path: string, { type, linkname: link }: tar.Headers): Arrival | undefined {

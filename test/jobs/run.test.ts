@@ -73,6 +73,7 @@ describeWith(['bubblewrap'], 'jobs on the local backend', () => {
     };
     const options = { out: w.path('out'), patch: true };
     await runJobs(w, { join: { ...steps('touch stale'), artifacts: ['stale'] } }, options);
+    w.write('out/join/notes', 'mine');
     const { job } = await runJobs(w, jobs, options);
 
     expect(readdirSync(w.path('out/make-2/d')).sort()).toEqual(['2', 'near', 'same']);
@@ -80,6 +81,7 @@ describeWith(['bubblewrap'], 'jobs on the local backend', () => {
     expect(job('make-1').output).toMatch(/No artifact matches absent.\nThe artifact d\/up is left out/);
     expect(job('join')).toMatchObject({ status: 'failed', artifacts: ['a.txt'], patch: w.path('out/join.patch') });
     expect(readdirSync(w.path('out/join'))).toEqual(['a.txt']);
+    expect(w.read(`~/.cordon/kept/${readdirSync(w.path('~/.cordon/kept'))}/join/notes`)).toBe('mine');
     expect(w.read('out/join.log')).toContain('d/same from make-2 replaces the one from make-1');
     expect(w.git('status', '--porcelain')).toBe('');
     w.git('apply', 'out/join.patch');

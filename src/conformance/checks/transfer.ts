@@ -19,7 +19,7 @@ export const TRANSFER_CHECKS: Check[] = [
     title: 'a file and a tree are copied in, and back out',
     async run(t) {
       const host = mkdtempSync(join(tmpdir(), 'cordon-transfer-'));
-      const transfer = { door: t.sandbox, gate: SCRATCH_GATE, hostCwd: host };
+      const transfer = { door: t.sandbox, gate: SCRATCH_GATE, hostCwd: host, home: host };
       const bytes = randomBytes(MIB);
       try {
         mkdirSync(join(host, 'tree/empty'), { recursive: true });

@@ -56,6 +56,17 @@ send() {
   xargs -0 tar -cf - --no-recursion
 }
 
+# A letter for each name on stdin. $root need not be there yet.
+types() {
+  [ -e "$root" ] || { tr -cd '\000' | tr '\000' -; exit; }
+  enter
+  # shellcheck disable=SC2016
+  xargs -0 sh -c 'for it; do
+      if [ -L "$it" ]; then printf l; elif [ -d "$it" ]; then printf d; elif [ -f "$it" ]; then printf f
+      elif [ -e "$it" ]; then printf o; else printf %s -; fi
+    done' sh
+}
+
 # Four lists, each ended by an empty name: executables, other files, links, folders. Then `whole` if nothing was unreadable.
 list() { # FIND_ARGUMENTS
   whole=whole
