@@ -1,5 +1,5 @@
 import { codeOf, messageOf } from '../errors.ts';
-import { LONGEST_TIMER_MS, retryAfterMs } from '../waiting.ts';
+import { Countdown, LONGEST_TIMER_MS, retryAfterMs } from '../waiting.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { Failure } from './failure.ts';
 import { parseObject } from './sendable.ts';
@@ -78,18 +78,18 @@ export function openLink(
   let answered = false;
   let tail = '';
 
-  const silence = setTimeout(
-    () => {
-      failure ??= { kind: 'stalled', url, detail: `${options.silenceMs / 1000} s` };
-      abort();
-    },
-    Math.min(options.silenceMs, LONGEST_TIMER_MS),
-  );
+  const silence = new Countdown(options.silenceMs, () => {
+    failure ??= { kind: 'stalled', url, detail: `${options.silenceMs / 1000} s` };
+    abort();
+  });
+  const heard = (): void => {
+    if (!controller.signal.aborted) silence.restart();
+  };
   options.signal?.addEventListener('abort', abort);
 
   const watch = new TransformStream<Uint8Array, Uint8Array>({
     transform(bytes, stream) {
-      silence.refresh();
+      heard();
       tail = (tail + Buffer.from(bytes.subarray(-32)).toString('latin1')).slice(-32);
       stream.enqueue(bytes);
     },
@@ -108,7 +108,7 @@ export function openLink(
       signal: controller.signal,
     });
     answered = true;
-    silence.refresh();
+    heard();
     failure ??= await failureIn(response, url);
     if (failure) throw new Error(failure.detail);
     return new Response(response.body?.pipeThrough(watch), { status: response.status, headers: [...response.headers] });
@@ -128,7 +128,7 @@ export function openLink(
     sawDone: () => tail.includes('[DONE]'),
     explain: (error) => failure ?? { kind: answered ? 'broken' : 'unreachable', url, detail: rootCause(error) },
     close() {
-      clearTimeout(silence);
+      silence.cancel();
       options.signal?.removeEventListener('abort', abort);
       abort();
     },

@@ -1,6 +1,6 @@
 import type { Environment, ModelSettings } from '../config/settings.ts';
 import { CordonError } from '../errors.ts';
-import { LONGEST_TIMER_MS } from '../waiting.ts';
+import { countdownSignal } from '../waiting.ts';
 import { connect, openConnection, type Received } from './connection.ts';
 import { resolveEndpoint } from './endpoint.ts';
 import { withUniqueIds } from './sendable.ts';
@@ -26,7 +26,7 @@ function toReply(reply: Received, request: ModelRequest): ModelReply {
 /** A command is waiting, and the person can answer instead: the limit covers the whole call, retries too. */
 function withDeadline(complete: Model['complete'], name: string, limitMs: number): Model['complete'] {
   return async (request) => {
-    const deadline = AbortSignal.timeout(Math.ceil(Math.min(limitMs, LONGEST_TIMER_MS)));
+    const deadline = countdownSignal(limitMs);
     const signal = request.signal ? AbortSignal.any([request.signal, deadline]) : deadline;
     try {
       return await complete({ ...request, signal });

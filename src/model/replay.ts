@@ -50,6 +50,9 @@ export function validChain(conversation: Conversation, replays: readonly (Replay
   return chain;
 }
 
+/** Between the messages of one reply, such as commentary and the answer. */
+export const PARAGRAPH = '\n\n';
+
 export type TextPart = { type: 'text'; text: string; phase?: 'commentary' | 'final_answer' };
 
 /** A reply's parts in the order they came. A call's part only marks its place. */
@@ -68,7 +71,8 @@ export function inOrder<Reasoning extends { type: string }, Item>(
   to: { reasoning(part: Reasoning): Item; text(part: TextPart): Item; call(call: ToolCall): Item },
 ): Item[] {
   const parts = (message.replay ?? []) as Part<Reasoning>[];
-  const hasSameText = parts.map((part) => (isText(part) ? part.text : '')).join('') === message.content;
+  const texts = parts.filter(isText).map((part) => part.text);
+  const hasSameText = [texts.join(''), texts.filter(Boolean).join(PARAGRAPH)].includes(message.content);
   const calls = [...message.toolCalls];
   const text = (part: TextPart): Item[] => (part.text.trim() ? [to.text(part)] : []);
   const placed = parts.flatMap((part) => {

@@ -67,6 +67,23 @@ describe('OpenAI', () => {
     );
   });
 
+  test('commentary and the answer in one reply are read apart, and go back apart', async () => {
+    const events = Object.entries({ commentary: 'Checking.', final_answer: 'It passes.' }).flatMap(([phase, text]) => [
+      { type: 'response.output_text.delta', delta: text },
+      { type: 'response.output_item.done', item: { type: 'message', phase, content: [{ type: 'output_text', text }] } },
+    ]);
+    const done = { type: 'response.completed', response: { status: 'completed' } };
+    const chat = await talk([{ events: [...events, done] }, 'ok'], { transport: 'responses' });
+    const { onText } = Object.assign(chat, { onText: vi.fn() });
+    expect((await chat.step()).content).toBe('Checking.\n\nIt passes.');
+    expect(onText.mock.calls.join('')).toBe('Checking.\n\nIt passes.');
+    await chat.step('more');
+    expect(chat.last().body.input.slice(1, 3)).toEqual([
+      { role: 'assistant', content: 'Checking.', phase: 'commentary' },
+      { role: 'assistant', content: 'It passes.', phase: 'final_answer' },
+    ]);
+  });
+
   test('a model that is only on responses is found there', async () => {
     const error = {
       status: 404,

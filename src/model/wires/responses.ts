@@ -1,6 +1,6 @@
 import type OpenAI from 'openai';
 import type { Endpoint } from '../endpoint.ts';
-import { inOrder, type Part } from '../replay.ts';
+import { inOrder, PARAGRAPH, type Part } from '../replay.ts';
 import type { Message } from '../types.ts';
 import { ENDED_EARLY, isWhole, type Wire, type WireReply, type WireRequest, wholeBody } from '../wire.ts';
 import { clientFor, listModels } from './openai-client.ts';
@@ -23,7 +23,7 @@ function toItems(message: Message): InputItem[] {
 
 function textOf(item: OutputItem): string {
   if (item.type !== 'message') return '';
-  return item.content.map((part) => (part.type === 'refusal' ? part.refusal : part.text)).join('');
+  return (item.content ?? []).map((part) => (part.type === 'refusal' ? part.refusal : part.text)).join('');
 }
 
 function toParts(item: OutputItem): Part<Reasoning>[] {
@@ -37,7 +37,7 @@ function toParts(item: OutputItem): Part<Reasoning>[] {
 function toReply({ output, usage, status, incomplete_details }: ModelResponse, limit: number): WireReply {
   const parts = output.flatMap(toParts);
   return {
-    content: output.map(textOf).join(''),
+    content: output.map(textOf).filter(Boolean).join(PARAGRAPH),
     toolCalls: output.flatMap((item) =>
       item.type === 'function_call'
         ? [{ id: item.call_id ?? '', name: item.name, arguments: item.arguments ?? '' }]
@@ -62,14 +62,17 @@ async function collect(
   onText: WireRequest['onText'],
 ): Promise<ModelResponse> {
   const items: OutputItem[] = [];
+  let gap = '';
   for await (const event of events) {
     switch (event.type) {
       case 'response.output_text.delta':
       case 'response.refusal.delta':
-        onText(event.delta);
+        onText(gap + (event.delta ?? ''));
+        gap = '';
         break;
       case 'response.output_item.done':
         items.push(event.item);
+        if (textOf(event.item)) gap = PARAGRAPH;
         break;
       case 'response.completed':
       case 'response.incomplete':
