@@ -39,7 +39,7 @@ const plugins = [
   {
     name: 'bundled-sqlite',
     setup: ({ onLoad }) =>
-      onLoad({ filter: /src\/store\/bundled-sqlite\.ts$/ }, () => {
+      onLoad({ filter: /\/bundled-sqlite\.ts$/ }, () => {
         const folder = sqliteFolder();
         if (!folder) return undefined;
         const load = `() => require(${JSON.stringify(folder)})`;
