@@ -3,7 +3,7 @@ import { ContextOverflowError } from '../model/failure.ts';
 import type { Model, ModelReply, Role, ToolCall, ToolDefinition, Usage } from '../model/types.ts';
 import { tokensIn } from '../model/usage.ts';
 import { clip } from '../tools/clip.ts';
-import type { Tool, Tools } from '../tools/types.ts';
+import type { Tools } from '../tools/types.ts';
 import { cutPoint, summarise, summaryMessage } from './compaction.ts';
 import { type FittedModel, fitted, outOfContext } from './fitted-model.ts';
 import type { History } from './history.ts';
@@ -226,8 +226,8 @@ export class Run {
         signal: this.#signal,
         // As characters, this is about a third of the context, shared between the calls.
         maxChars: Math.floor(model.contextLength / calls.length),
-        onStart: async ({ tool, summary }) => {
-          await this.#prepareFor(tool);
+        onStart: async ({ mayChange, summary }) => {
+          if (!this.#hasChanged && (await mayChange())) await this.#prepareForChange();
           this.#emit({ type: 'tool_start', call, summary });
         },
         onOutput: (text) => this.#onEvent?.({ type: 'tool_output', call, text }),
@@ -237,8 +237,7 @@ export class Run {
     }
   }
 
-  async #prepareFor(tool: Tool): Promise<void> {
-    if (tool.annotations.readOnly || this.#hasChanged) return;
+  async #prepareForChange(): Promise<void> {
     this.#hasChanged = true;
     try {
       await this.#settings.beforeFirstChange?.(this.#signal);

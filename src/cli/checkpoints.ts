@@ -1,5 +1,6 @@
 import { isAbsolute } from 'node:path';
 import type { Command } from 'commander';
+import type { Settings } from '../config/settings.ts';
 import type { Subject } from '../open/undo.ts';
 import { openRuntime } from '../open.ts';
 import type { CommonFlags } from './command.ts';
@@ -23,12 +24,13 @@ export const withCheckpointArguments = (command: Command): Command =>
 /** Starts a sandbox only where the workspace may be on another machine, or a session may have a copy of it. */
 export async function withSubject<Result>(
   flags: CheckpointFlags,
-  work: (subject: Subject) => Promise<Result>,
+  work: (subject: Subject, settings: Settings) => Promise<Result>,
 ): Promise<Result> {
   const { session } = flags;
   await using runtime = await openRuntime({ ...runtimeOptionsOf(flags), session });
   const { type } = runtime.settings.backend;
-  if (session === undefined && type !== 'ssh' && !isAbsolute(type)) return await work(runtime.wiring());
+  if (session === undefined && type !== 'ssh' && !isAbsolute(type))
+    return await work(runtime.wiring(), runtime.settings);
   await using door = await runtime.openSandbox();
-  return await work(door);
+  return await work(door, runtime.settings);
 }

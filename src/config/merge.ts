@@ -41,6 +41,11 @@ export function mergeSections(sources: Sources, hostHome: string) {
       trace: top((config) => config.audit?.trace) ?? false,
       ...defined({ forward: top((config) => config.audit?.forward) }),
     },
+    checkpoints: {
+      maxBytes: top((config) => config.checkpoints?.max_size) ?? 2 * 2 ** 30,
+      maxFileBytes: top((config) => config.checkpoints?.max_file_size) ?? 20 * 2 ** 20,
+      keep: top((config) => config.checkpoints?.keep) ?? 50,
+    },
     tools: {
       disabled: disabledTools(configs, 'default'),
       disabledIn: {

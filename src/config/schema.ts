@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
 import { isMapping } from './plain.ts';
-import { duration, modeWithOff } from './units.ts';
+import { duration, modeWithOff, size } from './units.ts';
 
 /** Every key is optional, and any other key is an error. */
 function section<Shape extends z.core.$ZodShape>(shape: Shape) {
@@ -95,6 +95,7 @@ const SECTIONS = {
   approvals: () => section({ mode: approvalMode(), timeout: duration, deny: texts }),
   command_allowlist: () => texts,
   audit,
+  checkpoints: () => section({ max_size: size, max_file_size: size, keep: count }),
   tools: () => section({ disabled: disabledTools() }),
   agent: () => section({ max_turns: count, token_budget: count }),
   jobs: () =>

@@ -70,6 +70,7 @@ export type Settings = {
   sandboxPinned: boolean;
   approvals: { mode: ApprovalMode; timeoutMs: number };
   audit: { trace: boolean; forward?: 'syslog' };
+  checkpoints: { maxBytes: number; maxFileBytes: number; keep: number };
   /** `disabled` is for the library; each front end has its whole list in `disabledIn`. */
   tools: { disabled: string[]; disabledIn: Record<FrontEnd, string[]> };
   agent: { maxTurns: number; tokenBudget?: number };

@@ -73,6 +73,11 @@ function configOf(settings: Settings): Record<string, unknown> {
     },
     command_allowlist: policy.allowlist,
     audit: settings.audit,
+    checkpoints: {
+      max_size: `${settings.checkpoints.maxBytes / 2 ** 20}m`,
+      max_file_size: `${settings.checkpoints.maxFileBytes / 2 ** 20}m`,
+      keep: settings.checkpoints.keep,
+    },
     tools: {
       disabled: differing.length > 0 ? { default: tools.disabled, ...Object.fromEntries(differing) } : tools.disabled,
     },

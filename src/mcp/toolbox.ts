@@ -50,9 +50,9 @@ export class Toolbox {
     // The client edits the host's files with tools of its own, and expects to find Cordon's changes there.
     const notices = await sync(sandbox, signal);
     let isChanging = false;
-    const onStart = ({ tool }: { tool: Tool }): Promise<void> | undefined => {
-      isChanging = !tool.annotations.readOnly;
-      return isChanging ? this.#beginChange(sandbox, name) : undefined;
+    const onStart = async ({ mayChange }: { mayChange(): Promise<boolean> }): Promise<void> => {
+      isChanging = await mayChange();
+      if (isChanging) await this.#beginChange(sandbox, name);
     };
     const outcome = await tools.call(name, args, { ...options, signal, onStart }).finally(() => {
       if (isChanging) [this.#changing, this.#lastChange] = [this.#changing - 1, performance.now()];

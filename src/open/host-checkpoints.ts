@@ -3,9 +3,14 @@ import { trustedPath } from '../base/host/programs.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { sha256 } from '../sha256.ts';
 import { withLock } from '../store/lock.ts';
+import type { StorePlace } from '../workspace/checkpoint-store.ts';
 import { Checkpoints, type Occasion } from '../workspace/checkpoints.ts';
 import { runOnHost } from '../workspace/run-on-host.ts';
 import type { Host } from '../workspace/types.ts';
+import { type HostWiring, wiringOf } from './wiring.ts';
+
+/** Quick work shows no progress. */
+const QUIET_MS = 1000;
 
 /** The sandboxes in which an agent works. What is done there between two turns' checkpoints belongs to a turn. */
 export const inTurn = new WeakSet<Sandbox>();
@@ -17,7 +22,33 @@ export const occasionIn = (sandbox: Sandbox, reason: string): Occasion => ({
 
 export const storeName = (key: string): string => sha256(key).slice(0, 16);
 
+/** Works on one workspace's checkpoints, one process at a time, under the user's limits and with progress. */
+export async function withCheckpointsAt<Result>(
+  { settings, onProgress }: HostWiring,
+  { lock, ...place }: Omit<StorePlace, 'limits' | 'onProgress'> & { lock: string },
+  work: (checkpoints: Checkpoints) => Promise<Result>,
+): Promise<Result> {
+  let latest = 'Reading the workspace';
+  let isShown = false;
+  const timer = setInterval(() => {
+    isShown = true;
+    onProgress?.(latest);
+  }, QUIET_MS);
+  const hear = (text: string): void => {
+    latest = text;
+  };
+  try {
+    return await withLock(lock, () =>
+      work(new Checkpoints({ ...place, limits: settings.checkpoints, onProgress: hear })),
+    );
+  } finally {
+    clearInterval(timer);
+    if (isShown) onProgress?.('');
+  }
+}
+
 export function withHostCheckpoints<Result>(
+  wiring: HostWiring,
   host: Host,
   work: (checkpoints: Checkpoints) => Promise<Result>,
 ): Promise<Result> {
@@ -27,14 +58,30 @@ export function withHostCheckpoints<Result>(
   } = host;
   const env = { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL, PATH: trustedPath(host.env, root) };
   const base = join(host.home, 'checkpoints', storeName(root));
-  const checkpoints = new Checkpoints({
-    root,
-    store: `${base}.git`,
-    run: (script, options) => runOnHost('/bin/sh', ['-c', script], { ...options, env }),
-    isProtected: (path) => host.isProtected(join(root, path)),
-  });
-  return withLock(`${base}.lock`, () => work(checkpoints));
+  return withCheckpointsAt(
+    wiring,
+    {
+      root,
+      store: `${base}.git`,
+      lock: `${base}.lock`,
+      run: (script, options) => runOnHost('/bin/sh', ['-c', script], { ...options, env }),
+      isProtected: (path) => host.isProtected(join(root, path)),
+    },
+    work,
+  );
 }
 
-export const checkpointHost = (sandbox: Sandbox, host: Host, reason: string): Promise<string[]> =>
-  withHostCheckpoints(host, (checkpoints) => checkpoints.take(occasionIn(sandbox, reason)));
+/** `replaced` are the relative paths that are about to be removed or replaced. An undo restores even the large or ignored. */
+export async function checkpointHost(
+  sandbox: Sandbox,
+  host: Host,
+  reason: string,
+  replaced: string[] = [],
+): Promise<void> {
+  const wiring = wiringOf(sandbox);
+  if (!wiring) return;
+  await withHostCheckpoints(wiring, host, async (checkpoints) => {
+    const { lacks } = await checkpoints.take(occasionIn(sandbox, reason));
+    if (replaced.some(lacks)) await checkpoints.include(replaced);
+  });
+}

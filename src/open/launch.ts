@@ -57,10 +57,10 @@ function approverFor(
   });
 }
 
-export function wireHost(services: Services, { onApproval, onNotice }: SandboxOptions): HostWiring {
+export function wireHost(services: Services, { onApproval, onNotice, onProgress }: SandboxOptions): HostWiring {
   const { settings, audit } = services;
   const approver = approverFor(services, onApproval, new Notices(onNotice));
-  return { settings, audit, approver, policy: compilePolicy(settings.policy) };
+  return { settings, audit, approver, policy: compilePolicy(settings.policy), onProgress };
 }
 
 /** Wires a driver, the policy, approvals and the audit into one sandbox. */
@@ -109,6 +109,7 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
         if (wiringOf(door)?.checkpoints)
           await (await import('./undo.ts')).checkpointCommand(door, services.redact(command), cancel);
       },
+      beforeReplace: async (...file) => (await import('./undo.ts')).keepFile(door, ...file),
       approvals: { off: settings.approvals.mode === 'off', hasPerson: onApproval !== undefined },
       passed: passedThrough(settings),
       hostCwd: settings.cwd,
@@ -123,6 +124,8 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
       policy,
       approver,
       audit,
+      onProgress: options.onProgress,
+      onNotice: options.onNotice,
       stateDir: request.stateDir,
       throwaway: request.copyWorkspace,
       checkpoints: !request.copyWorkspace && options.checkpoints !== false,

@@ -3,13 +3,16 @@ import { holdsHome } from '../backend/user-settings.ts';
 import { CordonError, codeOf, messageOf } from '../errors.ts';
 import { isWithin } from '../paths.ts';
 import type { Door } from '../sandbox/door.ts';
+import type { Site } from '../sandbox/site.ts';
 import type { Sandbox } from '../sandbox/types.ts';
-import { withLock } from '../store/lock.ts';
-import { describeNotCovered } from '../wording/undo.ts';
-import { type Checkpoint, Checkpoints, type Comparison, type Occasion } from '../workspace/checkpoints.ts';
+import type { FileAccess } from '../shell/files.ts';
+import { askFurtherBack, describeKept, describeTaken, describeWithoutHistory } from '../wording/undo.ts';
+import type { Checkpoint, Checkpoints, Comparison, Occasion, Taken } from '../workspace/checkpoints.ts';
+import { Keeper } from '../workspace/keep.ts';
+import { keepFromTarget } from '../workspace/keep-from-target.ts';
 import { inFolder } from '../workspace/target.ts';
 import type { FileGate } from '../workspace/types.ts';
-import { inTurn, occasionIn, storeName, withHostCheckpoints } from './host-checkpoints.ts';
+import { inTurn, occasionIn, storeName, withCheckpointsAt, withHostCheckpoints } from './host-checkpoints.ts';
 import { hostOf, openHostGate } from './host-gate.ts';
 import { type HostWiring, wiringOf } from './wiring.ts';
 import { syncWorkspace } from './workspace.ts';
@@ -30,27 +33,24 @@ function refuseHome(workspace: string): never {
   );
 }
 
-function onTarget<Result>(
-  door: Door,
-  { settings }: HostWiring,
-  work: Work<Result>,
-  signal?: AbortSignal,
-): Promise<Result> {
+function onTarget<Result>(door: Door, wiring: HostWiring, work: Work<Result>, signal?: AbortSignal): Promise<Result> {
   const { workspace, home, target } = door.info;
   if (isWithin(workspace, home)) refuseHome(workspace);
-  const lock = join(settings.home, 'checkpoints', `${storeName(`${target} ${workspace}`)}.lock`);
-  return withLock(lock, () =>
-    inFolder(door, { tool: 'checkpoint', access: 'read', signal }, (folder) => {
-      const gate = folder.gate();
-      const checkpoints = new Checkpoints({
+  const lock = join(wiring.settings.home, 'checkpoints', `${storeName(`${target} ${workspace}`)}.lock`);
+  return inFolder(door, { tool: 'checkpoint', access: 'read', signal }, (folder) => {
+    const gate = folder.gate();
+    return withCheckpointsAt(
+      wiring,
+      {
         root: folder.root,
         store: posix.join(door.cacheFolder, 'checkpoints', `${storeName(folder.root)}.git`),
+        lock,
         run: (script, options) => folder.run(script, options),
         isProtected: (path) => gate.objects(posix.join(folder.root, path), 'read'),
-      });
-      return work(checkpoints, gate);
-    }),
-  );
+      },
+      (checkpoints) => work(checkpoints, gate),
+    );
+  });
 }
 
 /** A copy's checkpoints are of the host's workspace, once the copy's changes are in it. They outlive the sandbox. */
@@ -65,27 +65,73 @@ async function withCheckpoints<Result>(subject: Subject, work: Work<Result>, sig
   if (holdsHome(settings)) refuseHome(settings.workspace);
   if (door) await syncAndTell(door, signal);
   const gate = await openHostGate(wiring, door?.info ?? { ...NO_SANDBOX, backend: settings.backend.name });
-  return withHostCheckpoints(await hostOf(settings, policy), (checkpoints) => work(checkpoints, gate));
+  return withHostCheckpoints(wiring, await hostOf(settings, policy), (checkpoints) => work(checkpoints, gate));
 }
 
 async function syncAndTell(door: Door, signal?: AbortSignal): Promise<void> {
   for (const text of (await syncWorkspace(door, signal))?.notices ?? []) door.notice(text);
 }
 
-const told = new WeakMap<Door, Set<string>>();
+/** What one sandbox has been told, what its turn's checkpoint lacks, and what its file calls have replaced. */
+type Memory = { told: Set<string>; turn?: Taken | undefined; keeper?: Keeper };
+
+const memories = new WeakMap<Door, Memory>();
+
+function memoryOf(door: Door): Memory {
+  const memory = memories.get(door) ?? { told: new Set() };
+  memories.set(door, memory);
+  return memory;
+}
 
 /** Work goes on without a checkpoint, and the user hears why, once. */
-async function take(door: Door, occasion: Occasion, signal?: AbortSignal): Promise<void> {
-  const notice = await withCheckpoints(door, (checkpoints) => checkpoints.take(occasion), signal).then(
-    (skipped) => skipped.length > 0 && describeNotCovered(skipped),
-    (error: unknown) =>
-      codeOf(error) !== 'CANCELLED' &&
-      `No checkpoint was taken, so \`cordon undo\` cannot take this back. ${messageOf(error)}`,
-  );
-  const heard = told.get(door) ?? new Set();
-  if (!notice || heard.has(notice)) return;
-  told.set(door, heard.add(notice));
-  door.notice(notice);
+async function take(door: Door, occasion: Occasion, signal?: AbortSignal): Promise<Taken | undefined> {
+  const { told } = memoryOf(door);
+  const tell = (notice: string, how = (text: string) => door.notice(text)): void => {
+    if (told.size < told.add(notice).size) how(notice);
+  };
+  try {
+    const taken = await withCheckpoints(door, (checkpoints) => checkpoints.take(occasion), signal);
+    if (taken.withoutHistory.length) tell(describeWithoutHistory(taken.withoutHistory), wiringOf(door)?.onNotice);
+    for (const notice of describeTaken(taken)) tell(notice);
+    return taken;
+  } catch (error) {
+    if (codeOf(error) !== 'CANCELLED') {
+      tell(`No checkpoint was taken, so \`cordon undo\` cannot take this back. ${messageOf(error)}`);
+    }
+    return undefined;
+  }
+}
+
+/** Not a copy, whose changes are kept as they come back, nor what goes when a container does, nor a temporary file. */
+function isUsers(door: Door, { place }: Site, path: string): boolean {
+  const isUnder = (folders: string[]): boolean => folders.some((folder) => isWithin(folder, path));
+  if (door.workspaceKind === 'copy') return false;
+  if (isUnder([place.workspace])) return true;
+  return place.containerMounts ? isUnder(place.containerMounts) : isUnder([place.home]) || !isUnder([place.temp]);
+}
+
+/**
+ * For before a file call removes or replaces a file, and rejects if it must not. In a turn, a file that the turn's
+ * checkpoint lacks is added to it. Where that cannot be done, the user hears where the copy is.
+ */
+export async function keepFile(door: Door, site: Site, path: string, access: FileAccess): Promise<void> {
+  const wiring = wiringOf(door);
+  if (!wiring?.checkpoints || !isUsers(door, site, path)) return;
+  const { home, checkpoints: limits } = wiring.settings;
+  const root = door.info.workspace;
+  const memory = memoryOf(door);
+  memory.keeper ??= new Keeper({ home, root });
+  const copy = await keepFromTarget(memory.keeper, { shell: site.shell, path, maxBytes: limits.maxBytes }, access);
+  if (!copy || !inTurn.has(door)) return;
+  const { turn } = memory;
+  const relative = posix.relative(root, path);
+  if (turn && isWithin(root, path)) {
+    if (!turn.lacks(relative)) return;
+    const including = withCheckpoints(door, (checkpoints) => checkpoints.include([relative]), access.signal);
+    // The copy is safe whatever becomes of this.
+    if ((await including.catch(() => [])).length) return;
+  }
+  if (memory.told.size < memory.told.add(path).size) door.notice(describeKept(path, copy));
 }
 
 /** For before an agent's first change in a turn. It never rejects, and does nothing for a throwaway sandbox. */
@@ -95,12 +141,14 @@ export async function checkpointTurn(
   reason = "an agent's turn",
 ): Promise<void> {
   if (wiringOf(sandbox)?.checkpoints !== true) return;
-  await take(sandbox as Door, { kind: 'turn', reason }, signal);
+  const door = sandbox as Door;
+  memoryOf(door).turn = await take(door, { kind: 'turn', reason }, signal);
   inTurn.add(sandbox);
 }
 
-export const checkpointCommand = (door: Door, command: string, signal?: AbortSignal): Promise<void> =>
-  take(door, occasionIn(door, command), signal);
+export async function checkpointCommand(door: Door, command: string, signal?: AbortSignal): Promise<void> {
+  await take(door, occasionIn(door, command), signal);
+}
 
 export const listCheckpoints = (subject: Subject): Promise<Checkpoint[]> =>
   withCheckpoints(subject, (all) => all.list());
@@ -121,9 +169,24 @@ export function diffWorkspace(
   return withCheckpoints(subject, (checkpoints) => checkpoints.compare(id, onPatch), signal);
 }
 
-/** Takes back what `diffWorkspace` shows. Called again, it takes back the undo. */
-export async function undoWorkspace(subject: Subject, { id }: { id?: number | undefined } = {}): Promise<Comparison> {
+/**
+ * Takes back what `diffWorkspace` shows. Called again, it takes back the undo, or finishes one that was cut short.
+ * With no `id`, it goes past the last turn only if `confirm` says yes.
+ */
+export async function undoWorkspace(
+  subject: Subject,
+  { id, confirm }: { id?: number | undefined; confirm?: ((question: string) => Promise<boolean>) | undefined } = {},
+): Promise<Comparison> {
   const undone = await withCheckpoints(subject, (checkpoints, gate) => checkpoints.undo(id, gate));
+  if ('furtherBack' in undone) {
+    const { id: further } = undone.furtherBack.checkpoint;
+    const news = askFurtherBack(undone.furtherBack);
+    if (await confirm?.(`${news}\nGo back that far?`)) return undoWorkspace(subject, { id: further });
+    throw new CordonError(
+      'CONFLICT',
+      `${news}\nNothing was undone. \`cordon diff ${further}\` shows the changes, and \`cordon undo ${further}\` takes them back.`,
+    );
+  }
   if (isDoor(subject)) await syncAndTell(subject);
   return undone;
 }

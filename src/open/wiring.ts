@@ -18,10 +18,22 @@ export type Services = {
 };
 
 /** What it takes to put work on the host's own files under the policy. */
-export type HostWiring = { settings: Settings; policy: Policy; approver: Approver; audit: AuditLog };
+export type HostWiring = {
+  settings: Settings;
+  policy: Policy;
+  approver: Approver;
+  audit: AuditLog;
+  onProgress?: ((text: string) => void) | undefined;
+};
 
 /** What a sandbox was made of, for the parts that are loaded only once they are needed. */
-export type Wiring = HostWiring & { stateDir: string; throwaway: boolean; checkpoints: boolean };
+export type Wiring = HostWiring & {
+  stateDir: string;
+  throwaway: boolean;
+  checkpoints: boolean;
+  /** Tells the user at once, where `Door.notice` waits for the next result. */
+  onNotice?: ((text: string) => void) | undefined;
+};
 
 const wirings = new WeakMap<Sandbox, Wiring>();
 

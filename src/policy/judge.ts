@@ -28,6 +28,8 @@ export type Ruling = {
   grant?: string | undefined;
   person?: boolean | undefined;
   outside?: boolean | undefined;
+  /** Of a program: it changes no file but by the effects that are listed beside it. */
+  onlyReads?: boolean;
 };
 
 type Case = { effects: Effect[]; script: string };
@@ -105,9 +107,13 @@ export class Judge {
     for (const effect of effects) {
       if (effect.kind === 'finding') for (const rule of this.book.on(effect.finding)) add(effect, { rule });
       else if (effect.kind === 'run') {
-        const rules = this.#rulesFor(effect, effect === firstRun ? script : '', facts, writers);
+        const matching = this.book.matching(effect);
+        const rules = this.#rulesFor(effect, matching, effect === firstRun ? script : '', facts, writers);
         for (const rule of rules) add(effect, { rule });
-        if (rules.length === 0) rulings.push({ effect, decision: 'allow' });
+        const onlyReads =
+          (effect.by.name === 'cd' || matching.some(({ id }) => id === 'read-only')) &&
+          this.#isGenuine(effect.by, facts, false);
+        if (rules.length === 0) rulings.push({ effect, decision: 'allow', onlyReads });
       } else {
         const { paths, hits } = this.territory.judge(effect, facts);
         for (const hit of hits) add(effect, hit);
@@ -118,10 +124,16 @@ export class Judge {
     return rulings;
   }
 
-  #rulesFor(effect: RunEffect, script: string, facts: Facts, writers: Set<Invocation | undefined>): Rule[] {
+  #rulesFor(
+    effect: RunEffect,
+    matching: Rule[],
+    script: string,
+    facts: Facts,
+    writers: Set<Invocation | undefined>,
+  ): Rule[] {
     const { by } = effect;
     const { unlisted } = this.book;
-    const rules = this.book.matching(effect).filter((rule) => {
+    const rules = matching.filter((rule) => {
       if (rule.decision !== 'allow') return true;
       return (
         unlisted !== 'allow' &&

@@ -56,6 +56,9 @@ export function judgementOf(rulings: Ruling[], { effects, hosts, readsCommands }
     needsOutside: sorted.some((ruling) => ruling.outside),
     usesSudo: effects.some((it) => it.kind === 'run' && it.by.name === 'sudo' && !it.elsewhere),
     readsCommands,
+    onlyReads: rulings.every(({ effect, rule, onlyReads }) =>
+      effect.kind === 'path' ? ['read', 'name'].includes(effect.access) : onlyReads || rule?.id === 'read-only',
+    ),
     explain: () =>
       distinct(
         rulings.flatMap(({ effect, decision, rule, why, path, liftedBy, grant }) => {

@@ -100,6 +100,8 @@ export type Judgement = {
   usesSudo: boolean;
   /** A shell in it takes commands from the command's own stdin, so what is sent there must be judged too. */
   readsCommands: boolean;
+  /** Every program in it is known to read only, and it writes no file. */
+  onlyReads: boolean;
   /** Each effect in words, with the rule that decided and the setting that would change it. */
   explain(): { effect: string; decision: Decision; rule: string; why: string; change?: string }[];
 };

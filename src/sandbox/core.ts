@@ -2,6 +2,7 @@ import PQueue from 'p-queue';
 import type { TerminalBackend } from '../backend/contract.ts';
 import type { DraftJanitor } from '../backend/janitor.ts';
 import { CordonError, messageOf } from '../errors.ts';
+import type { FileAccess } from '../shell/files.ts';
 import type { Changes, State } from '../shell/state.ts';
 import { LONGEST_TIMER_MS } from '../waiting.ts';
 import { refusedConnections } from './denials.ts';
@@ -26,6 +27,8 @@ export type CoreParts = {
   idleMs: number;
   trace: boolean;
   state: State;
+  /** Awaited before a file call removes or replaces whatever is at a path. If it rejects, the file is left alone. */
+  beforeReplace?: ((site: Site, path: string, access: FileAccess) => Promise<void>) | undefined;
   onChanges?: ((changes: Changes) => void) | undefined;
 };
 

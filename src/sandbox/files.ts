@@ -215,7 +215,15 @@ export class Files {
         : await pass.site.ask({ paths, tracked: [], programs: [] }, { cwd: '/', env: {} }, signal);
       const factOf = (path: string): PathFact => facts.paths.get(path) ?? { real: path, entry: path, kind: 'missing' };
       const changed = [...effects.writes, ...effects.deletes].map(factOf).flatMap(({ real, entry }) => [real, entry]);
-      return this.#turns.take(changed, () => work(pass, factOf, { signal, sudo, prelude, drafts: core.parts.drafts }));
+      const access = { signal, sudo, prelude, drafts: core.parts.drafts };
+      const replaced = [
+        ...effects.writes.map((it) => factOf(it).real),
+        ...effects.deletes.map((it) => factOf(it).entry),
+      ];
+      return this.#turns.take(changed, async () => {
+        for (const path of new Set(replaced)) await core.parts.beforeReplace?.(pass.site, path, access);
+        return work(pass, factOf, access);
+      });
     });
   }
 }

@@ -139,7 +139,8 @@ export class Gate {
         .join('\n');
       return { auditId, verdict: final, blockedBy, why };
     }
-    if (call.action.kind === 'command' && (verdict.decision === 'ask' || judged.judgement.liftedBy)) {
+    const { liftedBy, onlyReads } = judged.judgement;
+    if (call.action.kind === 'command' && !onlyReads && (verdict.decision === 'ask' || liftedBy)) {
       await this.#parts.beforeApproved?.(call.action.script, call.signal);
     }
     const auditId = audit.begin({ ...intent, approvedBy: decided.approvedBy });

@@ -17,7 +17,7 @@ import { requireTracer } from './trace.ts';
 import { tripwiresIn } from './tripwires.ts';
 
 export type Blueprint = Pick<GateParts, 'approver' | 'audit' | 'approvals' | 'beforeApproved'> &
-  Pick<CoreParts, 'backend' | 'notices' | 'timeoutMs' | 'trace' | 'onChanges'> & {
+  Pick<CoreParts, 'backend' | 'notices' | 'timeoutMs' | 'trace' | 'onChanges' | 'beforeReplace'> & {
     backendName: string;
     request: SandboxRequest;
     policy: Policy;

@@ -118,6 +118,7 @@ export const processTool: Tool<Args> = {
     additionalProperties: false,
   },
   annotations: { readOnly: false, destructive: true },
+  onlyReads: ({ action }) => ['list', 'poll', 'log', 'wait'].includes(action),
   summarize: ({ action, session_id, data }) => [action, session_id, data].filter(Boolean).join(' '),
   async run(args, context) {
     const processes = processesIn(context);

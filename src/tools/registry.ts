@@ -50,7 +50,8 @@ export function createTools(sandbox: Sandbox, { disabled = [], extra = [] }: Too
     } catch (error) {
       return outcomeOf(failure(error));
     }
-    await options.onStart?.({ tool, summary: tool.summarize?.(args) ?? '' });
+    const mayChange = async () => !tool.annotations.readOnly && !(await tool.onlyReads?.(args));
+    await options.onStart?.({ tool, summary: tool.summarize?.(args) ?? '', mayChange });
     const diffs: string[] = [];
     const notices: string[] = [];
     try {

@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from 'node:util';
+import { Door } from '../sandbox/door.ts';
 import type { ExecOptions, Sandbox } from '../sandbox/types.ts';
 import { badCall } from './arguments.ts';
 import { HeadAndTail } from './clip.ts';
@@ -56,6 +57,14 @@ export function terminalTool(sandbox: Sandbox): Tool<Args> {
     },
     annotations: { readOnly: false, destructive: true },
     summarize: ({ command }) => command,
+    // A failure to judge it comes again when it is run. A sandbox that a user wrote cannot be asked.
+    onlyReads: async ({ command: script, background }) =>
+      !background &&
+      sandbox instanceof Door &&
+      sandbox.judge({ kind: 'command', script }).then(
+        ({ onlyReads }) => onlyReads,
+        () => false,
+      ),
     async run(args, context) {
       const options = optionsOf(args);
       if (args.background) return startInBackground(args.command, { ...options, pty: args.pty }, context);

@@ -21,6 +21,8 @@ export type Tool<Args = Record<string, unknown>> = ToolDefinition & {
   /** Other names that it answers to. */
   aliases?: readonly string[];
   annotations: { readOnly: boolean; destructive: boolean };
+  /** For a tool that is not always read-only: whether this call is. No checkpoint is taken for such a call. */
+  onlyReads?(args: Args): boolean | Promise<boolean>;
   /** What a call is about, in a few words for the person. */
   summarize?(args: Args): string;
   /** `args` fit `parameters`, a JSON Schema. What it throws becomes the result's `error`. */
@@ -42,7 +44,7 @@ export type ToolCallOptions = {
   signal?: AbortSignal;
   maxChars?: number;
   /** Called once the arguments have passed their check. The tool waits for it. */
-  onStart?(call: { tool: Tool; summary: string }): void | Promise<void>;
+  onStart?(call: { tool: Tool; summary: string; mayChange(): Promise<boolean> }): void | Promise<void>;
   onOutput?(text: string): void | Promise<void>;
 };
 

@@ -73,22 +73,24 @@ export class Keeper {
     read: (onBytes: (bytes: Uint8Array) => void) => Promise<number | undefined>,
   ): Promise<string | undefined> {
     let draft: string | undefined;
+    const append = (bytes: Uint8Array): string => {
+      draft ??= this.#draft();
+      fs.appendFileSync(draft, bytes);
+      return draft;
+    };
     try {
-      const file = this.#draft();
-      draft = file;
-      fs.writeFileSync(file, '');
       let failure: unknown;
       const mode = await read((bytes) => {
         try {
-          fs.appendFileSync(file, bytes);
+          append(bytes);
         } catch (error) {
           failure ??= error;
         }
       });
       if (failure) throw failure;
-      return mode === undefined ? undefined : this.#settle(file, path, mode);
+      return mode === undefined ? undefined : this.#settle(append(new Uint8Array()), path, mode);
     } catch (error) {
-      throw codeOf(error) === 'CANCELLED' ? error : this.#refusal(path, error);
+      throw /^(CANCELLED|CLOSED|BACKEND_)/.test(codeOf(error) ?? '') ? error : this.#refusal(path, error);
     } finally {
       if (draft) fs.rmSync(draft, { force: true });
     }
@@ -136,7 +138,7 @@ export class Keeper {
 
   #refusal(path: string, cause: unknown): CordonError {
     return new CordonError(
-      'IO',
+      cause instanceof CordonError ? cause.code : 'IO',
       `${path} was left as it is, since no copy of it could be kept in ${dirname(this.folder)}: ${messageOf(cause)}. ` +
         'Mend that, or move the file away yourself.',
     );

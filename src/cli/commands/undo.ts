@@ -1,12 +1,18 @@
+import { existsSync } from 'node:fs';
 import { listCheckpoints, undoWorkspace } from '../../open/undo.ts';
 import { table, visible } from '../../wording/text.ts';
 import { describeUndo } from '../../wording/undo.ts';
+import { keptFolder } from '../../workspace/keep.ts';
 import { type CheckpointFlags, withCheckpointArguments, withSubject } from '../checkpoints.ts';
 import type { DefineCommand } from '../command.ts';
 import { notice, printJson, write } from '../output.ts';
+import { confirm } from '../prompt.ts';
 
 async function list(flags: CheckpointFlags): Promise<void> {
-  const checkpoints = await withSubject(flags, listCheckpoints);
+  const { checkpoints, home } = await withSubject(flags, async (subject, { home }) => ({
+    checkpoints: await listCheckpoints(subject),
+    home,
+  }));
   if (flags.json) for (const checkpoint of checkpoints) await printJson(checkpoint);
   else if (!checkpoints.length) notice('There is no checkpoint of this workspace yet.');
   else
@@ -16,6 +22,9 @@ async function list(flags: CheckpointFlags): Promise<void> {
         ...checkpoints.map(({ id, time, reason }) => [String(id), time.replace(/\.\d+/, ''), reason]),
       ]),
     );
+  const kept = keptFolder(home);
+  if (!flags.json && existsSync(kept))
+    notice(`Copies of the files that Cordon itself replaced or removed are in ${kept}.`);
 }
 
 const define: DefineCommand = (command) =>
@@ -24,7 +33,7 @@ const define: DefineCommand = (command) =>
     .action(async (id: number | undefined) => {
       const flags = command.optsWithGlobals<CheckpointFlags & { list?: boolean }>();
       if (flags.list) return list(flags);
-      const undone = await withSubject(flags, (subject) => undoWorkspace(subject, { id }));
+      const undone = await withSubject(flags, (subject) => undoWorkspace(subject, { id, confirm }));
       await (flags.json ? printJson(undone) : write(`${describeUndo(undone).map(visible).join('\n')}\n`));
     });
 

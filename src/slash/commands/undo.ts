@@ -42,9 +42,9 @@ export const undoCommand: SlashCommand = {
   name: 'undo',
   usage: '[NUMBER]',
   summary: 'take back what /diff shows; a second /undo restores it',
-  async run(args, { conversation, signal }) {
+  async run(args, { conversation, signal, confirm }) {
     const id = checkpointIn(args);
-    const undone = await conversation.use(({ sandbox }) => undoWorkspace(sandbox, { id }), signal);
+    const undone = await conversation.use(({ sandbox }) => undoWorkspace(sandbox, { id, confirm }), signal);
     const paths = clip(JSON.stringify(undone.changes.map(({ path }) => path)), MAX_NEWS_CHARS);
     if (undone.changes.length > 0) {
       conversation.tellModel(`The user put these files back to ${describeCheckpoint(undone.checkpoint)}: ${paths}`);

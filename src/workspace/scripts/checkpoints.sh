@@ -23,18 +23,83 @@ prepare() { # ATTRIBUTES
   if [ ! -f "$store/info/attributes" ]; then
     (umask 077 && mkdir -p "$store/info") && ours init -q --template= && printf %s "$1" >"$store/info/attributes" || exit
   fi
+  # The git of an undo can outlive a Cordon that was killed.
+  for _ in 1 2 3 4 5 6 7 8 9 10; do
+    if [ -f "$store/writer" ] && kill -0 "$(cat "$store/writer")" 2>/dev/null; then sleep 1; else break; fi
+  done
   # The host holds the real lock, so these are left from a process that was killed.
-  rm -f "$store/index.lock" "$store/next" "$store/next.lock"
+  set +f
+  rm -f "$store/writer" "$store/next" "$store"/*.lock "$store"/refs/checkpoints/*.lock
+  set -f
   global=$(git $inert config --global --includes --path core.excludesFile) || global=${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore
   for rules in "$global" "$(theirs rev-parse --git-path info/exclude 2>/dev/null)"; do
     if [ -f "$rules" ]; then head -c 1000000 "$rules"; echo; fi
   done >"$store/info/exclude"
 }
 
-# Of the names on stdin, those that are too large, cannot be read, or are neither files nor links.
-unfit() { # BLOCKS
-  xargs -0 sh -c 'for it; do [ -L "$it" ] || { [ -f "$it" ] && [ -r "$it" ]; } || printf "%s\0" "$it"; done
-    find "$@" -prune -type f -size "+$0" -print0; true' "$1"
+# Of the names on stdin, those that cannot be read, or are neither files nor links.
+unfit() {
+  xargs -0 sh -c 'for it; do [ -L "$it" ] || { [ -f "$it" ] && [ -r "$it" ]; } || printf "%s\0" "$it"; done' sh
+}
+
+# `//MODE SIZE NAME//` for each name on stdin that exists. The mode is in hex, with its type. No name holds two slashes.
+measure() {
+  if stat -c %f . >/dev/null 2>&1; then set -- -c '//%f %s %n//'; else set -- -f '//%Xp %z %N//'; fi
+  xargs -0 stat "$@" -- 2>/dev/null || true
+}
+
+# Git stores one bit of a mode. This measures the files and folders of a tree that the umask would give another mode.
+unusual_modes() { # TREE
+  mask=$(umask)
+  usual=$(printf '%x|%x|%x' $((0100666 & ~mask)) $((0100777 & ~mask)) $((040777 & ~mask)))
+  ours ls-tree -r -t -z --name-only "$1" | measure | LC_ALL=C grep -avE "^//($usual|a...) " || true
+}
+
+# The folders of a tree that are repositories of their own.
+nested() { # TREE
+  ours ls-tree -r -d -z --name-only "$1" | xargs -0 sh -c 'for it; do [ ! -e "$it/.git" ] || printf "%s\0" "$it"; done' sh
+}
+
+# Prints `file TEXT` for a `.git` that only points to one, or `tree KIB NAME` once it has stored a `.git` folder.
+store_repository() ( # FOLDER KEY ROOM_KIB
+  cd "./$1" && [ ! -L .git ] || exit
+  if [ -f .git ]; then printf 'file ' && head -c 4096 .git; exit; fi
+  size=$(du -sk .git | cut -f1)
+  [ "$size" -le "$3" ] && cd .git || exit
+  export GIT_INDEX_FILE="$store/index-$2"
+  ours add -A -f . && printf 'tree %s ' "$size" && ours write-tree
+)
+
+# It is built under another name, so that a `.git` is either whole or missing. With no tree, it is the text on stdin.
+restore_repository() ( # FOLDER [TREE]
+  draft=.cordon-000000000000.tmp
+  mkdir -p "./$1" && cd "./$1" && rm -rf $draft || exit
+  export GIT_INDEX_FILE="$store/next"
+  if [ -z "$2" ]; then cat >$draft; else
+    mkdir $draft && (cd $draft && ours read-tree "$2" && ours checkout-index -a && mkdir -p objects refs && rm -f index.lock)
+  fi && [ ! -e .git ] && [ ! -L .git ] && mv $draft .git
+)
+
+# Git stops, before it writes anything, if a file has changed since the first tree was captured.
+write_files() { # FROM TO
+  sh -c 'echo $PPID' >"$store/writer"
+  ours read-tree -m -u "$1" "$2" 2>&1
+  rm -f "$store/writer"
+}
+
+# Of the names on stdin, but for links.
+set_mode() { # MODE
+  xargs -0 sh -c 'find "$@" -prune ! -type l -exec chmod "$0" {} +' "$1"
+}
+
+used_kib() { du -sk "$store" | cut -f1; }
+
+# Frees what no checkpoint holds. Only the main index keeps its files alive, so the others must go.
+tidy() {
+  set +f
+  rm -f "$store"/index-* "$store"/objects/pack/tmp_*
+  set -f
+  ours -c pack.window=0 repack -adq && ours prune
 }
 
 # What would have to go if the names on stdin became files: all at or under each, or what stands in place of its folder.
