@@ -23,7 +23,7 @@ import { planNetwork, relayMounts } from './network.ts';
 import type { DockerOptions } from './options.ts';
 import { makePlan, type Plan, refuseUnknownRuntime } from './plan.ts';
 import { endpointFor, explainRefusal } from './refusals.ts';
-import { CHANNEL, NEW_MEMORY_KILLS } from './scripts.ts';
+import { CHANNEL, NEW_MEMORY_KILLS, strays } from './scripts.ts';
 
 const SIGKILL_EXIT = 137;
 const REMOTE_LEASE_SECONDS = 120;
@@ -122,6 +122,17 @@ export class DockerBackend implements TerminalBackend {
   async explainExit(exitCode: number): Promise<string | undefined> {
     if (exitCode !== SIGKILL_EXIT || !this.#live) return undefined;
     return inTime(this.#explainKill(this.#live)).catch(() => undefined);
+  }
+
+  async leftRunning(): Promise<boolean> {
+    if (!this.#live) return false;
+    const ask = async (live: Live): Promise<string> => {
+      const { stdin, stdout, stderr } = await this.#open(live);
+      stdin.end(strays(this.#relay ? 1 : 0));
+      stderr.resume();
+      return text(stdout);
+    };
+    return (await inTime(ask(this.#live))) !== 'none\n';
   }
 
   takeRefusedHosts(): RefusedHost[] {

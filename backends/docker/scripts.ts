@@ -64,3 +64,22 @@ export const NEW_MEMORY_KILLS = `
   done
   [ -r ${KILLS_SEEN} ] && read -r seen <${KILLS_SEEN}
   [ "$kills" = "$seen" ] || { echo killed; echo "$kills" >${KILLS_SEEN}; }`;
+
+/**
+ * Prints `none` if a named session runs nothing of its own. A process that is left behind becomes a child of init, and
+ * one that the daemon started has no parent. Init, its main process, this shell and `channels` others are expected.
+ * Shells that have just been told to end get a moment to do so.
+ */
+export const strays = (channels: number): string => `
+  for _ in 1 2 3 4; do
+    count=0
+    for file in /proc/[0-9]*/status; do
+      state= parent=
+      while read -r name value _; do
+        case $name in State:) state=$value ;; PPid:) parent=$value; break ;; esac
+      done 2>/dev/null <$file
+      case $state$parent in [!Z][01]) count=$((count + 1)) ;; esac
+    done
+    [ $count -le ${3 + channels} ] && { echo none; exit; }
+    sleep 0.05
+  done`;

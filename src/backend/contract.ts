@@ -62,6 +62,8 @@ export interface TerminalBackend {
   spawnUnconfined?(): Promise<Channel>;
   /** What the driver knows of why a command failed, such as a kill for lack of memory. */
   explainExit?(exitCode: number): Promise<string | undefined>;
+  /** For a named session that shares the host's folders: whether a process of its own will run on after `stop`. */
+  leftRunning?(): Promise<boolean>;
   /** A faster way than a channel to make a file on the target, readable by its commands. Archives go by it. */
   upload?(path: string, content: Readable): Promise<void>;
   /** The same, for reading one. */

@@ -1,19 +1,23 @@
 import { existsSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
+import { recordedFolders, tempFolderOf } from '../base/host/writable.ts';
 import { CordonError } from '../errors.ts';
 import { isWithin } from '../paths.ts';
 import type { PolicyLayer } from '../policy/types.ts';
 import { type Choice, resolveBackends } from './backends.ts';
+import { HeldFiles } from './held-files.ts';
 import { resolveHome } from './home.ts';
 import type { MachinePolicy } from './machine.ts';
 import { mergePolicy, mergeSections } from './merge.ts';
 import { unique } from './plain.ts';
 import { refuseMissingProfile } from './profile.ts';
+import type { Part } from './project.ts';
 import type { Environment, LoadOptions, Settings } from './settings.ts';
 import { findSite, type Site } from './site.ts';
 import type { Source } from './source.ts';
 import { steeringLayers } from './steering.ts';
-import { readTextFile, type TextFile } from './text-file.ts';
+import type { TextFile } from './text-file.ts';
+import { driverModulesOf } from './trust.ts';
 import { realPathOf } from './workspace.ts';
 
 // Everything that needs yaml or zod is imported only once there is a file to read.
@@ -25,7 +29,7 @@ export type Internals = {
   unsaved?: TextFile;
 };
 
-type Read = { sources: Source[]; restrictions?: PolicyLayer[]; machine?: MachinePolicy };
+type Read = { sources: Source[]; restrictions?: PolicyLayer[]; ignoredDrivers?: string[]; machine?: MachinePolicy };
 
 function checkHome(site: Site, { profile, distrustWorkspace }: LoadOptions): void {
   refuseMissingProfile(profile, site.home);
@@ -39,30 +43,71 @@ function checkHome(site: Site, { profile, distrustWorkspace }: LoadOptions): voi
   }
 }
 
-async function readSources(site: Site, options: LoadOptions, internals: Internals): Promise<Read> {
+const withNotices = (part: Part, notices: string[]): Part => ({ ...part, source: { ...part.source, notices } });
+
+/** A change that is held back cannot loosen the policy, but there is no reason to wait with what tightens it. */
+async function heldTightenings([top, ...below]: TextFile[], site: Site, held: HeldFiles): Promise<Part[]> {
+  const later = held.laterVersions(site.projectFile);
+  const isBelowChanged = below.some(({ path }) => held.laterVersions(path).length > 0);
+  const versions = later.length === 0 && top && isBelowChanged ? [top] : later;
+  if (versions.length === 0) return [];
+  const { tighteningOf } = await import('./project.ts');
+  return (await Promise.all(versions.map((file) => tighteningOf(file, site)))).flat();
+}
+
+/** A sandbox of a folder above may have made this one a workspace, with `git init`, to be rid of that folder's config. */
+async function inheritedParts(site: Site, held: HeldFiles): Promise<Part[]> {
+  const outer = recordedFolders(site.env).filter(
+    (folder) =>
+      folder !== site.workspace &&
+      isWithin(folder, site.workspace) &&
+      !isWithin(folder, site.hostHome) &&
+      folder !== tempFolderOf(site.env),
+  );
+  const parts: Part[] = [];
+  for (const path of outer.map((folder) => join(folder, 'cordon.yaml'))) {
+    const file = held.read(path);
+    if (!file) continue;
+    const notice = `What ${path} restricts applies here too, since its sandboxes can write this folder. To do without it, name the workspace with --workspace.`;
+    const found = await (await import('./project.ts')).tighteningOf(file, { ...site, read: held.read });
+    parts.push(...found.map((part) => withNotices(part, [notice])));
+  }
+  return parts;
+}
+
+async function readSources(site: Site, options: LoadOptions, internals: Internals, held: HeldFiles): Promise<Read> {
   const { machineFile = '/etc/cordon/policy.yaml', unsaved } = internals;
   const textOf = (path: string, allowPipe = false): TextFile | undefined =>
-    path === unsaved?.path ? unsaved : readTextFile(path, { allowPipe });
+    path === unsaved?.path ? unsaved : held.read(path, { allowPipe });
+  const surroundings = { ...site, read: held.read };
   const read: Read = { sources: [] };
 
   const machine = textOf(machineFile);
   if (machine) read.machine = (await import('./machine.ts')).parseMachinePolicy(machine, site.hostHome);
 
   const user = textOf(site.userConfigFile);
-  if (user) read.sources.push(await (await import('./source.ts')).fileSource(user, site));
+  if (user) read.sources.push(await (await import('./source.ts')).fileSource(user, surroundings));
 
   const isNamed = Boolean(options.configFile);
   const project = isNamed || !options.distrustWorkspace ? textOf(site.projectFile, isNamed) : undefined;
   if (isNamed && !project) {
     throw new CordonError('CONFIG', `The config file ${site.projectFile} does not exist. Check the path.`);
   }
-  if (project && !(user && project.path === user.path)) {
-    const { source, restrictions } = await (await import('./project.ts')).projectSource(project, site, options);
-    read.sources.push(source);
-    read.restrictions = restrictions;
-  }
+  const parts: Part[] = [];
+  if (project && !(user && project.path === user.path))
+    parts.push(await (await import('./project.ts')).projectSource(project, surroundings, options));
+  const [own] = parts;
+  read.ignoredDrivers = own?.ignoredDrivers;
+  const tightenings = await heldTightenings(own?.source.files ?? [], site, held);
+  // Of a file that has only appeared, the user hears as of any other that is not trusted.
+  parts.push(...tightenings.map((part) => (own ? withNotices(part, []) : part)));
+  const isVouchedFor = isNamed || options.workspace !== undefined || (own && !own.restrictions);
+  if (!isVouchedFor && !options.distrustWorkspace) parts.push(...(await inheritedParts(site, held)));
+  read.sources.push(...parts.map(({ source }) => source));
+  read.restrictions = parts.flatMap(({ restrictions }) => restrictions ?? []);
 
-  if (options.config) read.sources.push((await import('./source.ts')).inlineSource(options.config, site.here, site));
+  if (options.config)
+    read.sources.push((await import('./source.ts')).inlineSource(options.config, site.here, surroundings));
   return read;
 }
 
@@ -90,10 +135,25 @@ function secretNamesOf({ models, gateway }: Pick<Settings, 'models' | 'gateway'>
 }
 
 export async function loadSettings(options: LoadOptions = {}, internals: Internals = {}): Promise<Settings> {
-  const site = findSite(options);
+  const held = new HeldFiles(options.env ?? process.env);
+  const found = findSite(options);
+  const workspace = options.workspace === undefined ? held.workspaceOf(found.here) : undefined;
+  const site = workspace ? findSite({ ...options, workspace }) : found;
   checkHome(site, options);
-  const read = await readSources(site, options, internals);
+  const read = await readSources(site, options, internals, held).catch((cause: unknown) => {
+    // The message may be about a text that is no longer in the file.
+    if (!(cause instanceof CordonError) || held.notices.length === 0) throw cause;
+    throw new CordonError(cause.code, [cause.message, ...held.notices].join('\n'), { cause });
+  });
   const { sources, restrictions, machine } = read;
+
+  const dotenvFiles = [site.home, ...sources.flatMap(({ env, baseDir }) => (env && options.configFile ? baseDir : []))];
+  const digested = [
+    ...dotenvFiles.map((folder) => join(folder, '.env')),
+    ...sources.flatMap((source) => driverModulesOf(source, site.hostHome)),
+  ];
+  // A changed driver takes its config's trust with it, so it is not among those that are in use.
+  held.refuseChanged([...digested, ...(read.ignoredDrivers ?? [])]);
 
   const borrowed: Record<string, string> = Object.assign({}, ...sources.map((source) => source.env));
   const env = { ...borrowed, ...site.env };
@@ -136,7 +196,18 @@ export async function loadSettings(options: LoadOptions = {}, internals: Interna
       ]),
     },
     sandboxPinned: false,
-    notices: [...site.notices, ...misnamedFiles(site, options), ...sources.flatMap((source) => source.notices)],
+    readFrom: () => [
+      ...unique([site.userConfigFile, ...sources.flatMap(({ files }) => files.map(({ path }) => path))]).map(
+        (path) => ({ kind: 'text' as const, path }),
+      ),
+      ...unique(digested).map((path) => ({ kind: 'digest' as const, path })),
+    ],
+    notices: [
+      ...site.notices,
+      ...held.notices,
+      ...misnamedFiles(site, options),
+      ...unique(sources.flatMap((source) => source.notices)),
+    ],
   };
   return machine ? machine.pin(settings) : settings;
 }

@@ -36,7 +36,12 @@ export function parsePolicyFile<Shape extends z.core.$ZodShape>(file: TextFile, 
   return { placed, others: z.parse(z.object(others), whole) };
 }
 
-export function followExtends(placed: PlacedSection, hostHome: string, visited: string[] = []): PolicyChain {
+export function followExtends(
+  placed: PlacedSection,
+  hostHome: string,
+  read: typeof readTextFile = readTextFile,
+  visited: string[] = [],
+): PolicyChain {
   const { extends: parent, ...fields } = placed.policy;
   const own = Object.keys(fields).length > 0 ? [{ source: placed.source, ...fields }] : [];
   const pack = PACKS.find((name) => name === parent);
@@ -51,7 +56,7 @@ export function followExtends(placed: PlacedSection, hostHome: string, visited: 
   if (loopStart >= 0) refuse(`forms a cycle: ${[...trail.slice(loopStart), path].join(' -> ')}. Remove one link.`);
   if (trail.length > MAX_CHAIN) refuse(`goes through more than ${MAX_CHAIN} files, which is the limit.`);
   const hint = /[./]/.test(parent) ? 'Check the path.' : suggest(parent, PACKS);
-  const file = readTextFile(path) ?? refuse(`names "${parent}", which is no pack, and ${path} does not exist. ${hint}`);
-  const below = followExtends(parsePolicyFile(file, {}).placed, hostHome, trail);
+  const file = read(path) ?? refuse(`names "${parent}", which is no pack, and ${path} does not exist. ${hint}`);
+  const below = followExtends(parsePolicyFile(file, {}).placed, hostHome, read, trail);
   return { pack: below.pack, layers: [...below.layers, ...own], files: [file, ...below.files] };
 }

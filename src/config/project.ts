@@ -2,6 +2,7 @@ import { dirname } from 'node:path';
 import { CordonError } from '../errors.ts';
 import { isWithin } from '../paths.ts';
 import type { PolicyLayer } from '../policy/types.ts';
+import type { HeldFiles } from './held-files.ts';
 import type { LoadOptions } from './settings.ts';
 import type { Site } from './site.ts';
 import { fileSource, type Source } from './source.ts';
@@ -10,12 +11,15 @@ import { driverModulesOf, fingerprintOf, trustOf } from './trust.ts';
 import { confine } from './untrusted.ts';
 import { realPathOf } from './workspace.ts';
 
+/** `restrictions` is absent for a file that is trusted. */
+export type Part = { source: Source; restrictions?: PolicyLayer[]; ignoredDrivers?: string[] };
+
 /** The workspace's `cordon.yaml` or the file named in its place, as far as it is trusted. */
 export async function projectSource(
   file: TextFile,
-  site: Site,
+  site: Site & Pick<HeldFiles, 'read'>,
   { configFile, distrustWorkspace }: LoadOptions,
-): Promise<{ source: Source; restrictions?: PolicyLayer[] }> {
+): Promise<Part> {
   // A path that only passes through the workspace counts too, since a link there could lead anywhere.
   const inWorkspace = (path: string): boolean =>
     isWithin(site.workspace, realPathOf(path)) || (dirname(path) !== path && inWorkspace(dirname(path)));
@@ -29,10 +33,21 @@ export async function projectSource(
   if (configFile && !suspect) return { source };
   const trust = trustOf(site.home, file.path, () => fingerprintOf(source, site.hostHome));
   if (trust === 'trusted') return { source };
-  if (!configFile) return confine(source, trust === 'changed');
+  if (!configFile)
+    return { ...confine(source, trust === 'changed'), ignoredDrivers: driverModulesOf(source, site.hostHome) };
   throw new CordonError(
     'CONFIG',
     `${suspect} is inside the workspace and is not trusted, so whoever wrote the checkout could have changed it. ` +
       `Keep it outside the workspace, or review it with \`cordon trust --config ${file.path}\`.`,
   );
+}
+
+/** Only what tightens, of a file that nobody has vouched for. One that does not load adds nothing. */
+export async function tighteningOf(file: TextFile, site: Site & Partial<Pick<HeldFiles, 'read'>>): Promise<Part[]> {
+  try {
+    return [confine(await fileSource(file, site), false)];
+  } catch (error) {
+    if (error instanceof CordonError) return [];
+    throw error;
+  }
 }

@@ -84,6 +84,8 @@ export type Settings = {
   timezone?: string;
   /** By program: the variables that a delegated agent may be given. */
   workers: Record<string, { env: string[] }>;
+  /** The files that these settings came from, the machine's policy apart. */
+  readFrom(): { kind: 'text' | 'digest'; path: string }[];
   /** What the user should be told about how the files were read. */
   notices: string[];
 };

@@ -4,7 +4,7 @@ import { valueAt } from './plain.ts';
 import { followExtends, type PolicyChain } from './policy-files.ts';
 import { type Config, configSchemaFor } from './schema.ts';
 import type { Environment } from './settings.ts';
-import type { TextFile } from './text-file.ts';
+import type { readTextFile, TextFile } from './text-file.ts';
 import { type Origin, validate } from './validate.ts';
 import { expandVariables } from './variables.ts';
 import { parseYaml } from './yaml-document.ts';
@@ -24,12 +24,19 @@ type Surroundings = {
   hostHome: string;
   /** Whether the `.env` beside a Hermes config may be read. */
   withHermesEnv?: boolean;
+  /** Reads the policy files that it extends. */
+  read?: typeof readTextFile;
 };
 
 /** A config's data before it is checked. */
 type Draft = Origin & { value: unknown; notices?: string[]; env?: Record<string, string> };
 
-export function checkedSource(draft: Draft, name: string, baseDir: string, { env, hostHome }: Surroundings): Source {
+export function checkedSource(
+  draft: Draft,
+  name: string,
+  baseDir: string,
+  { env, hostHome, read }: Surroundings,
+): Source {
   const expanded = expandVariables(draft.value, { ...draft.env, ...env }, draft.locate);
   const config = validate(configSchemaFor(expanded.value), expanded.value, draft);
   // Any other empty key passes in silence, but this one decides where commands run.
@@ -38,7 +45,7 @@ export function checkedSource(draft: Draft, name: string, baseDir: string, { env
   const blank = isBlank ? [`${draft.locate(backendKey)}: terminal.backend is empty, so it chooses nothing.`] : [];
   const extendsAt = draft.locate(['policy', 'extends']);
   return {
-    ...followExtends({ policy: config.policy ?? {}, source: name, baseDir, extendsAt }, hostHome),
+    ...followExtends({ policy: config.policy ?? {}, source: name, baseDir, extendsAt }, hostHome, read),
     config,
     baseDir,
     locate: draft.locate,

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
 import { CordonError, codeOf, messageOf } from '../errors.ts';
 
 export const MAX_FILE_BYTES = 1024 * 1024;
@@ -68,6 +68,10 @@ export function readTextFile(path: string, options: ReadOptions = {}): TextFile 
     format: { encoding, bom: decoded.startsWith('\ufeff'), lineEnd: /\r\n?|\n/.exec(decoded)?.[0] ?? '\n' },
   };
 }
+
+/** Empty for what is missing or is no regular file. */
+export const fileBytes = (path: string): Uint8Array =>
+  statSync(path, { throwIfNoEntry: false })?.isFile() ? readFileSync(path) : new Uint8Array();
 
 export function encodeText(text: string, { encoding, bom, lineEnd }: TextFormat): Buffer {
   const saved = (bom ? '\ufeff' : '') + text.replaceAll('\n', lineEnd);

@@ -1,11 +1,10 @@
-import { readFileSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { CordonError, messageOf } from '../errors.ts';
 import { sha256 } from '../sha256.ts';
 import { modulePath } from './backends.ts';
 import { isMapping, type Mapping, valueAt } from './plain.ts';
 import type { Source } from './source.ts';
-import { readTextFile } from './text-file.ts';
+import { fileBytes, readTextFile } from './text-file.ts';
 import { realPathOf } from './workspace.ts';
 
 /** From each file's path to the SHA-256 of its content. */
@@ -24,7 +23,7 @@ export function driverModulesOf(source: Source, hostHome: string): string[] {
 
 function moduleBytes(path: string): Uint8Array {
   try {
-    return statSync(path, { throwIfNoEntry: false })?.isFile() ? readFileSync(path) : new Uint8Array();
+    return fileBytes(path);
   } catch (cause) {
     throw new CordonError('CONFIG', `Cannot read the driver ${path}: ${messageOf(cause)}.`, { cause });
   }

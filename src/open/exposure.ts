@@ -5,14 +5,15 @@ import type { Settings } from '../config/settings.ts';
 import { isWithin } from '../paths.ts';
 import type { Door } from '../sandbox/door.ts';
 
-/** Records which of this machine's folders a sandbox is about to be given, or have its changes brought back to. */
-export function recordExposure(settings: Settings, driver: ConfiguredDriver, request: SandboxRequest): void {
+/** The folders of this machine that a sandbox is given, or that its changes are brought back to. */
+export function exposedFolders(driver: ConfiguredDriver, request: SandboxRequest): string[] {
   const { workspace, hostHome, copyWorkspace } = request;
   const isProject = !copyWorkspace && !isWithin(workspace, hostHome);
-  const added = recordWritable(settings.env, [
-    ...(isProject ? [workspace] : []),
-    ...(driver.writableOnHost?.(request) ?? []),
-  ]);
+  return [...(isProject ? [workspace] : []), ...(driver.writableOnHost?.(request) ?? [])];
+}
+
+export function recordExposure({ env }: Settings, folders: string[], request: SandboxRequest): void {
+  const added = recordWritable(env, folders);
   const ownCode = [fileURLToPath(import.meta.url), process.execPath];
   const folder = added.find((each) => ownCode.some((path) => isWithin(each, path)));
   if (folder) {

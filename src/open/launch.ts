@@ -9,8 +9,9 @@ import { startSandbox } from '../sandbox/start.ts';
 import { claimSandbox } from '../sessions/owners.ts';
 import { hasJournals } from '../workspace/journal-folder.ts';
 import type { Snapshot } from '../workspace/snapshot.ts';
+import { type ConfigHold, holdConfig } from './config-hold.ts';
 import { configureDriver } from './drivers.ts';
-import { recordExposure, recordSharedTemp } from './exposure.ts';
+import { exposedFolders, recordExposure, recordSharedTemp } from './exposure.ts';
 import { identityFor } from './identity.ts';
 import { rehearseMeanwhile } from './rehearsal.ts';
 import { passedThrough, requestFor } from './request.ts';
@@ -85,19 +86,29 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
     ask: options.onQuestion,
   });
   const release = claimSandbox(settings.home, { id: identity.id, backend: settings.backend.name });
+  let hold: ConfigHold | undefined;
   const removeState = async (): Promise<void> => {
     if (session === undefined && existsSync(request.stateDir))
       await fs.rm(request.stateDir, { recursive: true, force: true });
     release();
+    for (const text of hold?.settle() ?? []) notices.add(text);
+    hold = undefined;
   };
   try {
-    recordExposure(settings, driver, request);
+    const backend = driver.create(request);
+    const exposed = exposedFolders(driver, request);
+    recordExposure(settings, exposed, request);
+    const lasting = session !== undefined && backend.leftRunning !== undefined;
+    hold = await holdConfig(settings, exposed, { sandbox: identity.id, lasting });
     const workers = Object.keys(settings.workers).length && (await import('./workers.ts')).workerGrants(settings);
     const approver = approverFor(services, onApproval, notices);
     rehearseMeanwhile(settings, policy, services.redact);
     const door: Door = await startSandbox({
       ...identity,
-      backend: driver.create(request),
+      backend,
+      async beforeStop() {
+        if (lasting && hold?.matters && (await backend.leftRunning?.().catch(() => true))) hold = undefined;
+      },
       backendName: settings.backend.name,
       request,
       policy,

@@ -9,6 +9,7 @@ import { compilePolicy } from '../policy/compile.ts';
 import { type DetachedJob, LOST } from '../sessions/jobs.ts';
 import { type Claim, readClaims } from '../sessions/owners.ts';
 import type { Session } from '../sessions/sessions.ts';
+import { settleHoldsOf } from './config-hold.ts';
 import { configureDriver } from './drivers.ts';
 import { Kept } from './kept.ts';
 import { requestFor, stateDirOf } from './request.ts';
@@ -35,6 +36,7 @@ export async function listSandboxes(options: RuntimeOptions): Promise<SandboxLis
 async function removeSandbox({ runtime }: Kept, id: string, found: Found[]): Promise<void> {
   const { home } = runtime.settings;
   for (const sandbox of found) if (sandbox.id === id) await sandbox.remove();
+  settleHoldsOf(runtime.settings.env, id);
   const folder = stateDirOf(home, id);
   if (!existsSync(folder)) return;
   await runProgram('/bin/sh', ['-c', removalScript(folder)], { env: { PATH: SYSTEM_PATH } });

@@ -28,6 +28,8 @@ export type Blueprint = Pick<GateParts, 'approver' | 'audit' | 'approvals' | 'be
     /** What an earlier use of a named session left. */
     savedState?: Partial<State> | undefined;
     signal?: AbortSignal | undefined;
+    /** Runs when Cordon's shells have ended, and the backend has not. */
+    beforeStop?(): Promise<void>;
   };
 
 const NOTHING_ENFORCED = { filesystem: false, network: false, processes: false };
@@ -111,6 +113,7 @@ export async function startSandbox(blueprint: Blueprint): Promise<Door> {
   let shell: Shell | undefined;
   const stop = async (): Promise<void> => {
     await shell?.close(tidy);
+    await blueprint.beforeStop?.();
     await backend.stop();
   };
   try {

@@ -12,7 +12,7 @@ type Warning = Outcome['warnings'][number];
 type Change = { path: string; before: string | undefined; after: string; site: Site };
 
 /** `warn` is called when the view of a path that exists has changed. */
-type Watch = { name: string; view: WatchedPath['view']; warn(change: Change): Warning[] };
+type Watch = { name: string; view: WatchedPath['view']; warn(change: Change): Warning[]; whenGone?: string };
 
 const appearing = (name: string, why: string): Watch => ({
   name,
@@ -61,6 +61,18 @@ const hooks: Watch = {
       .map((name) => ({ path: join(path, name), why: 'It appeared during this command. Git will run it as you.' })),
 };
 
+const projectConfig: Watch = {
+  name: 'cordon.yaml',
+  view: 'text',
+  warn: ({ path, before }) => [
+    {
+      path,
+      why: `It ${before === undefined ? 'appeared' : 'changed'} during this command. Read it before you run \`cordon trust\`.`,
+    },
+  ],
+  whenGone: 'It was removed during this command.',
+};
+
 const WATCHES: Watch[] = [
   gitConfig('.git/config'),
   gitConfig('.git/config.worktree'),
@@ -68,7 +80,7 @@ const WATCHES: Watch[] = [
   appearing('.git/commondir', 'It points git at other hooks and settings. Remove it unless you put it there.'),
   appearing('.envrc', 'direnv runs it as you once it is allowed. Read it first.'),
   appearing('.env', 'Your own programs may load it. Read it first.'),
-  appearing('cordon.yaml', 'Read it before you run `cordon trust`.'),
+  projectConfig,
 ];
 
 /** The few paths of a workspace that no mount can protect. */
@@ -77,8 +89,9 @@ export const tripwiresIn = (workspace: string): WatchedPath[] =>
 
 export function warningsOf(changes: PathChange[], site: Site): Warning[] {
   return changes.flatMap(({ path, before, after }) => {
-    if (after === undefined || after === before) return [];
+    if (after === before) return [];
     const watch = WATCHES.find(({ name }) => join(site.place.workspace, name) === path);
+    if (after === undefined) return watch?.whenGone ? [{ path, why: watch.whenGone }] : [];
     return watch?.warn({ path, before, after, site }) ?? [];
   });
 }

@@ -58,6 +58,8 @@ function readRecord(file: string): string[] {
   }
 }
 
+export const recordedFolders = (env: Environment): string[] => readRecord(recordFileOf(env));
+
 /** Call it before a sandbox is given these folders. Gives those that were not recorded yet. */
 export function recordWritable(env: Environment, folders: readonly string[]): string[] {
   const file = recordFileOf(env);

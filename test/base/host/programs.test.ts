@@ -149,7 +149,7 @@ describe("a kubeconfig's credential plugin", () => {
   });
 });
 
-describeWith(['bwrap'], 'beside a confined sandbox', () => {
+describeWith(['bubblewrap'], 'beside a confined sandbox', () => {
   const TOOLS = ['git', 'bwrap', 'logger', 'sh', 'bash', 'rm', 'cat', 'mkdir', 'mkfifo', 'setsid', 'id'];
 
   test('nothing on its PATH runs outside, and inside it still comes first', async () => {
