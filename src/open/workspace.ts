@@ -41,9 +41,9 @@ async function fillOnce(door: Door, { settings }: Wiring, { snapshot: given, sig
 async function partsOf(door: Door, wiring: Wiring): Promise<CopyParts> {
   const { settings, policy, stateDir } = wiring;
   const [host, gate] = await Promise.all([hostOf(settings, policy), openHostGate(wiring, door.info)]);
-  const beforeApply = async () => {
+  const beforeApply = async (paths: string[]) => {
     if (wiring.checkpoints)
-      await checkpointHost(door, host, `bringing back changes from ${door.info.backend}`).then(
+      await checkpointHost(door, host, `bringing back changes from ${door.info.backend}`, paths).then(
         () => {},
         (error: unknown) => door.notice(`These changes cannot be undone. ${messageOf(error)}`),
       );

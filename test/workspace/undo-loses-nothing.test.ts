@@ -210,6 +210,20 @@ test('a checkpoint as release 1 wrote it is restored, and files keep the modes t
   expect([it.read('a'), it.modeOf('a'), it.read('data/mine')]).toEqual(['old', '600', 'new']);
 });
 
+describeWith(['bubblewrap'], 'on a copy', () => {
+  test('a large file that a bring-back removed is restored', async () => {
+    const it = await opened({
+      backend: { type: 'copying-local' },
+      checkpoints: { max_file_size: '1m' },
+      files: { large: 'x'.repeat(MIB + 1) },
+    });
+    await checkpointTurn(it.door);
+    await sh(it.door, 'gzip large');
+    await undoWorkspace(it.door);
+    expect([it.read('large').length, it.has('large.gz')]).toEqual([MIB + 1, false]);
+  });
+});
+
 describeWith(['ssh'], 'on a remote workspace', () => {
   test('modes, ignored files and repositories come back, and a read-only folder only delays it', async () => {
     const lab = sshLab();
