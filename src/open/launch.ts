@@ -116,9 +116,9 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
       notices,
       signal,
       approver,
-      async beforeApproved(command, cancel) {
+      async beforeApproved(command, writes, cancel) {
         if (wiringOf(door)?.checkpoints)
-          await (await import('./undo.ts')).checkpointCommand(door, services.redact(command), cancel);
+          await (await import('./undo.ts')).checkpointCommand(door, services.redact(command), writes, cancel);
       },
       beforeReplace: async (...file) => (await import('./undo.ts')).keepFile(door, ...file),
       approvals: { off: settings.approvals.mode === 'off', hasPerson: onApproval !== undefined },

@@ -6,7 +6,13 @@ import type { Door } from '../sandbox/door.ts';
 import type { Site } from '../sandbox/site.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import type { FileAccess } from '../shell/files.ts';
-import { askFurtherBack, describeKept, describeTaken, describeWithoutHistory } from '../wording/undo.ts';
+import {
+  askFurtherBack,
+  describeBeyondUndo,
+  describeKept,
+  describeTaken,
+  describeWithoutHistory,
+} from '../wording/undo.ts';
 import type { Checkpoint, Checkpoints, Comparison, Occasion, Taken } from '../workspace/checkpoints.ts';
 import { Keeper } from '../workspace/keep.ts';
 import { keepFromTarget } from '../workspace/keep-from-target.ts';
@@ -146,8 +152,20 @@ export async function checkpointTurn(
   inTurn.add(sandbox);
 }
 
-export async function checkpointCommand(door: Door, command: string, signal?: AbortSignal): Promise<void> {
-  await take(door, occasionIn(door, command), signal);
+/** `writes` are the absolute paths that the command is known to change. The user hears now of those that undo does not cover. */
+export async function checkpointCommand(
+  door: Door,
+  command: string,
+  writes: string[],
+  signal?: AbortSignal,
+): Promise<void> {
+  const taken = await take(door, occasionIn(door, command), signal);
+  // A copy has neither the host's ignored files nor its `.git`.
+  if (!taken || door.workspaceKind === 'copy') return;
+  const beyond = writes
+    .map((path) => posix.relative(door.info.workspace, path))
+    .filter((path) => path === '.git' || taken.lacks(path) || taken.lacks(`${path}/`));
+  if (beyond.length) wiringOf(door)?.onNotice?.(describeBeyondUndo(beyond));
 }
 
 export const listCheckpoints = (subject: Subject): Promise<Checkpoint[]> =>

@@ -33,7 +33,7 @@ export type GateParts = {
   /** Whether asks go unasked, and whether a person could be asked. */
   approvals: { off: boolean; hasPerson: boolean };
   /** Awaited before a command that needed approval, however it came by it. */
-  beforeApproved?: ((command: string, signal: AbortSignal | undefined) => Promise<void>) | undefined;
+  beforeApproved?: ((command: string, writes: string[], signal: AbortSignal | undefined) => Promise<void>) | undefined;
   /** Absent where nothing may leave the confinement. */
   openOutside: (() => Promise<Site>) | undefined;
 };
@@ -141,7 +141,7 @@ export class Gate {
     }
     const { liftedBy, onlyReads } = judged.judgement;
     if (call.action.kind === 'command' && !onlyReads && (verdict.decision === 'ask' || liftedBy)) {
-      await this.#parts.beforeApproved?.(call.action.script, call.signal);
+      await this.#parts.beforeApproved?.(call.action.script, writes, call.signal);
     }
     const auditId = audit.begin({ ...intent, approvedBy: decided.approvedBy });
     const finish = async (outcome: Outcome): Promise<void> => {

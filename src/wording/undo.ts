@@ -9,6 +9,9 @@ export const describeNotCovered = (paths: string[]): string =>
 export const describeWithoutHistory = (folders: string[]): string =>
   `Removing ${someOf(folders.map((folder) => `${folder}/.git`))} would be beyond undo: it is unreadable, a link, or too large for \`checkpoints.max_size\`.`;
 
+export const describeBeyondUndo = (paths: string[]): string =>
+  `What this command does to ${someOf(paths)} is beyond undo: no checkpoint holds it.`;
+
 export const describeKept = (path: string, copy: string): string =>
   `Undo does not cover ${path}. What was in it is kept for ${KEPT_DAYS} days at ${copy}.`;
 

@@ -145,6 +145,12 @@ test('a nested repository comes back whole, and one that cannot is named beforeh
   expect(it.read('linked/.git')).toBe('gitdir: ../elsewhere\n');
 });
 
+test('an approved command that is beyond undo is said to be', async () => {
+  const it = await opened({ git: true, files: { '.gitignore': 'data/\n', 'data/a': '1', 'src/a': '1' } });
+  await sh(it.door, 'rm -rf src data .git');
+  expect(it.notices).toEqual([expect.stringContaining('does to data, .git is beyond undo')]);
+});
+
 test('a file call keeps what it replaces, and undo restores it even if it is ignored or large', async () => {
   const files = { '.gitignore': 'data/\n', 'data/a': 'mine', 'data/b': 'mine too', large: 'x'.repeat(MIB + 1) };
   const it = await opened({ checkpoints: { max_file_size: '1m' }, files });

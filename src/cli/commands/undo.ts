@@ -33,7 +33,9 @@ const define: DefineCommand = (command) =>
     .action(async (id: number | undefined) => {
       const flags = command.optsWithGlobals<CheckpointFlags & { list?: boolean }>();
       if (flags.list) return list(flags);
-      const undone = await withSubject(flags, (subject) => undoWorkspace(subject, { id, confirm }));
+      const undone = await withSubject(flags, (subject) =>
+        undoWorkspace(subject, { id, confirm: async (text) => flags.yes || confirm(text) }),
+      );
       await (flags.json ? printJson(undone) : write(`${describeUndo(undone).map(visible).join('\n')}\n`));
     });
 
