@@ -29,6 +29,9 @@ export type RemoteOptions = {
 /** Holds each sandbox's own files, in the remote home. */
 export const REMOTE_STATE = '.cordon/remote';
 
+/** These scripts run outside the sandbox, which may be able to write a folder that comes earlier on the PATH there. */
+const SYSTEM_FIRST = 'for _bin in /bin /usr/bin; do case :$PATH: in *:$_bin:*) PATH=$_bin:$PATH ;; esac; done';
+
 async function runOrFail(run: RunScript, script: string): Promise<Channel> {
   const channel = await run(script);
   if (channel !== 'busy') return channel;
@@ -40,13 +43,15 @@ async function runOrFail(run: RunScript, script: string): Promise<Channel> {
 
 function launchScript(bwrap: string, { folders, files, args }: Plan): string {
   const writes = files.map(({ path, content }) => ` && printf %s ${quote(content)} >${quote(path)}`);
-  return `(umask 77 && mkdir -p ${folders.map(quote).join(' ')}${writes.join('')}) || exit
+  return `(${SYSTEM_FIRST}; umask 77 && mkdir -p ${folders.map(quote).join(' ')}${writes.join('')}) || exit
 exec ${[bwrap, ...args, ...keeperCommand(INSIDE.pipes, false)].map(quote).join(' ')}`;
 }
 
 async function openSite(shell: RemoteShell, { run, workspace, request }: RemoteOptions) {
   const [, bwrap, uid, variables = ''] = await Promise.all(
-    [FUNCTIONS, 'command -v bwrap', 'id -u', 'cat /proc/$$/environ'].map((script) => shell.ask(script)),
+    [`${SYSTEM_FIRST}\n${FUNCTIONS}`, 'command -v bwrap', 'id -u', 'cat /proc/$$/environ'].map((script) =>
+      shell.ask(script),
+    ),
   );
   if (!bwrap?.startsWith('/')) throw notInstalled();
   const env = Object.fromEntries([...variables.matchAll(/([^\0=]+)=([^\0]*)/g)].map((match) => match.slice(1)));
@@ -70,7 +75,7 @@ async function openSite(shell: RemoteShell, { run, workspace, request }: RemoteO
     stateDir,
     runDir,
     cacheDir: cacheOf(join(home, '.cordon/cache/remote'), workspace),
-    run,
+    run: (script) => run(`${SYSTEM_FIRST}\n${script}`),
     async launch(plan) {
       const process = await runOrFail(run, launchScript(bwrap.trimEnd(), plan));
       return { process, kill: () => process.destroy() };
@@ -92,7 +97,7 @@ function withReadOnlyWorkspace(request: SandboxRequest): SandboxRequest {
 export async function confineRemotely(options: RemoteOptions): Promise<RemoteConfinement> {
   const { request, workspace } = options;
   refuseUnenforceable(request, 'ssh');
-  const shell = new RemoteShell(await runOrFail(options.run, 'exec sh'));
+  const shell = new RemoteShell(await runOrFail(options.run, 'exec /bin/sh'));
   try {
     const { site, resumed } = await openSite(shell, options);
     const holdsHome =

@@ -9,9 +9,12 @@ import { HostConfig } from '../../../backends/ssh/host-config.ts';
 import { findProgram, findProgramOrExplain, trustedEnv } from '../../../src/base/host/programs.ts';
 import { runProgram } from '../../../src/base/host/spawn.ts';
 import { recordWritable } from '../../../src/base/host/writable.ts';
+import { registerDriver } from '../../../src/open/drivers.ts';
+import { recordExposure } from '../../../src/open/exposure.ts';
 import { openSandbox } from '../../../src/open/sandbox.ts';
+import { throughScripts } from '../../backends/bubblewrap/drivers.ts';
 import { describeWith } from '../../support/needs.ts';
-import { world } from '../../support/world.ts';
+import { CLI, world } from '../../support/world.ts';
 
 /** A world in which `plant` makes programs that leave a mark in the home, where no confined command can write. */
 function planted(options) {
@@ -149,6 +152,15 @@ describe("a kubeconfig's credential plugin", () => {
   });
 });
 
+test('a Cordon that its sandbox could change says so, the first time', () => {
+  const w = world();
+  const heard = [];
+  const expose = (folder) => recordExposure({ env: w.env }, [folder], { notice: (text) => heard.push(text) });
+  const installation = dirname(dirname(CLI));
+  for (const folder of [w.workspace, installation, installation]) expose(folder);
+  expect(heard).toEqual([expect.stringContaining(`is installed in ${installation}`)]);
+});
+
 describeWith(['bubblewrap'], 'beside a confined sandbox', () => {
   const TOOLS = ['git', 'bwrap', 'logger', 'sh', 'bash', 'rm', 'cat', 'mkdir', 'mkfifo', 'setsid', 'id'];
 
@@ -164,6 +176,21 @@ describeWith(['bubblewrap'], 'beside a confined sandbox', () => {
     w.configure({});
     const install = await w.cordon(['skills', 'install', `file://${w.home}/none`], { cwd: w.home });
     expect(install.stderr).toContain('Cannot fetch');
+    expect(w.ran()).toBe('');
+  });
+
+  test('nor on a machine that is reached by scripts, as over SSH', async () => {
+    const w = planted({ config: { terminal: { backend: 'by-scripts' } }, files: { '.env': '' } });
+    w.first(w.plant('node_modules/.bin', ...TOOLS));
+    registerDriver('by-scripts', () => ({
+      create(request) {
+        const backend = throughScripts().create(request);
+        return { ...backend, start: async () => ({ label: 'here', ...(await backend.start()) }) };
+      },
+    }));
+    await using sandbox = await openSandbox({ env: w.env, cwd: w.workspace });
+    expect((await sandbox.exec('command -v git')).stdout).toBe(`${w.path('node_modules/.bin/git')}\n`);
+    await sandbox.close();
     expect(w.ran()).toBe('');
   });
 
