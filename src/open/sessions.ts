@@ -9,11 +9,13 @@ import { compilePolicy } from '../policy/compile.ts';
 import { type DetachedJob, LOST } from '../sessions/jobs.ts';
 import { type Claim, readClaims } from '../sessions/owners.ts';
 import type { Session } from '../sessions/sessions.ts';
+import { mayHoldWork } from '../workspace/copy-record.ts';
 import { settleHoldsOf } from './config-hold.ts';
 import { configureDriver } from './drivers.ts';
 import { Kept } from './kept.ts';
 import { requestFor, stateDirOf } from './request.ts';
 import { type RuntimeOptions, readSettings } from './runtime.ts';
+import { openSandbox } from './sandbox.ts';
 import { type Found, listingsOf, listOn, type SandboxListing, survey } from './survey.ts';
 
 const WATCHERS_LIMIT_MS = 15_000;
@@ -42,6 +44,14 @@ async function removeSandbox({ runtime }: Kept, id: string, found: Found[]): Pro
   await runProgram('/bin/sh', ['-c', removalScript(folder)], { env: { PATH: SYSTEM_PATH } });
   if (existsSync(folder))
     throw new CordonError('IO', `Cannot remove ${folder}. Some of its files may be another user's.`);
+}
+
+/** A copy is woken only if it may hold work, as after a return that failed or a command that made ignored files. */
+async function bringBackLast(kept: Kept, session: Session, isListed: boolean): Promise<void> {
+  const stateDir = stateDirOf(kept.runtime.settings.home, session.id);
+  if (!isListed || !existsSync(session.workspace) || !mayHoldWork(stateDir)) return;
+  const door = await openSandbox({ ...kept.optionsFor(session), session: session.name, visiting: true });
+  await (await import('./workspace.ts')).closeForGood(door);
 }
 
 async function discardOnTarget(kept: Kept, session: Session): Promise<void> {
@@ -132,6 +142,7 @@ export async function stopSession(name: string, options: RuntimeOptions, force =
   const deadline = Date.now() + WATCHERS_LIMIT_MS;
   while (users().some(({ watching }) => watching) && Date.now() < deadline) await delay(50);
   if (!force) refuseIfInUse(session, users(), jobs);
+  await bringBackLast(kept, session, isContained).catch(unlessForced);
   await discardOnTarget(kept, session).catch(unlessForced);
 
   // From here the name makes a new session, and whatever is left of this one is for `cordon gc`.

@@ -87,3 +87,9 @@ export async function attachCopy(door: Door, wiring: Wiring, options: CopyOption
 export async function syncWorkspace(sandbox: Sandbox, signal?: AbortSignal): Promise<Synced | undefined> {
   return copies.get(sandbox)?.sync({ signal });
 }
+
+/** Closes a visit to a session that is about to be removed, with all of its work brought back, saved or named. */
+export function closeForGood(door: Door): Promise<void> {
+  copies.get(door)?.endOnClosing();
+  return door.close();
+}

@@ -102,6 +102,7 @@ async function saveRepository(
   saving: Saving,
   { folder: repository, isIgnored }: Survey['repositories'][number],
   refs: Ref[],
+  knowsGivenRefs: boolean,
 ) {
   const { workspace, refuge, record, result } = saving;
   const known = new Set(record.refs);
@@ -127,7 +128,7 @@ async function saveRepository(
     );
   } else if (!wasSaved) await rm(bundle, { force: true });
   const moved = fresh.filter(({ name }) => name !== 'HEAD' && !names.has(name));
-  if (moved.length && !isIgnored) {
+  if (moved.length && !isIgnored && knowsGivenRefs) {
     const named = moved.map(({ name, id }) => `${name.replace(/^refs\//, '')} at ${id.slice(0, 12)}`);
     result.notices.push(`Set only in the sandbox${where}, at commits that you have: ${someOf(named, 20)}.`);
   }
@@ -142,11 +143,15 @@ export async function saveCommits(saving: Saving, repositories: Survey['reposito
     saving.folder,
     repositories.map(({ folder }) => folder),
   );
+  // The first release recorded none.
+  const knowsGivenRefs = saving.record.refs.length > 0 || !saving.record.tips.length;
   const failures: { folder: string; cause: unknown }[] = [];
   for (const repository of repositories) {
     const { folder } = repository;
     const own = refs.filter((ref) => ref.repository === folder);
-    await saveRepository(saving, repository, own).catch((cause: unknown) => failures.push({ folder, cause }));
+    await saveRepository(saving, repository, own, knowsGivenRefs).catch((cause: unknown) =>
+      failures.push({ folder, cause }),
+    );
   }
   if (!failures[0]) return;
   const { cause } = failures[0];

@@ -1,4 +1,5 @@
 import { readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../errors.ts';
 import type { Ledger } from './bring-back.ts';
 
@@ -17,19 +18,23 @@ export type CopyRecord = Ledger & {
   refs: string[];
   /** What the user has been told is ignored, and so only in the sandbox. */
   named: string[];
+  /** Whether all that changed there had come back when the sandbox was last closed, and it has not been used since. */
+  isSettled: boolean;
   /** The size and times that each host file had when it was found to match the manifest. */
   stamps: Map<string, string>;
 };
 
 const FORMAT = 1;
 
+export const recordFileIn = (stateDir: string): string => join(stateDir, 'copy.json');
+
 export function readRecord(file: string): CopyRecord | undefined {
   try {
     const { format, manifest, held, stamps, ...rest } = JSON.parse(readFileSync(file, 'utf8'));
     if (format > FORMAT) throw new CordonError('STORE', `${file} was written by a newer Cordon. Upgrade Cordon.`);
     const maps = { manifest: new Map(manifest), held: new Map(held), stamps: new Map(stamps) };
-    // The first release did not write these three.
-    return { given: [], refs: [], named: [], ...rest, ...maps };
+    // The first release did not write these.
+    return { given: [], refs: [], named: [], isSettled: false, ...rest, ...maps };
   } catch (cause) {
     if (codeOf(cause) === 'ENOENT') return undefined;
     if (cause instanceof CordonError) throw cause;
@@ -44,4 +49,10 @@ export function writeRecord(file: string, record: CopyRecord): void {
   );
   writeFileSync(`${file}.new`, text, { mode: 0o600 });
   renameSync(`${file}.new`, file);
+}
+
+/** Whether a session's copy may hold something that is nowhere else. */
+export function mayHoldWork(stateDir: string): boolean {
+  const record = readRecord(recordFileIn(stateDir));
+  return record !== undefined && (!record.isSettled || record.named.length > 0);
 }

@@ -7,7 +7,7 @@ import { withLock } from '../store/lock.ts';
 import { describeReturn, Homecoming, nothingReturned, type Returned } from './bring-back.ts';
 import { changedAmong, type Fetched, fetchChanges, type Survey, surveyChanges } from './changes.ts';
 import { givenRefs, saveCommits } from './commits.ts';
-import { type CopyRecord, readRecord, writeRecord } from './copy-record.ts';
+import { type CopyRecord, readRecord, recordFileIn, writeRecord } from './copy-record.ts';
 import { fillFolder, markerOf } from './fill.ts';
 import { look } from './host-files.ts';
 import { nameIgnored, rescueIgnored, saveIgnored } from './ignored-files.ts';
@@ -48,7 +48,7 @@ type Round = {
   outstanding: string[];
 };
 
-/** Before each further attempt. A lost link is often back at once, and is waited for only if work is known to be there. */
+/** Before each further attempt. A lost link is often back at once, and is waited for only if work depends on it. */
 const RETRY_DELAYS_MS = [0, 1000, 3000, 8000];
 
 const REPLACED =
@@ -96,10 +96,17 @@ export function finishReturns({ door, host, gate, beforeApply }: Omit<CopyParts,
 export class WorkspaceCopy {
   readonly #parts: CopyParts;
   readonly #recordFile: string;
+  #endsOnClosing: boolean;
 
   constructor(parts: CopyParts) {
     this.#parts = parts;
-    this.#recordFile = join(parts.stateDir, 'copy.json');
+    this.#recordFile = recordFileIn(parts.stateDir);
+    this.#endsOnClosing = !parts.door.info.session;
+  }
+
+  /** For a session that is about to be removed: closing then saves all that it would of a sandbox with no session. */
+  endOnClosing(): void {
+    this.#endsOnClosing = true;
   }
 
   /** Fills a new sandbox. One that has a session's files is only brought up to date. */
@@ -158,10 +165,10 @@ export class WorkspaceCopy {
         );
       } catch (error) {
         const wait = RETRY_DELAYS_MS[failures];
-        const isWorthIt = round.outstanding.length
-          ? isLinkFailure(error)
-          : !failures && codeOf(error) === 'BACKEND_FAILED';
+        const isLastChance = round.isClosing && this.#endsOnClosing && codeOf(error) === 'BACKEND_UNREACHABLE';
+        const isWorthIt = isLinkFailure(error) && (!failures || isLastChance || round.outstanding.length > 0);
         if (wait === undefined || !isWorthIt || signal?.aborted) throw error;
+        if (failures === 1) this.#parts.door.notice('The link is down. Trying again to bring back the changes.');
         await delay(wait);
       }
     }
@@ -218,16 +225,18 @@ export class WorkspaceCopy {
         notices: synced.notices,
       };
       try {
+        record.isSettled = false;
         const survey = await surveyChanges(folder, record, scratch);
         if (!isIntact) survey.removed = [];
         await allOf([
           () => this.#bringBack(folder, record, survey, round),
           () => saveCommits({ ...saving, record, result: synced }, survey.repositories),
           async () => {
-            if (isClosing && !session) await rescueIgnored(saving, survey);
+            if (isClosing && this.#endsOnClosing) await rescueIgnored(saving, survey);
             else record.named = nameIgnored(survey, record.named, session, synced.notices);
           },
         ]);
+        record.isSettled = isClosing && !round.outstanding.length;
         if (isClosing || !isIntact) return;
         const secure = async (paths: string[]): Promise<Set<string>> => {
           const ignored = new Set([...survey.ignored.values()].flat());
@@ -265,7 +274,7 @@ export class WorkspaceCopy {
     if (failure) throw failure;
     refuse(missed, 'It could not be read there.');
     const why = 'One return takes at most 4 GiB, and no more than this disk has room for.';
-    if (tooLarge.length && round.isClosing && !this.#parts.door.info.session) throw new CordonError('TOO_LARGE', why);
+    if (tooLarge.length && round.isClosing && this.#endsOnClosing) throw new CordonError('TOO_LARGE', why);
     refuse(tooLarge, `${why} Fetch it with \`cordon cp\`, which needs a --session.`);
   }
 
@@ -334,5 +343,16 @@ function repositoriesAmong({ workspace }: Host, paths: Iterable<string>, isRepos
 function blankRecord(): CopyRecord {
   const token = randomBytes(8).toString('hex');
   const maps = { manifest: new Map(), held: new Map(), stamps: new Map() };
-  return { token, ...maps, isRepository: false, excludes: '', tips: [], head: '', given: [], refs: [], named: [] };
+  return {
+    token,
+    ...maps,
+    isRepository: false,
+    excludes: '',
+    tips: [],
+    head: '',
+    given: [],
+    refs: [],
+    named: [],
+    isSettled: false,
+  };
 }

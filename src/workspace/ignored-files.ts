@@ -20,7 +20,7 @@ export function nameIgnored({ ignored }: Survey, named: string[], session: strin
   const fresh = [...ignored.keys()].filter((root) => !known.has(root));
   if (fresh[0] !== undefined) {
     const fate = session
-      ? `That goes when the session does. To fetch it: cordon cp --session ${quote(session)} ${quote(`sandbox:${fresh[0]}`)} .`
+      ? `That is lost if the session's sandbox expires. To fetch it: cordon cp --session ${quote(session)} ${quote(`sandbox:${fresh[0]}`)} .`
       : `Up to ${MAX_IGNORED_BYTES / 1024 ** 3} GiB of that is saved when the sandbox closes.`;
     notices.push(`Only in the sandbox, being ignored by git: ${someOf(fresh)}. ${fate}`);
   }

@@ -50,6 +50,21 @@ for (const { name, needs, backend } of COPYING) {
   });
 }
 
+describeWith(['docker'], 'stopping a session', () => {
+  test('saves the ignored files that were only named while it lasted', async () => {
+    const it = project({ backend: COPYING[1].backend, config: OFF, files: { '.gitignore': 'out\n' } });
+    const door = await it.open({ session: 's' });
+    try {
+      await sh(door, 'mkdir out; echo 1 >out/model');
+      await door.close();
+      expect(it.notices).toEqual([expect.stringContaining('cordon cp --session s sandbox:out .')]);
+    } finally {
+      await stopSession('s', it.options, true);
+    }
+    expect(read(savedIn(textOf(it), 'out/model'))).toBe('1\n');
+  });
+});
+
 describeWith(['bubblewrap'], 'bringing back', () => {
   test('a file past the limit fails the run, lets the others come, and removes nothing', async () => {
     const it = project({ config: OFF, files: { data: '1' } });
