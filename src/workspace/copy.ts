@@ -117,6 +117,12 @@ export class WorkspaceCopy {
       if (this.#parts.door.resumed || (record && (await this.#isIntact(folder, record)))) {
         if (record || (await this.#holdsFiles(folder))) return false;
       }
+      if (record && !record.isSettled) this.#parts.door.notice(REPLACED);
+      if (record?.named.length) {
+        this.#parts.door.notice(
+          `These ignored files went with the session's last sandbox: ${someOf(record.named, 20)}.`,
+        );
+      }
       await this.#fill(folder);
       return true;
     });

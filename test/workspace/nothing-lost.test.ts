@@ -6,7 +6,9 @@ import { expect, onTestFinished, test } from 'vitest';
 import local from '../../backends/local/index.ts';
 import { copyPaths } from '../../src/open/cp.ts';
 import { registerDriver } from '../../src/open/drivers.ts';
+import { Kept } from '../../src/open/kept.ts';
 import { stopSession } from '../../src/open/sessions.ts';
+import { listOn } from '../../src/open/survey.ts';
 import { syncWorkspace } from '../../src/open/workspace.ts';
 import { runScript } from '../support/bare-driver.ts';
 import { describeWith } from '../support/needs.ts';
@@ -50,8 +52,8 @@ for (const { name, needs, backend } of COPYING) {
   });
 }
 
-describeWith(['docker'], 'stopping a session', () => {
-  test('saves the ignored files that were only named while it lasted', async () => {
+describeWith(['docker'], 'a session', () => {
+  test('saves, when it is stopped, the ignored files that were only named while it lasted', async () => {
     const it = project({ backend: COPYING[1].backend, config: OFF, files: { '.gitignore': 'out\n' } });
     const door = await it.open({ session: 's' });
     try {
@@ -62,6 +64,21 @@ describeWith(['docker'], 'stopping a session', () => {
       await stopSession('s', it.options, true);
     }
     expect(read(savedIn(textOf(it), 'out/model'))).toBe('1\n');
+  });
+
+  test('whose container has gone names the ignored files that went with it', async () => {
+    const it = project({ backend: COPYING[1].backend, config: OFF, files: { '.gitignore': 'out\n' } });
+    const door = await it.open({ session: 's' });
+    try {
+      await sh(door, 'echo 1 >out');
+      await door.close();
+      await using kept = await Kept.open(it.options);
+      for (const sandbox of await listOn(kept, it.options)) await sandbox.remove();
+      await (await it.open({ session: 's' })).close();
+    } finally {
+      await stopSession('s', it.options, true);
+    }
+    expect(textOf(it)).toContain("went with the session's last sandbox: out.");
   });
 });
 
