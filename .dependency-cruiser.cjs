@@ -1,5 +1,13 @@
 // Who may import whom. Every part may also import itself, what is in SHARED, and types from SHARED_TYPES.
-const SHARED = ['src/errors.ts', 'src/sha256.ts', 'src/waiting.ts', 'src/paths.ts', 'src/secrets/', 'src/base/'];
+const SHARED = [
+  'src/errors.ts',
+  'src/sha256.ts',
+  'src/waiting.ts',
+  'src/paths.ts',
+  'src/secrets/',
+  'src/wording/text.ts',
+  'src/base/',
+];
 const SHARED_TYPES = ['src/config/', 'src/policy/', 'src/backend/contract.ts', 'src/model/types.ts'];
 const CONTRACT = ['src/backend/'];
 const DRIVERS_MAY_USE = [...CONTRACT, 'src/config/units.ts', 'backends/bubblewrap/'];

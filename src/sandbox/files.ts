@@ -10,6 +10,8 @@ import { perform } from './perform.ts';
 import { Turns } from './turns.ts';
 import type { FileOptions, Sandbox } from './types.ts';
 
+export { LeftChanged, MAX_FILE_BYTES } from '../shell/files.ts';
+
 type Edit = Parameters<Sandbox['editFile']>[1];
 type WriteOptions = NonNullable<Parameters<Sandbox['writeFile']>[2]>;
 type Access = Partial<Record<'reads' | 'writes' | 'deletes', true>>;

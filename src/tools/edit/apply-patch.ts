@@ -1,7 +1,7 @@
 import { CordonError, messageOf } from '../../errors.ts';
 import { isSame, type PlannedChange } from '../../sandbox/change.ts';
 import { Door } from '../../sandbox/door.ts';
-import { LeftChanged } from '../../shell/files.ts';
+import { LeftChanged } from '../../sandbox/files.ts';
 import { badCall } from '../arguments.ts';
 import { absolute } from '../paths.ts';
 import { changeFile, readIfThere, refuseStandIns, type Target, textOf } from './change.ts';

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { CordonError } from '../../errors.ts';
-import { MAX_FILE_BYTES } from '../../shell/files.ts';
+import { MAX_FILE_BYTES } from '../../sandbox/files.ts';
 import { badCall } from '../arguments.ts';
 import { align } from './align.ts';
 import { decode, type Encoding, encode, encodingOf, unitAt, widthAt } from './encoding.ts';
