@@ -1,0 +1,14 @@
+import { defineConfig } from 'vitest/config';
+import base from '../../vitest.config.ts';
+
+export default defineConfig({
+  ...base,
+  test: {
+    ...base.test,
+    include: ['test/models/real-servers.ts'],
+    globalSetup: ['test/models/install.ts'],
+    reporters: ['verbose'],
+    testTimeout: 600_000,
+    hookTimeout: 600_000,
+  },
+});
