@@ -67,7 +67,11 @@ const projectConfig: Watch = {
   warn: ({ path, before }) => [
     {
       path,
-      why: `It ${before === undefined ? 'appeared' : 'changed'} during this command. Read it before you run \`cordon trust\`.`,
+      // The hold on a changed file gives its own advice.
+      why:
+        before === undefined
+          ? 'It appeared during this command. Read it before you run `cordon trust`.'
+          : 'It changed during this command.',
     },
   ],
   whenGone: 'It was removed during this command.',

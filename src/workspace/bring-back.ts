@@ -52,7 +52,8 @@ export function describeReturn({ written, removed, conflicts, refused }: Returne
   const reasons = [...new Set(refused.map(({ why }) => why))];
   const applied = [
     written.length && `Brought back from the sandbox: ${someOf(written)}.`,
-    removed.length && `The sandbox removed ${someOf(removed)}, so Cordon removed that here too.`,
+    removed.length &&
+      `The sandbox removed ${someOf(removed)}, so Cordon removed ${removed.length > 1 ? 'them' : 'it'} here too.`,
     keeper.notice(),
   ].filter(Boolean);
   return [

@@ -52,7 +52,7 @@ async function accept(site: Site, flags: Flags): Promise<Outcome> {
   if (!(await agrees('This can loosen the policy. Accept it?', flags)))
     return { trusted: false, agreed: false, text: 'Nothing was accepted.' };
   acceptChanges(site.env, changes);
-  return { trusted: false, agreed: true, text: `Accepted: ${changes.map(describeChange).join('; ')}.` };
+  return { trusted: false, agreed: true, text: `${changes.map(describeChange).join('; ')}. That now takes effect.` };
 }
 
 async function revoke({ home, projectFile }: Site): Promise<Outcome> {
