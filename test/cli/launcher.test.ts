@@ -9,6 +9,7 @@ test('the compiled form is saved again only by a run that has more to add, and a
   // A copy, since other tests write the build's own cache.
   const dist = join(w.root, 'dist');
   for (const name of ['cordon.cjs', 'exec/main.js']) cpSync(join(dirname(CLI), name), join(dist, name));
+  cpSync(join(dirname(CLI), '../package.json'), join(w.root, 'package.json'));
   symlinkSync(join(dirname(CLI), '../node_modules'), join(w.root, 'node_modules'));
   const cache = join(dist, 'exec/main.exec.cache');
   const options = { cwd: w.workspace, env: w.env, extendEnv: false, stdin: 'ignore', reject: false };
