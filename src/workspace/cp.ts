@@ -8,7 +8,7 @@ import type { Door } from '../sandbox/door.ts';
 import { kindOf, look, walk } from './host-files.ts';
 import { Keeper } from './keep.ts';
 import { keepReplaced } from './keep-replaced.ts';
-import { isPlainPath, touchesGit } from './names.ts';
+import { isPlainPath, parentsOf, touchesGit } from './names.ts';
 import { admitUnder } from './objections.ts';
 import { pack } from './pack.ts';
 import { place } from './place.ts';
@@ -139,6 +139,13 @@ async function fetchInto(
   const root = dirname(result.destination);
   const beside = look(result.destination)?.isDirectory() ? result.destination : root;
   const staging = join(beside, temporaryName());
+  const obstacle = parentsOf(result.destination.slice(1)).find((path) => look(`/${path}`)?.isDirectory() === false);
+  if (obstacle) {
+    throw new CordonError(
+      'CONFLICT',
+      `/${obstacle} is in the way: it is not a folder. Move it, or name another place.`,
+    );
+  }
   mkdirSync(beside, { recursive: true });
   mkdirSync(staging, { mode: 0o700 });
   const onBytes = (count: number): void => {

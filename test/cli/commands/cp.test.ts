@@ -64,6 +64,15 @@ test.each([
   expect(paths.map((path) => statSync(it.path(path)).mode & 0o777)).toEqual(Object.values(modes));
 });
 
+test.each(['f/a', 'f/deeper/a'])('copying out to %s names the file that is in the way', async (to) => {
+  const it = copying({ a: '1', f: '2' });
+  await expect(it.cp('sandbox:a', to)).rejects.toMatchObject({
+    code: 'CONFLICT',
+    message: expect.stringContaining(`${it.path('f')} is in the way`),
+  });
+  expect(it.read('f')).toBe('2');
+});
+
 test('the command reports what it did, and exits 126 when blocked', async () => {
   const it = copying({ a: '123' });
   const { stdout } = await it.cordon(['cp', '--json', 'a', 'sandbox:b']);
