@@ -13,7 +13,7 @@ import {
   describeTaken,
   describeWithoutHistory,
 } from '../wording/undo.ts';
-import type { Checkpoint, Checkpoints, Comparison, Occasion, Taken } from '../workspace/checkpoints.ts';
+import type { Checkpoint, Checkpoints, Comparison, Interruption, Occasion, Taken } from '../workspace/checkpoints.ts';
 import { Keeper } from '../workspace/keep.ts';
 import { keepFromTarget } from '../workspace/keep-from-target.ts';
 import { inFolder } from '../workspace/target.ts';
@@ -193,13 +193,21 @@ export function diffWorkspace(
  */
 export async function undoWorkspace(
   subject: Subject,
-  { id, confirm }: { id?: number | undefined; confirm?: ((question: string) => Promise<boolean>) | undefined } = {},
+  {
+    id,
+    confirm,
+    interruption,
+  }: {
+    id?: number | undefined;
+    interruption?: Interruption | undefined;
+    confirm?: ((question: string) => Promise<boolean>) | undefined;
+  } = {},
 ): Promise<Comparison> {
-  const undone = await withCheckpoints(subject, (checkpoints, gate) => checkpoints.undo(id, gate));
+  const undone = await withCheckpoints(subject, (checkpoints, gate) => checkpoints.undo(id, gate, interruption));
   if ('furtherBack' in undone) {
     const { id: further } = undone.furtherBack.checkpoint;
     const news = askFurtherBack(undone.furtherBack);
-    if (await confirm?.(`${news}\nGo back that far?`)) return undoWorkspace(subject, { id: further });
+    if (await confirm?.(`${news}\nGo back that far?`)) return undoWorkspace(subject, { id: further, interruption });
     throw new CordonError(
       'CONFLICT',
       `${news}\nNothing was undone. \`cordon diff ${further}\` shows the changes, and \`cordon undo ${further}\` takes them back.`,

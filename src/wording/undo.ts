@@ -1,10 +1,37 @@
-import type { Checkpoint, Comparison, Taken } from '../workspace/checkpoints.ts';
+import type { Checkpoint, Comparison, Omission, Taken } from '../workspace/checkpoints.ts';
 import { KEPT_DAYS } from '../workspace/keep.ts';
 import { someOf } from '../workspace/names.ts';
 import { counted } from './text.ts';
 
-export const describeNotCovered = (paths: string[]): string =>
-  `Undo does not cover ${someOf(paths)}: protected, unreadable, too large (\`checkpoints.max_file_size\`, \`max_size\`), a new repository's history, or ignored then or now.`;
+const REASONS: Record<Omission['reason'], string> = {
+  protected: 'protected, and not tracked by git',
+  unreadable: 'unreadable, or not a regular file',
+  'too-large': 'larger than `checkpoints.max_file_size`',
+  'no-room': 'too much for one checkpoint, which may take half of `checkpoints.max_size`',
+  ignored: 'ignored',
+  'left-out': 'left out',
+  'odd-name': 'a name that cannot be written back safely',
+  obstructed: 'something that no checkpoint holds is in the way',
+  'new-history': "a new repository's history",
+  denied: 'the policy denies writing there',
+  'not-begun': 'not part of the undo that was cut short',
+};
+
+/** One line for each reason. */
+export function describeNotCovered(omissions: Omission[]): string[] {
+  const groups = new Map<string, { first: Omission; paths: string[] }>();
+  for (const each of omissions) {
+    const key = `${each.reason} ${each.since}`;
+    if (!groups.get(key)?.paths.push(each.path)) groups.set(key, { first: each, paths: [each.path] });
+  }
+  return [...groups.values()].map(({ first: { reason, since }, paths }) => {
+    const opening =
+      since === 'gone'
+        ? `Undo cannot bring back ${someOf(paths)}, now missing`
+        : `Undo does not cover ${someOf(paths)}`;
+    return `${opening}: ${since ? 'at the checkpoint, ' : ''}${REASONS[reason]}.`;
+  });
+}
 
 export const describeWithoutHistory = (folders: string[]): string =>
   `Removing ${someOf(folders.map((folder) => `${folder}/.git`))} would be beyond undo: it is unreadable, a link, or too large for \`checkpoints.max_size\`.`;
@@ -15,13 +42,9 @@ export const describeBeyondUndo = (paths: string[]): string =>
 export const describeKept = (path: string, copy: string): string =>
   `Undo does not cover ${path}. What was in it is kept for ${KEPT_DAYS} days at ${copy}.`;
 
-export function describeTaken({ skipped, crowdedOut, isOverLimit, abandoned }: Taken): string[] {
-  const hadNoRoom = new Set(crowdedOut);
-  const others = skipped.filter((path) => !hadNoRoom.has(path));
+export function describeTaken({ omissions, isOverLimit, abandoned }: Taken): string[] {
   return [
-    others.length > 0 && describeNotCovered(others),
-    crowdedOut.length > 0 &&
-      `Undo does not cover ${someOf(crowdedOut)}: one checkpoint may take half of \`checkpoints.max_size\`. Raise that, or ignore the files.`,
+    ...describeNotCovered(omissions),
     isOverLimit &&
       `The checkpoints are over \`checkpoints.max_size\`. All that is left is the latest turn, and what an undo replaced, which stays for ${KEPT_DAYS} days.`,
     abandoned !== undefined &&
@@ -45,14 +68,14 @@ export const askFurtherBack = ({ checkpoint, changes }: Comparison): string =>
 export const describeCheckpoint = ({ id, reason }: Checkpoint): string => `checkpoint ${id}, from before ${reason}`;
 
 /** What an undo did, in lines. */
-export function describeUndo({ checkpoint, changes, notCovered }: Comparison): string[] {
+export function describeUndo({ checkpoint, changes, omissions }: Comparison): string[] {
   const done = changes.map(({ path, change }) => `${change === 'added' ? 'removed ' : 'restored'} ${path}`);
   return [
     ...done,
     done.length
       ? `Back at ${describeCheckpoint(checkpoint)}. It is ${ageOf(checkpoint)} old. Undo again to take this back.`
       : `Nothing has changed since ${describeCheckpoint(checkpoint)}.`,
-    ...(notCovered.length ? [describeNotCovered(notCovered)] : []),
+    ...describeNotCovered(omissions),
     'Ignored files, commits and all outside the workspace stay as they are.',
   ];
 }

@@ -4,7 +4,14 @@
 // Pruning obeys the rule in keep.ts. What an undo removed or replaced is in that undo's own checkpoint and nowhere else,
 // so such a checkpoint goes only by age, never to meet a limit on the number or the size.
 import { quote } from '../backend/quote.ts';
-import { type CheckpointStore, type Modes, objectName, type Repository, withoutHolders } from './checkpoint-store.ts';
+import {
+  type CheckpointStore,
+  type Modes,
+  objectName,
+  type Repository,
+  type SkipReason,
+  withoutHolders,
+} from './checkpoint-store.ts';
 import { KEPT_DAYS } from './keep.ts';
 
 /** A `step` lies inside an agent's turn or an undo, and is gone back to only by its number. */
@@ -16,6 +23,8 @@ export type Stored = Checkpoint & { tree: string };
 export type Details = {
   /** What was there but is not in the tree. A folder ends in `/`. */
   leftOut: string[];
+  /** Those of `leftOut` that were not ignored, with the reason. Absent in a checkpoint of release 1. */
+  skipped?: [string, SkipReason][];
   /** Files that are in the tree although they are ignored or large, since Cordon was about to replace them. */
   forced: string[];
   repositories: Repository[];

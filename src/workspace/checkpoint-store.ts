@@ -29,15 +29,15 @@ export type Repository = { folder: string; tree?: string; text?: string };
 /** By path, the modes that differ from what the umask gives. They include the bits for the type. */
 export type Modes = { umask: number; unusual: [string, number][] };
 
+/** Why a file that is not ignored is left out of a checkpoint. */
+export type SkipReason = 'protected' | 'unreadable' | 'too-large' | 'no-room';
+
 /** The workspace now, as a git tree, and what is not in it. */
 export type Capture = {
   tree: string;
-  /** Too large, unreadable or protected. */
-  skipped: string[];
+  skipped: Map<string, SkipReason>;
   /** A folder ends in `/`. */
   ignored: string[];
-  /** Those of `skipped` that the limit on the total size had no room for. */
-  crowdedOut: string[];
   modes: Modes;
   /** The folders that are repositories of their own. */
   nested: string[];
@@ -124,11 +124,13 @@ export class CheckpointStore {
     const sizeOf = (path: string): number => sizes.get(path) ?? 0;
     const isForced = new Set(forced);
     const isLarge = (path: string) => sizeOf(path) > this.place.limits.maxFileBytes && !isForced.has(path);
-    const unfit = new Set([...unreadable, ...candidates.filter(isLarge), ...(await this.#secretAmong(added))]);
-    const wanted = candidates.filter((path) => !unfit.has(path));
+    const skipped = new Map<string, SkipReason>();
+    for (const path of candidates.filter(isLarge)) skipped.set(path, 'too-large');
+    for (const path of unreadable) skipped.set(path, 'unreadable');
+    for (const path of await this.#secretAmong(added)) skipped.set(path, 'protected');
+    const wanted = candidates.filter((path) => !skipped.has(path));
     const exempt = new Set([...forced, ...(keepsKnown ? stale : [])]);
-    const crowdedOut = await this.#withoutRoom(wanted, { sizeOf, exempt, usedBytes });
-    const skipped = new Set([...unfit, ...crowdedOut]);
+    for (const path of await this.#withoutRoom(wanted, { sizeOf, exempt, usedBytes })) skipped.set(path, 'no-room');
 
     await this.forget(stale.filter((path) => skipped.has(path)));
     await this.#add(
@@ -140,9 +142,8 @@ export class CheckpointStore {
     const [tree = '', umask = '', unusual = '', ...inTree] = (await this.run(about)).split('\0');
     return {
       tree: objectName(tree),
-      skipped: [...skipped],
+      skipped,
       ignored: withoutHolders(ignored),
-      crowdedOut,
       modes: { umask: Number.parseInt(umask, 8), unusual: measured(unusual).map(({ path, mode }) => [path, mode]) },
       nested: [...new Set([...inTree, ...nested])].filter(isStorable).sort(),
     };

@@ -3,6 +3,8 @@
 // An undo touches only files that it has just captured, and makes a checkpoint of that capture before it writes: so it
 // obeys the rule in keep.ts wherever the workspace is. It then records what it is about to do, writes, and looks again.
 // The record is removed only once the files are seen to be back, so the next undo finishes one that was cut short.
+// That one keeps to the paths on record: the half that was written may have changed the ignore rules, and only those
+// paths are sure to be in the checkpoint that takes the whole undo back.
 import { quote } from '../backend/quote.ts';
 import { CordonError } from '../errors.ts';
 import {
@@ -19,6 +21,7 @@ import {
   type Modes,
   objectName,
   type Repository,
+  type SkipReason,
   type StorePlace,
 } from './checkpoint-store.ts';
 import { fieldsOf } from './host-git.ts';
@@ -29,16 +32,29 @@ import type { FileAccess, FileGate } from './types.ts';
 export type { Checkpoint, Occasion };
 export type FileChange = { path: string; change: 'added' | 'modified' | 'removed' };
 
+export type Omission = {
+  path: string;
+  reason: SkipReason | 'ignored' | 'left-out' | 'odd-name' | 'obstructed' | 'new-history' | 'denied' | 'not-begun';
+  /** The reason is the checkpoint's, and the file is `changed` so that it no longer holds, or is `gone`. */
+  since?: 'changed' | 'gone';
+};
+
+/** Called as an undo begins to write. Once its signal fires, the undo stops at the end of a batch of files. */
+export type Interruption = () => AbortSignal | undefined;
+
 /** How the workspace differs from a checkpoint. */
 export type Comparison = {
   checkpoint: Checkpoint;
   changes: FileChange[];
   /** Left alone, since the checkpoint or the present state does not hold them. Ignored files are not listed. */
   notCovered: string[];
+  /** The same paths, each with its reason. */
+  omissions: Omission[];
 };
 
 /** What a new checkpoint lacks, and other news for the user. */
-export type Taken = Pick<Capture, 'skipped' | 'crowdedOut'> & {
+export type Taken = {
+  omissions: Omission[];
   /** Whether a file that is there now is missing from it. */
   lacks(path: string): boolean;
   /** Nested repositories whose `.git` it does not hold. */
@@ -72,12 +88,21 @@ type Plan = {
 };
 
 const PATHS_ON_RECORD = 500;
+/** Files are written in batches, so that an undo can stop between two. Each batch costs a pass over the whole index. */
+const [MIN_BATCH, MAX_BATCHES] = [250, 20];
 const CHANGES: Record<string, FileChange['change']> = { A: 'added', D: 'removed' };
 const [FOLDER, FILE, LINK] = [0o040000, 0o100000, 0o120000];
 
 const publicPart = ({ id, time, kind, reason }: Checkpoint): Checkpoint => ({ id, time, kind, reason });
-const pathsOf = (some: FileChange[]): string[] => some.map(({ path }) => path);
+const pathsOf = (some: { path: string }[]): string[] => some.map(({ path }) => path);
 const changesOf = (some: FileChange[]): FileChange[] => some.map(({ path, change }) => ({ path, change }));
+const skippedIn = ({ skipped }: Capture): Omission[] => [...skipped].map(([path, reason]) => ({ path, reason }));
+const removalsFirst = (some: Difference[]): Difference[] =>
+  some.toSorted((a, b) => Number(b.change === 'added') - Number(a.change === 'added'));
+const leftOutOf = ({ skipped, ignored }: Capture) => ({
+  leftOut: [...skipped.keys(), ...ignored],
+  skipped: [...skipped],
+});
 
 function among(listed: string[]): (path: string) => boolean {
   const all = new Set(listed);
@@ -128,12 +153,17 @@ export class Checkpoints {
   async take(occasion: Occasion): Promise<Taken> {
     const [now, unfinished] = await Promise.all([this.#store.capture(), this.#log.unfinished()]);
     const repositories = await this.#store.repositories(now.nested);
-    const leftOut = [...now.skipped, ...now.ignored];
-    const all = await this.#log.add(occasion, now.tree, { leftOut, forced: [], repositories, modes: now.modes });
+    const { leftOut, skipped } = leftOutOf(now);
+    const all = await this.#log.add(occasion, now.tree, {
+      leftOut,
+      skipped,
+      forced: [],
+      repositories,
+      modes: now.modes,
+    });
     if (unfinished) await this.#log.setUnfinished(undefined);
     return {
-      skipped: now.skipped,
-      crowdedOut: now.crowdedOut,
+      omissions: skippedIn(now),
       lacks: among(leftOut),
       withoutHistory: now.nested.filter((folder) => !repositories.some((each) => each.folder === folder)),
       isOverLimit: all.length > 0 && !(await this.#log.prune(all, unfinished?.id)),
@@ -188,7 +218,7 @@ export class Checkpoints {
   }
 
   /** Puts the workspace back, after a checkpoint of how it is now. What the policy denies is left alone. */
-  async undo(id: number | undefined, gate: FileGate): Promise<Comparison | FurtherBack> {
+  async undo(id: number | undefined, gate: FileGate, interruption?: Interruption): Promise<Comparison | FurtherBack> {
     const plan = await this.#plan(id);
     const { differences: all, comparison } = plan;
     if (plan.isFurtherBack && all.length) return { furtherBack: comparison };
@@ -210,33 +240,58 @@ export class Checkpoints {
     if (differences.length) {
       await gate.perform(
         accessOf(differences.filter((each, index) => index < PATHS_ON_RECORD || guarded.has(each))),
-        () => this.#restore({ ...plan, differences }),
+        async () => {
+          const signal = interruption?.();
+          await this.#restore({ ...plan, differences }, signal).catch(async (error: unknown) => {
+            // Ctrl-C reaches git too, so any step may be the one that fails.
+            if (!signal?.aborted) throw error;
+            const { id } = comparison.checkpoint;
+            throw new CordonError(
+              'CANCELLED',
+              `The undo to checkpoint ${id} was interrupted and is not finished. Nothing is lost: \`cordon undo ${id}\` finishes it.`,
+            );
+          });
+        },
       );
     }
     await this.#log.setUnfinished(undefined);
-    const notCovered = [...comparison.notCovered, ...pathsOf([...denied])];
-    return { checkpoint: comparison.checkpoint, changes: changesOf(differences), notCovered };
+    const omissions = [
+      ...comparison.omissions,
+      ...[...denied].map(({ path }): Omission => ({ path, reason: 'denied' })),
+    ];
+    return {
+      checkpoint: comparison.checkpoint,
+      changes: changesOf(differences),
+      notCovered: pathsOf(omissions),
+      omissions,
+    };
   }
 
-  async #restore(plan: Plan): Promise<void> {
+  async #restore(plan: Plan, signal: AbortSignal | undefined): Promise<void> {
     const { now, forced, differences, details } = plan;
     const { id } = plan.comparison.checkpoint;
-    const wanted = await this.#treeWith(now.tree, differences);
     // The rest is a step, so that undoing this undo goes back to before all of it.
     const occasion: Occasion = plan.isResumed
       ? { kind: 'step', reason: `${REST_OF_UNDO} to checkpoint ${id}` }
       : { kind: 'undo', reason: `the undo to checkpoint ${id}` };
-    const leftOut = [...now.skipped, ...now.ignored];
-    await this.#log.add(occasion, now.tree, { leftOut, forced, repositories: [], modes: now.modes });
+    await this.#log.add(occasion, now.tree, { ...leftOutOf(now), forced, repositories: [], modes: now.modes });
     const paths = pathsOf(differences.filter(({ repository }) => !repository));
-    await this.#log.setUnfinished({ id, paths });
+    if (!plan.isResumed) await this.#log.setUnfinished({ id, paths });
 
-    this.#store.place.onProgress?.(`Putting back ${paths.length} files`);
     // Release 1 recorded no modes, so there a file keeps the one that it has.
     const modes = details.modes ?? now.modes;
     const written = new Set(paths);
     const isPrivate = modes.unusual.some(([path, mode]) => written.has(path) && !(mode & 0o004));
-    const said = await this.#store.run(`${isPrivate ? 'umask 077;' : ''} write_files ${now.tree} ${wanted}`);
+    const queue = removalsFirst(differences);
+    const size = Math.max(MIN_BATCH, Math.ceil(queue.length / MAX_BATCHES));
+    let [wanted, said] = [now.tree, ''];
+    for (let start = 0; start < queue.length; start += size) {
+      this.#store.place.onProgress?.(`Putting back files: ${start} of ${queue.length}`);
+      const from = wanted;
+      wanted = await this.#treeWith(from, queue.slice(start, start + size));
+      signal?.throwIfAborted();
+      said += await this.#store.run(`${isPrivate ? 'umask 077;' : ''} write_files ${from} ${wanted}`);
+    }
     // Git only warns of a file that it cannot remove, so its status proves nothing.
     const after = await this.#store.capture({ forced: paths, keepsKnown: true });
     const left = pathsOf(await this.#differences(wanted, after.tree)).filter((path) => written.has(path));
@@ -299,18 +354,40 @@ export class Checkpoints {
     // A file that a checkpoint left out looks new once it is no longer ignored, and undoing that would destroy it.
     const wasLeftOut = among(details.leftOut);
     const unveiled = new Set(all.filter(({ path, change }) => change === 'added' && wasLeftOut(path)));
-    const differences = await this.#unobstructed(all.filter((each) => isPlainPath(each.path) && !unveiled.has(each)));
+    const possible = all.filter((each) => isPlainPath(each.path) && !unveiled.has(each));
+    const onRecord = new Set(unfinished?.paths);
+    const notBegun = new Set(
+      resumed ? possible.filter(({ path, repository }) => !repository && !onRecord.has(path)) : [],
+    );
+    const differences = await this.#unobstructed(possible.filter((each) => !notBegun.has(each)));
     const covered = new Set(differences);
-    const passedOver = pathsOf(all.filter((each) => !covered.has(each)));
+    const firstHalf = resumed && stored.find(({ kind }) => kind === 'undo');
+    const wasUnseen = among(firstHalf ? (await this.#log.detailsOf(firstHalf)).leftOut : []);
+    const skippedThen = new Map(details.skipped);
+    const passedOver = all
+      .filter((each) => !covered.has(each) && !(notBegun.has(each) && wasUnseen(each.path)))
+      .map((each): Omission => {
+        const { path } = each;
+        if (notBegun.has(each)) return { path, reason: 'not-begun' };
+        if (!unveiled.has(each)) return { path, reason: isPlainPath(path) ? 'obstructed' : 'odd-name' };
+        return { path, reason: skippedThen.get(path) ?? (details.skipped ? 'ignored' : 'left-out'), since: 'changed' };
+      });
     const leaving = new Set(pathsOf(differences.filter(({ change }) => change === 'added')).flatMap(parentsOf));
     const newHistories = now.nested
       .filter((folder) => leaving.has(folder) && !details.repositories.some((each) => each.folder === folder))
-      .map((folder) => `${folder}/.git`);
+      .map((folder): Omission => ({ path: `${folder}/.git`, reason: 'new-history' }));
+    const omissions = [
+      ...(await this.#gone(details)),
+      ...skippedIn(now),
+      ...passedOver.filter(({ path }) => !now.skipped.has(path)),
+      ...newHistories,
+    ];
     return {
       comparison: {
         checkpoint: publicPart(checkpoint),
         changes: changesOf(differences),
-        notCovered: [...new Set([...now.skipped, ...passedOver, ...newHistories])],
+        notCovered: pathsOf(omissions),
+        omissions,
       },
       details,
       now,
@@ -320,6 +397,13 @@ export class Checkpoints {
       isResumed: resumed !== undefined,
       isFurtherBack: candidates.some(({ id, kind }) => id > checkpoint.id && kind !== 'undo'),
     };
+  }
+
+  /** The files that a checkpoint skipped and that are no longer there, which no comparison of trees shows. */
+  async #gone({ skipped = [], forced }: Details): Promise<Omission[]> {
+    const lacking = skipped.filter(([path]) => !forced.includes(path));
+    const present = new Set(await this.#store.inTheWayOf(lacking.map(([path]) => path)));
+    return lacking.filter(([path]) => !present.has(path)).map(([path, reason]) => ({ path, reason, since: 'gone' }));
   }
 
   /** Or the first, if the workspace is the same as each. */
@@ -377,11 +461,16 @@ export class Checkpoints {
 
   /** A tree, with these differences from it taken back. */
   async #treeWith(tree: string, differences: Difference[]): Promise<string> {
-    const removalsFirst = differences.toSorted((a, b) => Number(b.change === 'added') - Number(a.change === 'added'));
     const script = `export GIT_INDEX_FILE="$store/next"
       ours read-tree ${tree} && ours update-index -z --index-info && ours write-tree`;
     return objectName(
-      await this.#store.run(script, { stdin: Buffer.from(removalsFirst.map(({ entry }) => entry).join('')) }),
+      await this.#store.run(script, {
+        stdin: Buffer.from(
+          removalsFirst(differences)
+            .map(({ entry }) => entry)
+            .join(''),
+        ),
+      }),
     );
   }
 }

@@ -93,6 +93,46 @@ test('an undo that was cut short is finished by the next, and then undone as a w
   expect(it.read('a')).toBe('edited meanwhile');
 });
 
+test('an interrupted undo stops writing, and finishing it removes nothing that a whole one would leave', async () => {
+  const many = Array.from({ length: 300 }, (_, index) => `many/${index}`);
+  const it = await opened({ files: { notes: 'mine', ...Object.fromEntries(many.map((path) => [path, path])) } });
+  await checkpointTurn(it.door);
+  fs.renameSync(it.path('notes'), it.path('notes2'));
+  fs.rmSync(it.path('many'), { recursive: true });
+  it.write('.gitignore', 'notes2\n');
+  // It fires once the first batch is written.
+  const controller = new AbortController();
+  controller.signal.throwIfAborted = () => {
+    if (it.has('many')) controller.abort();
+    AbortSignal.prototype.throwIfAborted.call(controller.signal);
+  };
+  await expect(undoWorkspace(it.door, { interruption: () => controller.signal })).rejects.toMatchObject({
+    code: 'CANCELLED',
+    message: expect.stringMatching(/not finished.*`cordon undo 1`/),
+  });
+  expect(['.gitignore', 'many', 'notes'].map(it.has)).toEqual([false, true, false]);
+  it.write('meanwhile', 'mine too');
+
+  expect((await undoWorkspace(it.door)).omissions).toEqual([{ path: 'meanwhile', reason: 'not-begun' }]);
+  expect(['notes', 'notes2', 'meanwhile', ...many].map(it.read)).toEqual(['mine', 'mine', 'mine too', ...many]);
+  await undoWorkspace(it.door);
+  expect([it.has('notes'), it.has('many'), it.read('notes2')]).toEqual([false, false, 'mine']);
+});
+
+test('each file that is not covered has its one reason, and a missing one is named', async () => {
+  const files = { '.gitignore': 'out\n', out: '1', '.env': 'A=1', big: 'x'.repeat(MIB + 1) };
+  const it = await opened({ checkpoints: { max_file_size: '1m' }, files });
+  await checkpointTurn(it.door);
+  fs.renameSync(it.path('big'), it.path('big2'));
+  it.write('.gitignore', '');
+  expect((await it.cordon(['undo'])).stdout.match(/^Undo .*/gm)).toEqual([
+    'Undo cannot bring back big, now missing: at the checkpoint, larger than `checkpoints.max_file_size`.',
+    'Undo does not cover big2: larger than `checkpoints.max_file_size`.',
+    'Undo does not cover .env: protected, and not tracked by git.',
+    'Undo does not cover out: at the checkpoint, ignored.',
+  ]);
+});
+
 test('what is ignored is judged as it was at the turn, file by file', async () => {
   const it = await opened({ files: { '.gitignore': 'data/\n*.log\n', 'logs/a.log': 'log' } });
   await checkpointTurn(it.door);

@@ -77,7 +77,8 @@ test('what a checkpoint left out is named, and never destroyed', async () => {
   expect(undone.notCovered.sort()).toEqual(['.env', 'data/precious', 'grows', 'shrinks']);
   expect(['data/precious', 'shrinks', 'data/forced'].map(it.read)).toEqual(['x', 'small', '1']);
   await door.close();
-  expect(it.notices).toContainEqual(expect.stringMatching(/Undo does not cover shrinks, \.env/));
+  expect(it.notices).toContainEqual(expect.stringMatching(/Undo does not cover shrinks: larger than/));
+  expect(it.notices).toContainEqual(expect.stringMatching(/Undo does not cover \.env: protected/));
 });
 
 test('an ignored file that stands where the checkpoint had something else is not destroyed', async () => {

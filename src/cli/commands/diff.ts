@@ -23,12 +23,12 @@ const define: DefineCommand = (command) =>
       const onPatch = flags.json || flags.names ? undefined : patchPrinter();
       const comparison = await withSubject(flags, (subject) => diffWorkspace(subject, { id, onPatch }));
       if (flags.json) return printJson(comparison);
-      const { checkpoint, changes, notCovered } = comparison;
+      const { checkpoint, changes, omissions } = comparison;
       if (flags.names) await write(table(changes.map(({ change, path }) => [change, path])));
       notice(
         `${changes.length || 'No'} ${changes.length === 1 ? 'file' : 'files'} changed since ${describeCheckpoint(checkpoint)}.`,
       );
-      if (notCovered.length) notice(describeNotCovered(notCovered));
+      for (const line of describeNotCovered(omissions)) notice(line);
     });
 
 export default define;

@@ -5,6 +5,7 @@ import { describeUndo } from '../../wording/undo.ts';
 import { keptFolder } from '../../workspace/keep.ts';
 import { type CheckpointFlags, withCheckpointArguments, withSubject } from '../checkpoints.ts';
 import type { DefineCommand } from '../command.ts';
+import { interruptSignal } from '../flags.ts';
 import { notice, printJson, write } from '../output.ts';
 import { confirm } from '../prompt.ts';
 
@@ -34,7 +35,11 @@ const define: DefineCommand = (command) =>
       const flags = command.optsWithGlobals<CheckpointFlags & { list?: boolean }>();
       if (flags.list) return list(flags);
       const undone = await withSubject(flags, (subject) =>
-        undoWorkspace(subject, { id, confirm: async (text) => flags.yes || confirm(text) }),
+        undoWorkspace(subject, {
+          id,
+          confirm: async (text) => flags.yes || confirm(text),
+          interruption: interruptSignal,
+        }),
       );
       await (flags.json ? printJson(undone) : write(`${describeUndo(undone).map(visible).join('\n')}\n`));
     });

@@ -24,7 +24,7 @@ export const diffCommand: SlashCommand = {
     const onPatch = (bytes: Buffer): void => {
       if (patch.length <= MAX_DIFF_CHARS) patch += decoder.decode(bytes, { stream: true });
     };
-    const { checkpoint, changes, notCovered } = await conversation.use(
+    const { checkpoint, changes, omissions } = await conversation.use(
       ({ sandbox }) => diffWorkspace(sandbox, { id, onPatch, signal }),
       signal,
     );
@@ -32,7 +32,7 @@ export const diffCommand: SlashCommand = {
       startOf(patch, MAX_DIFF_CHARS).trimEnd(),
       patch.length > MAX_DIFF_CHARS && '… `cordon diff` shows the rest.',
       `${counted(changes.length, 'file')} changed since ${describeCheckpoint(checkpoint)}.`,
-      notCovered.length > 0 && describeNotCovered(notCovered),
+      ...describeNotCovered(omissions),
     ];
     return { text: lines.filter(Boolean).join('\n'), layout: 'diff' };
   },
@@ -44,7 +44,10 @@ export const undoCommand: SlashCommand = {
   summary: 'take back what /diff shows; a second /undo restores it',
   async run(args, { conversation, signal, confirm }) {
     const id = checkpointIn(args);
-    const undone = await conversation.use(({ sandbox }) => undoWorkspace(sandbox, { id, confirm }), signal);
+    const undone = await conversation.use(
+      ({ sandbox }) => undoWorkspace(sandbox, { id, confirm, interruption: () => signal }),
+      signal,
+    );
     const paths = clip(JSON.stringify(undone.changes.map(({ path }) => path)), MAX_NEWS_CHARS);
     if (undone.changes.length > 0) {
       conversation.tellModel(`The user put these files back to ${describeCheckpoint(undone.checkpoint)}: ${paths}`);
