@@ -5,9 +5,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { openAuditLog } from '../src/audit/log.ts';
 import { queryAudit } from '../src/audit/query.ts';
+import { createRedactor } from '../src/base/secrets/redact.ts';
+import { openStore } from '../src/base/store/store.ts';
 import { tableOf } from '../src/cli/audit/table.ts';
-import { createRedactor } from '../src/secrets/redact.ts';
-import { openStore } from '../src/store/store.ts';
 import { denied, intent, outcome } from '../test/audit/samples.ts';
 
 const SIZES = [1000, Number(process.argv[2] ?? 1_000_000)];

@@ -1,4 +1,4 @@
-// Gives this Node a SQLite that loads, with the least work. src/store/sqlite.ts says why there are two.
+// Gives this Node a SQLite that loads, with the least work. src/base/store/sqlite.ts says why there are two.
 //
 // better-sqlite3 13 holds its binaries, so a recent Node needs nothing here. It is an optional dependency, which npm
 // leaves out on Node 20. An older Node gets version 12 in a folder of its own. That is no dependency of Cordon's,

@@ -1,7 +1,7 @@
 export type { AgentEvent } from './agent/types.ts';
 export type { ApprovalAnswer, ApprovalRequest } from './approval/types.ts';
 export type { AuditEntry, BlockedBy } from './audit/types.ts';
-export { CordonError, type ErrorCode } from './errors.ts';
+export { CordonError, type ErrorCode } from './base/errors.ts';
 export { type AgentResult, type RunAgentOptions, runAgent } from './library/agent.ts';
 export type { OpenOptions } from './library/options.ts';
 export { openSandbox } from './library/sandbox.ts';

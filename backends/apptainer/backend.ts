@@ -9,9 +9,9 @@ import type {
 } from '../../src/backend/contract.ts';
 import { Keeper, type StartFailure } from '../../src/backend/keeper.ts';
 import { type Generation, KeptSandbox, onceEach, withRelay } from '../../src/backend/kept-sandbox.ts';
-import { killGroup, startProcess } from '../../src/backend/process-channel.ts';
 import { openStateFolder, type StateFolder } from '../../src/backend/state-folder.ts';
-import { CordonError } from '../../src/errors.ts';
+import { CordonError } from '../../src/base/errors.ts';
+import { killGroup, startProcess } from '../../src/base/host/process-channel.ts';
 import { type Binds, prepareBinds } from './binds.ts';
 import { execArguments } from './command.ts';
 import { type ApptainerOptions, isUri } from './options.ts';

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { lstatSync, renameSync, statSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { quote } from '../../src/backend/quote.ts';
-import { CordonError, codeOf } from '../../src/errors.ts';
-import { foldersBetween, isWithin } from '../../src/paths.ts';
+import { CordonError, codeOf } from '../../src/base/errors.ts';
+import { foldersBetween, isWithin } from '../../src/base/paths.ts';
+import { quote } from '../../src/base/text/quote.ts';
 import type { Bind } from './options.ts';
 
 /** The first thing from `root` down to `point` that a mount of that kind cannot pass or sit on. */

@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { SandboxRequest } from '../../src/backend/contract.ts';
-import { hostIdentityOf } from '../../src/backend/host-machine.ts';
 import { makePrivateFolder } from '../../src/backend/state-folder.ts';
+import { hostIdentityOf } from '../../src/base/host/host-machine.ts';
 import { findProgram } from '../../src/base/host/programs.ts';
 
 /** One way to take writes to the image's own files. `prefix` goes before the program, `flags` after `exec`. */

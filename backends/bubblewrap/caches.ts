@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { isWithin } from '../../src/paths.ts';
+import { isWithin } from '../../src/base/paths.ts';
 import type { Layer } from './layers.ts';
 import { type Features, INSIDE, type Site } from './site.ts';
 

@@ -2,7 +2,7 @@ import type { HostProxy, Target } from '../../src/backend/contract.ts';
 import { confinedHarms } from '../../src/backend/harms.ts';
 import { Keeper } from '../../src/backend/keeper.ts';
 import { type Generation, KeptSandbox, onceEach, withRelay } from '../../src/backend/kept-sandbox.ts';
-import type { Watched } from '../../src/backend/machine.ts';
+import type { Watched } from '../../src/base/host/machine.ts';
 import type { Network } from '../../src/policy/types.ts';
 import { complaintOf, explainFailure } from './failure.ts';
 import { gather } from './gather.ts';

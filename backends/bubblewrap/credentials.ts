@@ -1,6 +1,6 @@
 import { basename, dirname, join } from 'node:path';
-import { type Entry, type Machine, type Watched, watch } from '../../src/backend/machine.ts';
-import { withoutNpmTokens } from '../../src/backend/user-settings.ts';
+import { type Entry, type Machine, type Watched, watch } from '../../src/base/host/machine.ts';
+import { withoutNpmTokens } from '../../src/base/host/user-settings.ts';
 import type { Protections } from '../../src/policy/types.ts';
 import type { Layer } from './layers.ts';
 import type { Site } from './site.ts';

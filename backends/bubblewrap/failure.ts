@@ -1,6 +1,6 @@
 import type { StartFailure } from '../../src/backend/keeper.ts';
-import type { Machine } from '../../src/backend/machine.ts';
-import { CordonError } from '../../src/errors.ts';
+import { CordonError } from '../../src/base/errors.ts';
+import type { Machine } from '../../src/base/host/machine.ts';
 
 /** This machine cannot confine anything, whatever the mounts. Only this may lead `sandbox: auto` to run unconfined. */
 export class Unavailable extends CordonError {

@@ -1,8 +1,8 @@
 import { dirname, join } from 'node:path';
-import { type Entry, type Watched, watch } from '../../src/backend/machine.ts';
 import { surveyOn } from '../../src/backend/workspace-survey.ts';
-import { CordonError } from '../../src/errors.ts';
-import { foldersBetween, isWithin } from '../../src/paths.ts';
+import { CordonError } from '../../src/base/errors.ts';
+import { type Entry, type Watched, watch } from '../../src/base/host/machine.ts';
+import { foldersBetween, isWithin } from '../../src/base/paths.ts';
 import type { Protections } from '../../src/policy/types.ts';
 import { type FoundCache, findCaches } from './caches.ts';
 import { hide, hideKeyStores, npmrcWithoutTokens, ownSshIncludes, type Replacement } from './credentials.ts';

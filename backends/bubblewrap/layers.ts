@@ -1,5 +1,5 @@
 import { needsPlainPins } from '../../src/backend/workspace-survey.ts';
-import { foldersBetween, isWithin } from '../../src/paths.ts';
+import { foldersBetween, isWithin } from '../../src/base/paths.ts';
 import type { Features } from './site.ts';
 
 /** One wish for a real path. The machine starts out all read-only, and the deeper wish wins. */

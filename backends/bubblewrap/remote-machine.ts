@@ -6,8 +6,8 @@ import {
   type Machine,
   READ_LIMIT_BYTES,
   type Watched,
-} from '../../src/backend/machine.ts';
-import { quote } from '../../src/backend/quote.ts';
+} from '../../src/base/host/machine.ts';
+import { quote } from '../../src/base/text/quote.ts';
 import type { RemoteShell } from './remote-shell.ts';
 
 const IDENTITY = '%d:%i:%W';

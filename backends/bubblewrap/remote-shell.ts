@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Channel } from '../../src/backend/contract.ts';
-import { CordonError } from '../../src/errors.ts';
-import { Countdown } from '../../src/waiting.ts';
+import { CordonError } from '../../src/base/errors.ts';
+import { Countdown } from '../../src/base/waiting.ts';
 
 const ANSWER_LIMIT_MS = 60_000;
 const MAX_ANSWER_CHARACTERS = 64 * 1024 * 1024;

@@ -1,13 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { dirname, join } from 'node:path';
 import type { Channel, SandboxRequest, Target, TerminalBackend } from '../../src/backend/contract.ts';
-import { removalScript } from '../../src/backend/janitor.ts';
 import { keeperCommand, type RunScript } from '../../src/backend/keeper.ts';
-import { quote } from '../../src/backend/quote.ts';
 import { refuseUnenforceable } from '../../src/backend/refusals.ts';
 import { cacheOf } from '../../src/backend/state-folder.ts';
-import { CordonError } from '../../src/errors.ts';
-import { isWithin } from '../../src/paths.ts';
+import { CordonError } from '../../src/base/errors.ts';
+import { removalScript } from '../../src/base/host/janitor.ts';
+import { isWithin } from '../../src/base/paths.ts';
+import { quote } from '../../src/base/text/quote.ts';
 import { confine, confinedTraits } from './confinement.ts';
 import { notInstalled } from './failure.ts';
 import { FUNCTIONS, remoteChange, remoteMachine } from './remote-machine.ts';

@@ -1,6 +1,6 @@
 import type { SandboxRequest } from '../../src/backend/contract.ts';
 import type { Launched, RunScript } from '../../src/backend/keeper.ts';
-import type { Machine, Watched } from '../../src/backend/machine.ts';
+import type { Machine, Watched } from '../../src/base/host/machine.ts';
 import type { Environment } from '../../src/config/settings.ts';
 
 /** Where the sandbox finds what Cordon gives it. */

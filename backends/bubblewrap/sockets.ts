@@ -1,5 +1,5 @@
-import { type Watched, watch } from '../../src/backend/machine.ts';
-import { isWithin } from '../../src/paths.ts';
+import { type Watched, watch } from '../../src/base/host/machine.ts';
+import { isWithin } from '../../src/base/paths.ts';
 import type { Layer } from './layers.ts';
 import type { Site } from './site.ts';
 

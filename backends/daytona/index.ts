@@ -3,7 +3,7 @@ import { diagnoseByListing } from '../../src/backend/cloud/calls.ts';
 import { identify, ownerLabel } from '../../src/backend/cloud/labels.ts';
 import { checkCloudRequest, previewOf } from '../../src/backend/cloud/request.ts';
 import type { Driver, DriverContext, FoundSandbox, SandboxRequest } from '../../src/backend/contract.ts';
-import { CordonError } from '../../src/errors.ts';
+import { CordonError } from '../../src/base/errors.ts';
 import { Api, isRemoved } from './api.ts';
 import { networkSettingsOf, type Options, schema } from './options.ts';
 import { DaytonaProvider } from './provider.ts';

@@ -3,8 +3,8 @@ import * as z from 'zod/mini';
 import { splitHosts } from '../../src/backend/cloud/hosts.ts';
 import { CLOUD_OPTIONS } from '../../src/backend/cloud/options.ts';
 import { image } from '../../src/backend/options.ts';
+import { CordonError } from '../../src/base/errors.ts';
 import { size } from '../../src/config/units.ts';
-import { CordonError } from '../../src/errors.ts';
 import type { Network } from '../../src/policy/types.ts';
 
 const GIB = 1024 ** 3;

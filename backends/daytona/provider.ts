@@ -5,7 +5,7 @@ import { sandboxLabels, sandboxName } from '../../src/backend/cloud/labels.ts';
 import { keepMs, lingerMs } from '../../src/backend/cloud/lifetime.ts';
 import type { Machine, Provider } from '../../src/backend/cloud/provider.ts';
 import type { SandboxRequest } from '../../src/backend/contract.ts';
-import { CordonError } from '../../src/errors.ts';
+import { CordonError } from '../../src/base/errors.ts';
 import { type Api, BAD_REQUEST, CONFLICT, NOT_FOUND, whileBusy } from './api.ts';
 import { DaytonaMachine, type Upkeep } from './machine.ts';
 import { type NetworkSettings, networkSettingsOf, type Options, resourcesOf } from './options.ts';

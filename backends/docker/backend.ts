@@ -12,7 +12,7 @@ import type {
   Target,
   TerminalBackend,
 } from '../../src/backend/contract.ts';
-import { CordonError, codeOf } from '../../src/errors.ts';
+import { CordonError, codeOf } from '../../src/base/errors.ts';
 import { complaintOf, openChannel } from './channel.ts';
 import { type Arrival, SandboxContainer } from './container.ts';
 import { connect, type Daemon, statusOf, unless } from './daemon.ts';

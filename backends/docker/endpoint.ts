@@ -2,9 +2,9 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod/mini';
 import type { DriverContext } from '../../src/backend/contract.ts';
+import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
 import { trustedEnv } from '../../src/base/host/programs.ts';
-import { CordonError, codeOf, messageOf } from '../../src/errors.ts';
-import { sha256 } from '../../src/sha256.ts';
+import { sha256 } from '../../src/base/sha256.ts';
 
 export type Host = Pick<DriverContext, 'hostEnv' | 'hostHome'> & { workspace?: string };
 export type Tls = { ca?: Buffer; cert?: Buffer; key?: Buffer; rejectUnauthorized: boolean };

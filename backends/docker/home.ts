@@ -1,10 +1,10 @@
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import type { SandboxRequest } from '../../src/backend/contract.ts';
-import { hostMachine } from '../../src/backend/host-machine.ts';
 import { isFree, type KeyStore, keyStoresIn } from '../../src/backend/key-stores.ts';
-import { kindOf } from '../../src/backend/path-kind.ts';
-import { tokenFreeNpmrc } from '../../src/backend/user-settings.ts';
+import { hostMachine } from '../../src/base/host/host-machine.ts';
+import { kindOf } from '../../src/base/host/path-kind.ts';
+import { tokenFreeNpmrc } from '../../src/base/host/user-settings.ts';
 import type { Protections } from '../../src/policy/types.ts';
 import type { Account } from './account.ts';
 import { bind, emptyFolder, type Mount } from './mount.ts';

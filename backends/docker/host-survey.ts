@@ -1,7 +1,7 @@
 import type { SandboxRequest } from '../../src/backend/contract.ts';
-import { kindOf } from '../../src/backend/path-kind.ts';
-import { gitUserSection } from '../../src/backend/user-settings.ts';
-import { CordonError } from '../../src/errors.ts';
+import { CordonError } from '../../src/base/errors.ts';
+import { kindOf } from '../../src/base/host/path-kind.ts';
+import { gitUserSection } from '../../src/base/host/user-settings.ts';
 import type { DockerOptions } from './options.ts';
 import { type SurveyedShares, surveyShares } from './shares.ts';
 

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import type { Container, ImageInspectInfo } from 'dockerode';
 import * as z from 'zod/mini';
 import type { SandboxRequest } from '../../src/backend/contract.ts';
-import { CordonError } from '../../src/errors.ts';
+import { CordonError } from '../../src/base/errors.ts';
 import { getText } from './archive.ts';
 import { type Daemon, unless } from './daemon.ts';
 import { labelsOf } from './labels.ts';

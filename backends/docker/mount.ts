@@ -1,9 +1,9 @@
 import { lchownSync, lstatSync, mkdirSync, realpathSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import type { MountSettings } from 'dockerode';
-import { kindOf } from '../../src/backend/path-kind.ts';
-import { CordonError } from '../../src/errors.ts';
-import { foldersBetween, isWithin } from '../../src/paths.ts';
+import { CordonError } from '../../src/base/errors.ts';
+import { kindOf } from '../../src/base/host/path-kind.ts';
+import { foldersBetween, isWithin } from '../../src/base/paths.ts';
 
 /** A `tmpfs` is an empty folder that cannot be written, and has no source. */
 export type Mount = { type: 'bind' | 'volume' | 'tmpfs'; source: string; target: string; readOnly: boolean };

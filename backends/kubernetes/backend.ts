@@ -1,7 +1,7 @@
 import type { Channel, SandboxRequest, Target, TerminalBackend } from '../../src/backend/contract.ts';
 import { confinedHarms } from '../../src/backend/harms.ts';
-import { gitUserSection } from '../../src/backend/user-settings.ts';
-import { CordonError, messageOf } from '../../src/errors.ts';
+import { CordonError, messageOf } from '../../src/base/errors.ts';
+import { gitUserSection } from '../../src/base/host/user-settings.ts';
 import { Cluster } from './cluster.ts';
 import { awaitPod, claimJob, type Launch } from './launch.ts';
 import { jobName, lingerSeconds, placeWorkspace } from './manifests.ts';

@@ -5,8 +5,8 @@ import { text } from 'node:stream/consumers';
 import type { KubeConfig } from '@kubernetes/client-node';
 import type { DriverContext } from '../../src/backend/contract.ts';
 import { loadSdk } from '../../src/backend/sdk.ts';
-import { CordonError, codeOf, messageOf } from '../../src/errors.ts';
-import { countdownSignal } from '../../src/waiting.ts';
+import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
+import { countdownSignal } from '../../src/base/waiting.ts';
 import { loadKubeconfig, type Sdk } from './kubeconfig.ts';
 import type { Options } from './options.ts';
 

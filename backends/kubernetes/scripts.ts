@@ -1,6 +1,6 @@
 // What Cordon itself runs in a pod. Each script must work under dash, bash and busybox.
-import { JOBS_FOLDER } from '../../src/backend/detached.ts';
-import { quote } from '../../src/backend/quote.ts';
+import { JOBS_FOLDER } from '../../src/base/jobs-folder.ts';
+import { quote } from '../../src/base/text/quote.ts';
 
 /** A volume of the pod's own. */
 export const OWN_FOLDER = '/cordon';

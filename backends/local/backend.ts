@@ -12,8 +12,8 @@ import type {
 import type { KeptSandbox } from '../../src/backend/kept-sandbox.ts';
 import { refuseUnenforceable } from '../../src/backend/refusals.ts';
 import { openStateFolder, type StateFolder } from '../../src/backend/state-folder.ts';
-import { holdsHome } from '../../src/backend/user-settings.ts';
-import { CordonError } from '../../src/errors.ts';
+import { CordonError } from '../../src/base/errors.ts';
+import { holdsHome } from '../../src/base/host/user-settings.ts';
 import { confine, confinedTraits } from '../bubblewrap/confinement.ts';
 import { Unavailable } from '../bubblewrap/failure.ts';
 import { INSIDE } from '../bubblewrap/site.ts';

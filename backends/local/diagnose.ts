@@ -1,8 +1,8 @@
 import type { Finding, SandboxRequest } from '../../src/backend/contract.ts';
-import { hostMachine } from '../../src/backend/host-machine.ts';
 import { Keeper, keeperCommand } from '../../src/backend/keeper.ts';
-import { startProcess } from '../../src/backend/process-channel.ts';
-import { CordonError } from '../../src/errors.ts';
+import { CordonError } from '../../src/base/errors.ts';
+import { hostMachine } from '../../src/base/host/host-machine.ts';
+import { startProcess } from '../../src/base/host/process-channel.ts';
 import { explainFailure, Unavailable } from '../bubblewrap/failure.ts';
 import { mountArguments } from '../bubblewrap/layers.ts';
 import { namespaceArguments } from '../bubblewrap/plan.ts';

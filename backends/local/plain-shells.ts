@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import type { Channel, SandboxRequest } from '../../src/backend/contract.ts';
-import { type ProcessChannel, reap, startProcess } from '../../src/backend/process-channel.ts';
+import { type ProcessChannel, reap, startProcess } from '../../src/base/host/process-channel.ts';
 import { foldersLeftOut, trustedEnv } from '../../src/base/host/programs.ts';
 import { commandEnvironment } from './environment.ts';
 

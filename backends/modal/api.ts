@@ -4,8 +4,8 @@ import { withBackoff } from '../../src/backend/cloud/backoff.ts';
 import { refusedCredentials } from '../../src/backend/cloud/errors.ts';
 import type { DriverContext } from '../../src/backend/contract.ts';
 import { loadSdk } from '../../src/backend/sdk.ts';
-import { CordonError, messageOf } from '../../src/errors.ts';
-import { countdownSignal } from '../../src/waiting.ts';
+import { CordonError, messageOf } from '../../src/base/errors.ts';
+import { countdownSignal } from '../../src/base/waiting.ts';
 import { CREDENTIALS_FIX, readProfile, underProfile } from './profile.ts';
 
 type Sdk = typeof import('modal');

@@ -3,7 +3,7 @@
 import { appendFile, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { makePrivateFolder } from '../../src/backend/state-folder.ts';
-import { codeOf } from '../../src/errors.ts';
+import { codeOf } from '../../src/base/errors.ts';
 
 /**
  * - `awake`: the sandbox was taken into use, so any earlier snapshot is out of date.

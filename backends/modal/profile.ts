@@ -4,7 +4,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { missingCredentials } from '../../src/backend/cloud/errors.ts';
 import type { DriverContext } from '../../src/backend/contract.ts';
-import { CordonError, codeOf, messageOf } from '../../src/errors.ts';
+import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
 
 export const CREDENTIALS_FIX = 'Set MODAL_TOKEN_ID and MODAL_TOKEN_SECRET, or run `modal token new`.';
 

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { CordonError, codeOf, messageOf } from '../../src/errors.ts';
+import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
 
 /** One of OpenSSH's text files, however an editor saved it. Undefined when there is none. */
 export function readText(path: string): string | undefined {

@@ -1,6 +1,6 @@
 import ssh2, { type ParsedKey, type SigningRequestOptions } from 'ssh2';
-import { messageOf } from '../../src/errors.ts';
-import { Countdown } from '../../src/waiting.ts';
+import { messageOf } from '../../src/base/errors.ts';
+import { Countdown } from '../../src/base/waiting.ts';
 import { readText } from './files.ts';
 import type { Hop } from './route.ts';
 

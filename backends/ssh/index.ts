@@ -1,7 +1,7 @@
 import type { Driver, Finding, SandboxRequest } from '../../src/backend/contract.ts';
-import { removalScript } from '../../src/backend/janitor.ts';
 import { refuseUnenforceable } from '../../src/backend/refusals.ts';
-import { CordonError, messageOf } from '../../src/errors.ts';
+import { CordonError, messageOf } from '../../src/base/errors.ts';
+import { removalScript } from '../../src/base/host/janitor.ts';
 import { SshBackend } from './backend.ts';
 import { converse } from './dialogue.ts';
 import { isConfined, type Options, readOptions } from './options.ts';

@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import * as z from 'zod/mini';
 import type { OptionReader, SandboxRequest } from '../../src/backend/contract.ts';
 import { text } from '../../src/backend/options.ts';
+import { CordonError } from '../../src/base/errors.ts';
 import { modeWithOff } from '../../src/config/units.ts';
-import { CordonError } from '../../src/errors.ts';
 import { parseDestination, type Route, resolveRoute, USER_NAME } from './route.ts';
 
 const schema = z.strictObject({

@@ -1,6 +1,6 @@
 import type { Channel, SandboxRequest, Target } from '../../src/backend/contract.ts';
-import { quote } from '../../src/backend/quote.ts';
-import { CordonError } from '../../src/errors.ts';
+import { CordonError } from '../../src/base/errors.ts';
+import { quote } from '../../src/base/text/quote.ts';
 import type { Connection } from './connection.ts';
 import { converse } from './dialogue.ts';
 

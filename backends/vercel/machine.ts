@@ -6,7 +6,7 @@ import { LogChannel, type LoggedProcess } from '../../src/backend/cloud/log-chan
 import type { Machine } from '../../src/backend/cloud/provider.ts';
 import { uploadInPieces } from '../../src/backend/cloud/upload.ts';
 import type { Channel } from '../../src/backend/contract.ts';
-import { CordonError } from '../../src/errors.ts';
+import { CordonError } from '../../src/base/errors.ts';
 import { type Api, GONE, IN_TRANSITION, limited, NOT_FOUND } from './api.ts';
 
 const ifStopped = allowing(NOT_FOUND, GONE, IN_TRANSITION);

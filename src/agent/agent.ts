@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { Message, Role, Usage } from '../model/types.ts';
 import { estimateTokens } from '../model/usage.ts';
 import { History } from './history.ts';

@@ -1,8 +1,8 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
+import { clip } from '../base/text/clip.ts';
 import { ContextOverflowError } from '../model/failure.ts';
 import type { Message, Model, Usage } from '../model/types.ts';
 import { estimateTokens, tokensIn } from '../model/usage.ts';
-import { clip } from '../tools/clip.ts';
 
 const INSTRUCTIONS = `You shorten the record of an agent's work, so that the agent can go on from your summary alone.
 Keep: what the user asked for and ruled out, in their words where it matters; what was decided and why; what was done,

@@ -1,8 +1,8 @@
+import { digits } from '../base/text/format.ts';
 import { ContextOverflowError } from '../model/failure.ts';
 import { withoutInlineReasoning } from '../model/inline-reasoning.ts';
 import { describeContext, howToRaise } from '../model/served-context.ts';
 import type { Model, ServedContext } from '../model/types.ts';
-import { digits } from '../wording/text.ts';
 
 /** A model as the loop uses it: its context is no larger than the server's, and its replies hold no reasoning. */
 export type FittedModel = Model & { served?: ServedContext | undefined };

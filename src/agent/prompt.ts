@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
-import { codeOf, messageOf } from '../errors.ts';
+import { codeOf, messageOf } from '../base/errors.ts';
+import { clip } from '../base/text/clip.ts';
 import { Door } from '../sandbox/door.ts';
 import type { Sandbox } from '../sandbox/types.ts';
-import { clip } from '../tools/clip.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
 
 const CONDUCT = `You are Cordon, an agent that gets work done with a shell and file tools, on behalf of the user.

@@ -1,8 +1,8 @@
-import { CordonError, codeOf } from '../errors.ts';
+import { CordonError, codeOf } from '../base/errors.ts';
+import { clip } from '../base/text/clip.ts';
 import { ContextOverflowError } from '../model/failure.ts';
 import type { Model, ModelReply, Role, ToolCall, ToolDefinition, Usage } from '../model/types.ts';
 import { tokensIn } from '../model/usage.ts';
-import { clip } from '../tools/clip.ts';
 import type { Tools } from '../tools/types.ts';
 import { cutPoint, summarise, summaryMessage } from './compaction.ts';
 import { type FittedModel, fitted, outOfContext } from './fitted-model.ts';

@@ -1,5 +1,5 @@
 // Replies that end a turn without being an answer: what the model is told, and what the person is told.
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { hasWrittenCall } from './written-call.ts';
 
 export type UselessReply = {

@@ -1,7 +1,7 @@
+import { messageOf } from '../base/errors.ts';
+import { LONGEST_TIMER_MS } from '../base/waiting.ts';
 import type { ApprovalMode } from '../config/settings.ts';
-import { messageOf } from '../errors.ts';
 import type { Model } from '../model/types.ts';
-import { LONGEST_TIMER_MS } from '../waiting.ts';
 import type { Review } from './reviewer.ts';
 import type { Approval, ApprovalAnswer, ApprovalQuery, ApprovalRequest, Approver, OnApproval } from './types.ts';
 

@@ -1,5 +1,5 @@
+import { createRedactor } from '../base/secrets/redact.ts';
 import type { Model } from '../model/types.ts';
-import { createRedactor } from '../secrets/redact.ts';
 import type { ApprovalQuery } from './types.ts';
 
 /** `pass` leaves it to the person. `why` is whole sentences, for them to read. */

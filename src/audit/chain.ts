@@ -1,6 +1,6 @@
 import { hostname, userInfo } from 'node:os';
-import { sha256 } from '../sha256.ts';
-import type { Store } from '../store/store.ts';
+import { sha256 } from '../base/sha256.ts';
+import type { Store } from '../base/store/store.ts';
 import type { Intent } from './types.ts';
 
 const MIGRATIONS = [

@@ -1,8 +1,8 @@
+import { CordonError } from '../base/errors.ts';
 import type { Environment } from '../base/host/writable.ts';
-import { CordonError } from '../errors.ts';
-import { createRedactor } from '../secrets/redact.ts';
-import { guarded } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
+import { createRedactor } from '../base/secrets/redact.ts';
+import { guarded } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
 import { type AuditEvent, currentActor, type IntentBody, openChain } from './chain.ts';
 import { forwardToSyslog } from './syslog.ts';
 import { type AuditLog, type Intent, type Outcome, wasRefused } from './types.ts';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { guarded } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
+import { guarded } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
 import { currentActor, LINK_COLUMNS, type Link, lastPrune, openChain, type PruneBody } from './chain.ts';
 import type { Forwarder } from './syslog.ts';
 import { verifyAudit } from './verify.ts';

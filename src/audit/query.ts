@@ -1,6 +1,6 @@
-import { CordonError } from '../errors.ts';
-import { guarded } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
+import { CordonError } from '../base/errors.ts';
+import { guarded } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
 import { type IntentBody, type LastPrune, lastPrune, openChain } from './chain.ts';
 import { clueOf, touches } from './path-filter.ts';
 import type { AuditEntry, Outcome, Stopped } from './types.ts';

@@ -1,6 +1,6 @@
-import { codeOf, messageOf } from '../errors.ts';
-import { guarded } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
+import { codeOf, messageOf } from '../base/errors.ts';
+import { guarded } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
 import { type AuditEvent, hashOf, type LastPrune, type Link, lastPrune, openChain } from './chain.ts';
 
 export type Problem = { kind: 'edited' | 'missing' | 'inserted' | 'damaged'; seq: number | null; message: string };

@@ -1,6 +1,6 @@
 import { basename, dirname, join, resolve } from 'node:path';
-import { isWithin } from '../paths.ts';
-import type { Machine } from './machine.ts';
+import type { Machine } from '../base/host/machine.ts';
+import { isWithin } from '../base/paths.ts';
 
 export type GitLayout = {
   /** Folders that a commit writes to, beyond the workspace or inside something read-only. */

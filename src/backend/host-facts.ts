@@ -1,8 +1,8 @@
 import { accessSync, constants, lstatSync, readlinkSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
+import { hostMachine } from '../base/host/host-machine.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Facts, PathFact, Questions } from '../policy/types.ts';
-import { hostMachine } from './host-machine.ts';
 
 const MAX_LINKS = 40;
 

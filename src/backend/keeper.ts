@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import type { Readable, Writable } from 'node:stream';
-import { CordonError } from '../errors.ts';
-import { Countdown } from '../waiting.ts';
+import { CordonError } from '../base/errors.ts';
+import { channelOver } from '../base/host/process-channel.ts';
+import { quote } from '../base/text/quote.ts';
+import { Countdown } from '../base/waiting.ts';
 import type { Channel } from './contract.ts';
 import keeperScript from './keeper.sh';
-import { channelOver } from './process-channel.ts';
-import { quote } from './quote.ts';
 
 /** Runs a POSIX `sh` script on the sandbox's machine, outside the sandbox. The script's stdin is the channel's. */
 export type RunScript = (script: string) => Promise<Channel | 'busy'>;

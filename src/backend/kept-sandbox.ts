@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { Channel, HostProxy } from './contract.ts';
 import type { Keeper } from './keeper.ts';
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
-import { isWithin } from '../paths.ts';
+import { kindOf } from '../base/host/path-kind.ts';
+import { isWithin } from '../base/paths.ts';
 import type { Protections } from '../policy/types.ts';
-import { kindOf } from './path-kind.ts';
 
 // A path that the host lacks has only its name to say what it would be.
 const FILE_NAME = /(rc|credentials|pass|token|history|\w\.\w+)$/;

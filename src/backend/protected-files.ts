@@ -1,7 +1,7 @@
 import { basename, join, relative } from 'node:path';
-import { foldersBetween } from '../paths.ts';
+import type { Machine } from '../base/host/machine.ts';
+import { foldersBetween } from '../base/paths.ts';
 import type { Protections } from '../policy/types.ts';
-import type { Machine } from './machine.ts';
 
 export type Protection = 'hidden' | 'read-only';
 export type Found = { path: string; protection: Protection };

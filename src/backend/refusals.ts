@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { SandboxRequest } from './contract.ts';
 
 const LENDABLE = ['ssh-agent', 'npm'];

@@ -1,4 +1,4 @@
-import { isWithin } from '../paths.ts';
+import { isWithin } from '../base/paths.ts';
 import type { SandboxRequest } from './contract.ts';
 
 /** The safe roots as paths of this machine, less the temp folder, of which a confined sandbox has its own. */

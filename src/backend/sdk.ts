@@ -1,4 +1,4 @@
-import { CordonError, codeOf, messageOf } from '../errors.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 
 /** Loads a driver's SDK, which is an optional peer dependency. `spec` is its name and version, as npm takes them. */
 export async function loadSdk<Sdk>(backend: string, spec: string, load: () => Promise<Sdk>): Promise<Sdk> {

@@ -1,13 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { CordonError, messageOf } from '../base/errors.ts';
+import { startJanitor } from '../base/host/janitor.ts';
+import { startProcess } from '../base/host/process-channel.ts';
 import { toolsPath } from '../base/host/programs.ts';
-import { CordonError, messageOf } from '../errors.ts';
-import { sha256 } from '../sha256.ts';
+import { sha256 } from '../base/sha256.ts';
 import type { SandboxRequest } from './contract.ts';
-import { startJanitor } from './janitor.ts';
 import type { RunScript } from './keeper.ts';
-import { startProcess } from './process-channel.ts';
 
 export function makePrivateFolder(path: string): void {
   try {

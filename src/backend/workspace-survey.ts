@@ -1,10 +1,10 @@
 import { join } from 'node:path';
+import { hostIdentityOf, hostMachine } from '../base/host/host-machine.ts';
+import { type Entry, firstChange, type Machine, type Watched, watch } from '../base/host/machine.ts';
+import { foldersBetween, isWithin, outermostFirst } from '../base/paths.ts';
 import type { Environment } from '../config/settings.ts';
-import { foldersBetween, isWithin, outermostFirst } from '../paths.ts';
 import type { Protections } from '../policy/types.ts';
 import { gitLayoutOf } from './git-layout.ts';
-import { hostIdentityOf, hostMachine } from './host-machine.ts';
-import { type Entry, firstChange, type Machine, type Watched, watch } from './machine.ts';
 import { type Found, findProtected, isEnvName, trackedAmong, WALK_LIMIT } from './protected-files.ts';
 
 /** A real path, to be bound onto itself over the workspace's own mount. */

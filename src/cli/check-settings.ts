@@ -1,5 +1,5 @@
+import { CordonError } from '../base/errors.ts';
 import type { Settings } from '../config/settings.ts';
-import { CordonError } from '../errors.ts';
 import { configureDriver } from '../open/drivers.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import { notice } from './output.ts';

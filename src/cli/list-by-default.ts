@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { CordonError } from '../base/errors.ts';
 import { suggest } from '../config/nearest.ts';
-import { CordonError } from '../errors.ts';
 
 /** Adds the subcommand `list`, which also runs when none is named. A misspelt name is not taken for its argument. */
 export function listByDefault(parent: Command): Command {

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { styleText } from 'node:util';
-import { visible, visibleLines } from '../wording/text.ts';
+import { visible, visibleLines } from '../base/text/format.ts';
 
 type Style = Parameters<typeof styleText>[0];
 

@@ -1,6 +1,6 @@
 import { Command, CommanderError } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { CordonError, codeOf, messageOf } from '../errors.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { COMMANDS, commandNamed, withDefaultCommand } from './catalogue.ts';
 import { type DefineCommand, EXIT } from './command.ts';
 import { notice } from './output.ts';

@@ -1,6 +1,6 @@
 import { closeSync, constants, openSync, readFileSync, readSync, writeSync } from 'node:fs';
 import { ReadStream } from 'node:tty';
-import { visible } from '../wording/text.ts';
+import { visible } from '../base/text/format.ts';
 
 const DEVICE = '/dev/tty';
 const CTRL_C = '\x03';

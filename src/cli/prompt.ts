@@ -1,7 +1,7 @@
 import type { ApprovalAnswer, OnApproval } from '../approval/types.ts';
 import type { Question } from '../backend/contract.ts';
+import { visibleLines } from '../base/text/format.ts';
 import { approvalChoices, renderApproval } from '../wording/approval.ts';
-import { visibleLines } from '../wording/text.ts';
 import { converse as converseOnTerminal } from './prompt-terminal.ts';
 
 export { approvalChoices, renderApproval } from '../wording/approval.ts';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 
 export const howToQuote = (name: string): string =>
   `Give one quoted script, as in \`cordon ${name} 'ls -l | wc -l'\`, or a program and its arguments after \`--\`.`;

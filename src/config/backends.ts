@@ -1,5 +1,5 @@
 import { isAbsolute } from 'node:path';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { DRIVERS, driverName } from './driver-names.ts';
 import { expandPath } from './home.ts';
 import { nearest, suggest } from './nearest.ts';

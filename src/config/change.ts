@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { setValue } from './edit.ts';
 import { loadSettings } from './load.ts';
 import type { LoadOptions, Settings } from './settings.ts';

@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { type Change, changeOf, type Hold, noticeOf, readHolds, UNREADABLE } from './holds.ts';
 import type { Environment } from './settings.ts';
 import { PLAIN_FORMAT, readTextFile, type TextFile } from './text-file.ts';

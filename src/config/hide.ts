@@ -1,5 +1,5 @@
-import { isCredentialName, labelsSecret } from '../secrets/names.ts';
-import { createRedactor } from '../secrets/redact.ts';
+import { isCredentialName, labelsSecret } from '../base/secrets/names.ts';
+import { createRedactor } from '../base/secrets/redact.ts';
 import { type KeyPath, mapLeaves } from './plain.ts';
 import { soleVariable } from './variables.ts';
 

@@ -1,7 +1,7 @@
 import { userInfo } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
-import { CordonError } from '../errors.ts';
-import { expandHome } from '../paths.ts';
+import { CordonError } from '../base/errors.ts';
+import { expandHome } from '../base/paths.ts';
 import type { Environment } from './settings.ts';
 
 const PROFILE_NAME = /^[A-Za-z0-9][\w.-]{0,63}$/;

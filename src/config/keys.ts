@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { configJsonSchema } from './json-schema.ts';
 import { suggest } from './nearest.ts';
 import { formatKey, isMapping, valueAt } from './plain.ts';

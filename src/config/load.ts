@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
+import { CordonError } from '../base/errors.ts';
 import { recordedFolders, tempFolderOf } from '../base/host/writable.ts';
-import { CordonError } from '../errors.ts';
-import { isWithin } from '../paths.ts';
+import { isWithin } from '../base/paths.ts';
 import type { PolicyLayer } from '../policy/types.ts';
 import { type Choice, resolveBackends } from './backends.ts';
 import { HeldFiles } from './held-files.ts';

@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { PolicyStack } from '../policy/types.ts';
 import { driverName } from './driver-names.ts';
 import { followExtends, parsePolicyFile } from './policy-files.ts';

@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
 import * as z from 'zod/mini';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { PackName, PolicyLayer } from '../policy/types.ts';
 import { expandPath } from './home.ts';
 import { suggest } from './nearest.ts';

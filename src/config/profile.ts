@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 
 /** Carrying on would run on the local backend what was meant for another, or show an empty record as the profile's. */
 export function refuseMissingProfile(profile: string | undefined, home: string): void {

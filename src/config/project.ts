@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
-import { CordonError } from '../errors.ts';
-import { isWithin } from '../paths.ts';
+import { CordonError } from '../base/errors.ts';
+import { isWithin } from '../base/paths.ts';
 import type { PolicyLayer } from '../policy/types.ts';
 import type { HeldFiles } from './held-files.ts';
 import type { LoadOptions } from './settings.ts';

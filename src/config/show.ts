@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
+import { isCredentialName } from '../base/secrets/names.ts';
 import type { PolicyLayer, PolicyStack } from '../policy/types.ts';
-import { isCredentialName } from '../secrets/names.ts';
 import { hideSecrets } from './hide.ts';
 import { defined, unique, valueAt } from './plain.ts';
 import type { ModelChoice, ProviderSettings, Settings } from './settings.ts';

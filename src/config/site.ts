@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { CordonError } from '../errors.ts';
-import { isWithin } from '../paths.ts';
+import { CordonError } from '../base/errors.ts';
+import { isWithin } from '../base/paths.ts';
 import { readDotenv } from './dotenv.ts';
 import { expandPath, hostHomeOf, resolveHome } from './home.ts';
 import { defined } from './plain.ts';

@@ -1,6 +1,6 @@
 import { type Dirent, readdirSync, readlinkSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { isWithin } from '../paths.ts';
+import { isWithin } from '../base/paths.ts';
 import type { PolicyLayer } from '../policy/types.ts';
 import { realPathOf } from './workspace.ts';
 

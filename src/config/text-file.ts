@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { closeSync, constants, fstatSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
-import { CordonError, codeOf, messageOf } from '../errors.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 
 export const MAX_FILE_BYTES = 1024 * 1024;
 

@@ -1,6 +1,6 @@
 import { basename, dirname, join } from 'node:path';
-import { CordonError, messageOf } from '../errors.ts';
-import { sha256 } from '../sha256.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
+import { sha256 } from '../base/sha256.ts';
 import { modulePath } from './backends.ts';
 import { isMapping, type Mapping, valueAt } from './plain.ts';
 import type { Source } from './source.ts';

@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { parseDuration, parseSize } from './quantities.ts';
+import { parseDuration, parseSize } from '../base/quantities.ts';
 
 // Code that needs no schema imports these from quantities.ts, and so does not load zod.
 export { parseDuration, parseSize };

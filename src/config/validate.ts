@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
 // Reached as `z.core`, it would pull all of zod, with every locale, into the bundle.
 import { $ZodObject } from 'zod/v4/core';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { suggest } from './nearest.ts';
 import { formatKey, isMapping, type KeyPath, valueAt, withValue } from './plain.ts';
 

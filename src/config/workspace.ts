@@ -1,6 +1,6 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { CordonError, codeOf } from '../errors.ts';
+import { CordonError, codeOf } from '../base/errors.ts';
 import { expandPath } from './home.ts';
 
 /** With links followed, or as it is when it does not exist. */

@@ -17,7 +17,7 @@ import {
   type YAMLError,
   type YAMLMap,
 } from 'yaml';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { isMapping, type KeyPath, type Mapping } from './plain.ts';
 import type { TextFile } from './text-file.ts';
 

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Document, isCollection, isMap, isNode, isScalar, isSeq, type Pair, stringify } from 'yaml';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { formatKey, isMapping, valueAt, withValue } from './plain.ts';
 import type { TextFile } from './text-file.ts';
 import { keyText, parseYaml } from './yaml-document.ts';

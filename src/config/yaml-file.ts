@@ -1,5 +1,5 @@
 import type * as z from 'zod/mini';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { KeyPath } from './plain.ts';
 import { readTextFile } from './text-file.ts';
 import { validate } from './validate.ts';

@@ -1,5 +1,5 @@
-import { quote } from '../backend/quote.ts';
-import { CordonError, messageOf } from '../errors.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
+import { quote } from '../base/text/quote.ts';
 import { BACKGROUND_CHECKS } from './checks/background.ts';
 import { EXEC_CHECKS } from './checks/exec.ts';
 import { FILE_CHECKS } from './checks/files.ts';

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { setTimeout as delay } from 'node:timers/promises';
-import { quote } from '../backend/quote.ts';
-import { CordonError, type ErrorCode } from '../errors.ts';
+import { CordonError, type ErrorCode } from '../base/errors.ts';
+import { sha256 } from '../base/sha256.ts';
+import { quote } from '../base/text/quote.ts';
 import type { Door } from '../sandbox/door.ts';
 import type { ExecOptions, ExecResult } from '../sandbox/types.ts';
-import { sha256 } from '../sha256.ts';
 
 export type Variation = { session?: string; env?: Record<string, string>; config?: Record<string, unknown> };
 

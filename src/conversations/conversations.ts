@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
+import { guarded } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
+import { atomically } from '../base/store/transaction.ts';
 import type { Message } from '../model/types.ts';
-import { guarded } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
-import { atomically } from '../store/transaction.ts';
 import { fromRow, type MessageRow, type Redact, toRow } from './rows.ts';
 
 const MIGRATIONS = [

@@ -1,6 +1,6 @@
+import { guarded } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
 import type { Role, Usage } from '../model/types.ts';
-import { guarded } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE usage (

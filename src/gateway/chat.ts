@@ -1,12 +1,12 @@
 import type { AgentResult } from '../agent/types.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
+import { clipLine } from '../base/text/clip.ts';
+import { LONGEST_TIMER_MS } from '../base/waiting.ts';
 import type { LoadOptions } from '../config/settings.ts';
-import { CordonError, codeOf, messageOf } from '../errors.ts';
 import { type LiveConversation, openConversation } from '../open/conversation.ts';
 import { type Scheduling, scheduleTool } from '../open/schedules.ts';
 import type { Runtime } from '../open.ts';
 import type { SlashRegistry } from '../slash/registry.ts';
-import { clipLine } from '../tools/clip.ts';
-import { LONGEST_TIMER_MS } from '../waiting.ts';
 import type { Adapter } from './adapter.ts';
 import type { Letter, Mailbox, Reply } from './mailbox.ts';
 import type { Questions } from './questions.ts';

@@ -1,6 +1,6 @@
+import { atomically } from '../base/store/transaction.ts';
 import type { Runtime } from '../open.ts';
 import type { Presence } from '../schedules/types.ts';
-import { atomically } from '../store/transaction.ts';
 import type { Adapter, Outgoing } from './adapter.ts';
 import { split } from './split.ts';
 import { migrate } from './tables.ts';

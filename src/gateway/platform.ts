@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { RENEW_MS } from '../open/schedules.ts';
 import { chatFor } from '../schedules/plan.ts';
 import type { Run } from '../schedules/types.ts';

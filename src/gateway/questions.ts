@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { ApprovalAnswer, ApprovalRequest } from '../approval/types.ts';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { approvalChoices, renderApproval } from '../wording/approval.ts';
 import type { Adapter } from './adapter.ts';
 import { patiently } from './patience.ts';

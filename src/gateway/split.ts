@@ -1,4 +1,4 @@
-import { startOf } from '../tools/clip.ts';
+import { startOf } from '../base/text/clip.ts';
 
 const characters = new Intl.Segmenter(undefined, { granularity: 'grapheme' });
 

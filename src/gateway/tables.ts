@@ -1,5 +1,5 @@
-import type { Store } from '../store/store.ts';
-import { atomically } from '../store/transaction.ts';
+import type { Store } from '../base/store/store.ts';
+import { atomically } from '../base/store/transaction.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE gateway_inbox (

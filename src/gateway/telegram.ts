@@ -1,8 +1,8 @@
 import type { Api } from 'grammy';
 import type { Update } from 'grammy/types';
+import { CordonError, codeOf } from '../base/errors.ts';
+import { MASK } from '../base/secrets/values.ts';
 import type { Settings } from '../config/settings.ts';
-import { CordonError, codeOf } from '../errors.ts';
-import { MASK } from '../secrets/values.ts';
 import { type Adapter, type Incoming, type Outgoing, PlatformError } from './adapter.ts';
 
 type Grammy = typeof import('grammy');

@@ -1,8 +1,8 @@
 import * as z from 'zod/mini';
+import { CordonError } from '../base/errors.ts';
 import type { KeyPath } from '../config/plain.ts';
 import { duration } from '../config/units.ts';
 import { readYamlFile } from '../config/yaml-file.ts';
-import { CordonError } from '../errors.ts';
 import { isHostEntry } from '../policy/hosts.ts';
 
 const matching = (pattern: RegExp, expected: string) => z.string().check(z.regex(pattern, `expected ${expected}`));

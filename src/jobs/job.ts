@@ -1,4 +1,4 @@
-import { CordonError, codeOf, messageOf } from '../errors.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import type { Snapshot } from '../open/workspace.ts';
 import type { Door } from '../sandbox/door.ts';
 import { JobLog, type Secrets } from './log.ts';

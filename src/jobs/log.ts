@@ -1,8 +1,8 @@
 import { appendFileSync, closeSync, openSync } from 'node:fs';
 import { StringDecoder } from 'node:string_decoder';
-import { messageOf } from '../errors.ts';
-import { createMasker } from '../secrets/masker.ts';
-import { findValues, maskSpans, spellingsOf } from '../secrets/values.ts';
+import { messageOf } from '../base/errors.ts';
+import { createMasker } from '../base/secrets/masker.ts';
+import { findValues, maskSpans, spellingsOf } from '../base/secrets/values.ts';
 import { inert } from './report/inert.ts';
 
 const MAX_LINE = 16 * 1024;

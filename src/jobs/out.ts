@@ -1,11 +1,11 @@
 import { lstatSync, mkdirSync, readdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
+import { CordonError, messageOf } from '../base/errors.ts';
+import { isWithin } from '../base/paths.ts';
 import type { Settings } from '../config/settings.ts';
 import { readTextFile } from '../config/text-file.ts';
 import { realPathOf } from '../config/workspace.ts';
-import { CordonError, messageOf } from '../errors.ts';
 import { clearResults } from '../open/workspace.ts';
-import { isWithin } from '../paths.ts';
 
 /** Lists the jobs whose files an earlier run put in the folder. Nothing else there is ever replaced. */
 const RECORD = '.cordon-jobs';

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
+import { CordonError } from '../base/errors.ts';
 import { suggest } from '../config/nearest.ts';
 import { unique } from '../config/plain.ts';
-import { CordonError } from '../errors.ts';
 import type { Network } from '../policy/types.ts';
 import { type JobFile, refuseIfAny, type WrittenJob, type WrittenStep } from './file.ts';
 

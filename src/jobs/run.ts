@@ -1,10 +1,10 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { CordonError } from '../base/errors.ts';
+import { isCredentialName } from '../base/secrets/names.ts';
+import { MIN_DISTINCT_LENGTH } from '../base/secrets/values.ts';
 import type { LoadOptions, Settings } from '../config/settings.ts';
-import { CordonError } from '../errors.ts';
 import { packWorkspace } from '../open/workspace.ts';
-import { isCredentialName } from '../secrets/names.ts';
-import { MIN_DISTINCT_LENGTH } from '../secrets/values.ts';
 import { type Allowed, checkAllowed, tokenCeilingOf } from './allow.ts';
 import { type JobFile, readJobFile } from './file.ts';
 import { runJob } from './job.ts';

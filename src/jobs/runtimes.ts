@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
+import { CordonError } from '../base/errors.ts';
 import type { LoadOptions, Settings } from '../config/settings.ts';
-import { CordonError } from '../errors.ts';
 import { configureDriver } from '../open/drivers.ts';
 import { readSettings } from '../open/runtime.ts';
 import { openRuntime, type Runtime } from '../open.ts';

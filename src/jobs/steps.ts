@@ -1,6 +1,6 @@
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../base/errors.ts';
+import { shorten } from '../base/text/format.ts';
 import type { ExecResult } from '../sandbox/types.ts';
-import { shorten } from '../wording/text.ts';
 import type { Job, Step } from './plan.ts';
 import { timeOf } from './report/words.ts';
 import { cancelledBy, type Ending, isFailure, PASSED, type StepResult } from './result.ts';

@@ -1,4 +1,4 @@
-import { Countdown } from '../waiting.ts';
+import { Countdown } from '../base/waiting.ts';
 
 /** `work` gets a signal that also fires when the time is up. */
 export async function withDeadline<Result>(

@@ -1,8 +1,8 @@
 import type { OnApproval } from '../approval/types.ts';
 import type { Question } from '../backend/contract.ts';
+import { CordonError } from '../base/errors.ts';
 import { suggest } from '../config/nearest.ts';
 import { isMapping } from '../config/plain.ts';
-import { CordonError } from '../errors.ts';
 
 export type OpenOptions = {
   /** A driver, or a name under `backends` in the config. */

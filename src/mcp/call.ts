@@ -1,5 +1,5 @@
 import type { CallToolResult, ElicitRequestFormParams, ServerContext } from '@modelcontextprotocol/server';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../base/errors.ts';
 import type { Elicit } from './elicitation.ts';
 import { type Progress, reportProgress } from './progress.ts';
 import type { Reply } from './toolbox.ts';

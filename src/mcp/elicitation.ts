@@ -1,6 +1,6 @@
 import type { ClientCapabilities, ElicitRequestFormParams } from '@modelcontextprotocol/server';
 import type { ApprovalAnswer, ApprovalRequest } from '../approval/types.ts';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { approvalChoices, renderApproval } from '../wording/approval.ts';
 
 /** Shows the person a form, and gives what they filled in. Undefined when they declined. */

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import type { ServerContext } from '@modelcontextprotocol/server';
-import { visibleLines } from '../wording/text.ts';
+import { visibleLines } from '../base/text/format.ts';
 
 const INTERVAL_MS = 250;
 /** Many clients give up on a request after a minute without progress. */

@@ -1,4 +1,4 @@
-import { CordonError, messageOf } from '../errors.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
 import { openTools } from '../open/agent.ts';
 import { checkpointTurn } from '../open/undo.ts';
 import { syncWorkspace } from '../open/workspace.ts';

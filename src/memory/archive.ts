@@ -1,6 +1,6 @@
-import { CordonError } from '../errors.ts';
-import { guarded } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
+import { CordonError } from '../base/errors.ts';
+import { guarded } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
 import { matchingLines } from './matching-lines.ts';
 import { callsOf, isRecalling, type MessageRow, textOf } from './transcript.ts';
 import { countPhrases, phrasesOf, wordsOf } from './words.ts';

@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { MemoryEntry, MemoryProvider, NewMemory } from './types.ts';
 import { countPhrases, phrasesOf } from './words.ts';
 

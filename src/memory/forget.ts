@@ -1,6 +1,6 @@
-import { CordonError } from '../errors.ts';
-import { guarded } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
+import { CordonError } from '../base/errors.ts';
+import { guarded } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
 import type { MemoryEntry } from './types.ts';
 
 /** The results of one tool that recalls. They are copies, so whatever is forgotten may be in any of them. */

@@ -1,4 +1,4 @@
-import { clipLine } from '../tools/clip.ts';
+import { clipLine } from '../base/text/clip.ts';
 
 const MAX_LINES = 3;
 const WIDTH = 200;

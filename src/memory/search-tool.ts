@@ -1,5 +1,5 @@
+import { clip } from '../base/text/clip.ts';
 import { badCall } from '../tools/arguments.ts';
-import { clip } from '../tools/clip.ts';
 import type { ActOnHost } from '../tools/host-act.ts';
 import type { Tool, ToolResult } from '../tools/types.ts';
 import type { Archive } from './archive.ts';

@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { CordonError, codeOf, messageOf } from '../errors.ts';
-import { clip } from '../tools/clip.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
+import { clip } from '../base/text/clip.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
 
 const MAX_FILE_BYTES = 1024 * 1024;

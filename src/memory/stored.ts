@@ -1,7 +1,7 @@
-import { CordonError } from '../errors.ts';
-import { guarded } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
-import { atomically } from '../store/transaction.ts';
+import { CordonError } from '../base/errors.ts';
+import { guarded } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
+import { atomically } from '../base/store/transaction.ts';
 import type { MemoryChange, MemoryEntry, MemoryProvider } from './types.ts';
 
 const MIGRATIONS = [

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { candidateRoots, type Endpoint } from './endpoint.ts';
 import {
   attemptsFor,

@@ -1,6 +1,6 @@
 import type { Finding } from '../backend/contract.ts';
+import { digits } from '../base/text/format.ts';
 import type { Environment } from '../config/settings.ts';
-import { digits } from '../wording/text.ts';
 import type { Endpoint } from './endpoint.ts';
 import { askServedContext, describeContext, howToRaise, WORKABLE_CONTEXT } from './served-context.ts';
 

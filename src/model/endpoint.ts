@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { CordonError } from '../base/errors.ts';
 import type { Environment, ModelChoice, ModelSettings, ProviderSettings, Transport } from '../config/settings.ts';
-import { CordonError } from '../errors.ts';
 import { PRESETS, type Preset } from './presets.ts';
 import type { Role } from './types.ts';
 

@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { isAboutEffort } from './effort.ts';
 import type { Endpoint } from './endpoint.ts';
 

@@ -1,5 +1,5 @@
-import { codeOf, messageOf } from '../errors.ts';
-import { Countdown, LONGEST_TIMER_MS, retryAfterMs } from '../waiting.ts';
+import { codeOf, messageOf } from '../base/errors.ts';
+import { Countdown, LONGEST_TIMER_MS, retryAfterMs } from '../base/waiting.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { Failure } from './failure.ts';
 import { parseObject } from './sendable.ts';

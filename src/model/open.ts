@@ -1,6 +1,6 @@
+import { CordonError } from '../base/errors.ts';
+import { countdownSignal } from '../base/waiting.ts';
 import type { Environment, ModelSettings } from '../config/settings.ts';
-import { CordonError } from '../errors.ts';
-import { countdownSignal } from '../waiting.ts';
 import { connect, openConnection, type Received } from './connection.ts';
 import { resolveEndpoint } from './endpoint.ts';
 import { withUniqueIds } from './sendable.ts';

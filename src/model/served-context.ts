@@ -1,8 +1,9 @@
 // Asks Ollama or llama.cpp how many tokens of context it gives the model. That is set when the server starts, and is
 // often far less than the model can take. Past it, Ollama drops the oldest messages, the task among them, and answers
 // as if nothing had happened.
+
+import { digits } from '../base/text/format.ts';
 import type { Environment } from '../config/settings.ts';
-import { digits } from '../wording/text.ts';
 import { candidateRoots, type Endpoint } from './endpoint.ts';
 import { fetchFor } from './fetch.ts';
 import { openLink } from './link.ts';

@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import type { Duplex } from 'node:stream';
 import type { Channel, HostProxy, RefusedHost, Relay } from '../backend/contract.ts';
-import { CordonError, codeOf, messageOf } from '../errors.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { listsLoopback } from '../policy/hosts.ts';
 import { createFilter, type Surroundings, THIS_MACHINE } from './filter.ts';
 import { lendNode } from './lent-node.ts';

@@ -1,7 +1,7 @@
 import { createServer, type ServerHttp2Stream } from 'node:http2';
 import { Duplex } from 'node:stream';
 import type { Channel } from '../backend/contract.ts';
-import { Countdown } from '../waiting.ts';
+import { Countdown } from '../base/waiting.ts';
 import { MOST_CONNECTIONS, READY, RELAY_PROGRAM } from './relay-program.ts';
 
 const READY_MS = 60_000;

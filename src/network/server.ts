@@ -4,7 +4,7 @@ import { connect, isIP, type LookupFunction, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { RequestError, Server } from 'proxy-chain';
 import type { RefusedHost } from '../backend/contract.ts';
-import { codeOf, messageOf } from '../errors.ts';
+import { codeOf, messageOf } from '../base/errors.ts';
 import { addressOf, canonicalHost, type Destination } from '../policy/hosts.ts';
 import type { Passage } from './filter.ts';
 

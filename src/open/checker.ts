@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { factsOnHost } from '../backend/host-facts.ts';
-import { holdsHome } from '../backend/user-settings.ts';
+import { holdsHome } from '../base/host/user-settings.ts';
 import type { LoadOptions } from '../config/settings.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import { NO_FACTS } from '../policy/judge.ts';

@@ -1,6 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { livenessOf, type ProcessMark, thisProcess } from '../base/host/liveness.ts';
 import { routeTo } from '../base/host/writable.ts';
+import { isWithin } from '../base/paths.ts';
 import {
   changeOf,
   type Hold,
@@ -16,8 +18,6 @@ import { resolveHome } from '../config/home.ts';
 import { loadSettings } from '../config/load.ts';
 import type { Environment, Settings } from '../config/settings.ts';
 import { realPathOf } from '../config/workspace.ts';
-import { isWithin } from '../paths.ts';
-import { livenessOf, type ProcessMark, thisProcess } from '../sessions/liveness.ts';
 import { registeredDrivers } from './drivers.ts';
 
 /** `lasting`: the sandbox's processes can outlive Cordon's, so the hold does not end with it. */

@@ -1,7 +1,7 @@
 import type { AgentResult, SendOptions } from '../agent/types.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
 import { openConversations } from '../conversations/conversations.ts';
 import type { UsageLine } from '../conversations/usage.ts';
-import { CordonError, messageOf } from '../errors.ts';
 import type { Message, Model } from '../model/types.ts';
 import { NO_USAGE, sumUsage } from '../model/usage.ts';
 import type { Door } from '../sandbox/door.ts';

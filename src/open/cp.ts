@@ -1,5 +1,5 @@
-import { CordonError } from '../errors.ts';
-import { isWithin } from '../paths.ts';
+import { CordonError } from '../base/errors.ts';
+import { isWithin } from '../base/paths.ts';
 import { type Copied, copyFromTarget, copyToTarget, type Transfer } from '../workspace/cp.ts';
 import { openHostGate } from './host-gate.ts';
 import { openRuntime, type RuntimeOptions } from './runtime.ts';

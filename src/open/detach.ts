@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../base/errors.ts';
+import { thisProcess } from '../base/host/liveness.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import type { CommandOptions } from '../sandbox/command-input.ts';
 import type { Door } from '../sandbox/door.ts';
 import type { ExecResult } from '../sandbox/types.ts';
 import { logWriter } from '../sessions/held-job.ts';
 import { type Keeping, LOST } from '../sessions/jobs.ts';
-import { thisProcess } from '../sessions/liveness.ts';
 import { folderOnTarget, launcher } from '../sessions/target-job.ts';
 import { configureDriver } from './drivers.ts';
 import { Kept } from './kept.ts';

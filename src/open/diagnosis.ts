@@ -1,11 +1,11 @@
 import type { Finding } from '../backend/contract.ts';
+import { CordonError } from '../base/errors.ts';
+import { storeFile } from '../base/store/store.ts';
 import type { Settings } from '../config/settings.ts';
-import { CordonError } from '../errors.ts';
 import { checkContext } from '../model/context-check.ts';
 import { resolveEndpoint } from '../model/endpoint.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import type { Door } from '../sandbox/door.ts';
-import { storeFile } from '../store/store.ts';
 import { configureDriver } from './drivers.ts';
 import { requestFor } from './request.ts';
 import { openRuntime, type Runtime, type RuntimeOptions } from './runtime.ts';

@@ -1,9 +1,9 @@
 import { isAbsolute } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { ConfiguredDriver, Driver } from '../backend/contract.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
 import { optionReader } from '../config/options.ts';
 import type { BackendSettings } from '../config/settings.ts';
-import { CordonError, messageOf } from '../errors.ts';
 
 const BUILT_IN: Record<string, () => Promise<{ default: Driver }>> = {
   local: () => import('../../backends/local/index.ts'),

@@ -1,8 +1,8 @@
 import { fileURLToPath } from 'node:url';
 import type { ConfiguredDriver, SandboxRequest } from '../backend/contract.ts';
 import { recordWritable, tempFolderOf } from '../base/host/writable.ts';
+import { isWithin } from '../base/paths.ts';
 import type { Settings } from '../config/settings.ts';
-import { isWithin } from '../paths.ts';
 import type { Door } from '../sandbox/door.ts';
 
 /** The folders of this machine that a sandbox is given, or that its changes are brought back to. */

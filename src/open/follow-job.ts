@@ -1,5 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { CordonError, codeOf } from '../errors.ts';
+import { CordonError, codeOf } from '../base/errors.ts';
 import type { DetachedJob, JobEnding, JobSite } from '../sessions/jobs.ts';
 import { Kept } from './kept.ts';
 import type { RuntimeOptions } from './runtime.ts';

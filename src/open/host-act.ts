@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { Verdict } from '../policy/types.ts';
 import type { ActOnHost } from '../tools/host-act.ts';
 import { intentOnHost, onRecord, recordBlocked } from './host-record.ts';

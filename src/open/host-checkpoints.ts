@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { trustedPath } from '../base/host/programs.ts';
+import { runOnHost } from '../base/host/run-on-host.ts';
+import { sha256 } from '../base/sha256.ts';
+import { withLock } from '../base/store/lock.ts';
 import type { Sandbox } from '../sandbox/types.ts';
-import { sha256 } from '../sha256.ts';
-import { withLock } from '../store/lock.ts';
 import type { StorePlace } from '../workspace/checkpoint-store.ts';
 import { Checkpoints, type Occasion } from '../workspace/checkpoints.ts';
-import { runOnHost } from '../workspace/run-on-host.ts';
 import type { Host } from '../workspace/types.ts';
 import { type HostWiring, wiringOf } from './wiring.ts';
 

@@ -1,9 +1,9 @@
 import { resolve } from 'node:path';
 import type { Intent } from '../audit/types.ts';
 import { factsOnHost } from '../backend/host-facts.ts';
-import { holdsHome } from '../backend/user-settings.ts';
+import { CordonError } from '../base/errors.ts';
+import { holdsHome } from '../base/host/user-settings.ts';
 import type { Settings } from '../config/settings.ts';
-import { CordonError } from '../errors.ts';
 import type { Judgement, Place, PlacedPolicy, Policy } from '../policy/types.ts';
 import { describeVerdict } from '../sandbox/gate.ts';
 import { objectionsOf } from '../workspace/objections.ts';

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../base/errors.ts';
 import type { Notices } from '../sandbox/notices.ts';
 import type { Blueprint } from '../sandbox/start.ts';
 import { readClaims } from '../sessions/owners.ts';

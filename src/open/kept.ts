@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { openAuditLog } from '../audit/log.ts';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { HeldJob } from '../sessions/held-job.ts';
 import { type DetachedJob, DetachedJobs, type JobEnding, type JobSite } from '../sessions/jobs.ts';
 import { claimSandbox } from '../sessions/owners.ts';

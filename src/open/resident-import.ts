@@ -1,21 +1,21 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
+import { messageOf } from '../base/errors.ts';
+import { isCredentialName } from '../base/secrets/names.ts';
+import { createRedactor } from '../base/secrets/redact.ts';
+import { openStore, type Store, storeFile } from '../base/store/store.ts';
+import { counted } from '../base/text/format.ts';
 import { readDotenv } from '../config/dotenv.ts';
 import type { ImportPlan, ImportStep } from '../config/hermes/import.ts';
 import type { Site } from '../config/site.ts';
-import { messageOf } from '../errors.ts';
 import { checkedContent, isSameEntry } from '../memory/entries.ts';
 import { readNotes } from '../memory/soul.ts';
 import { StoredMemory } from '../memory/stored.ts';
 import type { NewMemory } from '../memory/types.ts';
-import { isCredentialName } from '../secrets/names.ts';
-import { createRedactor } from '../secrets/redact.ts';
 import { discover } from '../skills/discover.ts';
 import { listingOf, readFolder } from '../skills/folder.ts';
 import { filesToCopy } from '../skills/install.ts';
 import { NO_FILES, type SkillChange, SkillLibrary, scanSkills, skillFolderFor } from '../skills/library.ts';
-import { openStore, type Store, storeFile } from '../store/store.ts';
-import { counted } from '../wording/text.ts';
 
 const MEMORY_FILES = [
   ['memory', 'memories/MEMORY.md'],

@@ -1,12 +1,12 @@
 import { openAuditLog } from '../audit/log.ts';
+import { isCredentialName } from '../base/secrets/names.ts';
+import { createRedactor } from '../base/secrets/redact.ts';
+import { openStore, type Store } from '../base/store/store.ts';
 import { expandPath } from '../config/home.ts';
 import { loadSettings } from '../config/load.ts';
 import type { LoadOptions, Settings } from '../config/settings.ts';
 import type { Model, Role, Usage } from '../model/types.ts';
 import type { Door } from '../sandbox/door.ts';
-import { isCredentialName } from '../secrets/names.ts';
-import { createRedactor } from '../secrets/redact.ts';
-import { openStore, type Store } from '../store/store.ts';
 import { registeredDrivers } from './drivers.ts';
 import { launchSandbox, type SandboxOptions, wireHost } from './launch.ts';
 import type { HostWiring, Services } from './wiring.ts';

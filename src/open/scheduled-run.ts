@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import type { AgentEvent } from '../agent/types.ts';
+import { messageOf } from '../base/errors.ts';
 import type { LoadOptions } from '../config/settings.ts';
-import { messageOf } from '../errors.ts';
 import type { Runs } from '../schedules/runs.ts';
 import type { Claim, Run, RunEnding, Schedule } from '../schedules/types.ts';
 import { taskOf, UNATTENDED } from '../schedules/words.ts';

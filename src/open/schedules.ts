@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import { livenessOf, type ProcessMark, thisProcess } from '../base/host/liveness.ts';
 import type { Settings } from '../config/settings.ts';
 import { Runs } from '../schedules/runs.ts';
 import { Schedules } from '../schedules/schedules.ts';
 import { zoneNamed } from '../schedules/timing.ts';
 import { cronjobTool } from '../schedules/tool.ts';
 import type { Presence } from '../schedules/types.ts';
-import { livenessOf, type ProcessMark, thisProcess } from '../sessions/liveness.ts';
 import type { Tool } from '../tools/types.ts';
 import { actOnHost } from './host-act.ts';
 import type { Runtime } from './runtime.ts';

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
-import { removalScript } from '../backend/janitor.ts';
 import { onceEach } from '../backend/kept-sandbox.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
+import { removalScript } from '../base/host/janitor.ts';
 import { SYSTEM_PATH } from '../base/host/programs.ts';
 import { runProgram } from '../base/host/spawn.ts';
-import { CordonError, messageOf } from '../errors.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import { type DetachedJob, LOST } from '../sessions/jobs.ts';
 import { type Claim, readClaims } from '../sessions/owners.ts';

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { quote } from '../backend/quote.ts';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
+import { quote } from '../base/text/quote.ts';
 import type { Door } from '../sandbox/door.ts';
 import type { Operation } from '../sandbox/perform.ts';
 import type { SkillCopies } from '../skills/view-tools.ts';

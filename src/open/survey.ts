@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from 'node:fs';
 import type { FoundSandbox } from '../backend/contract.ts';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../base/errors.ts';
 import type { DetachedJob } from '../sessions/jobs.ts';
 import { type Claim, readClaims } from '../sessions/owners.ts';
 import type { Session } from '../sessions/sessions.ts';

@@ -1,7 +1,7 @@
 import { join, posix } from 'node:path';
-import { holdsHome } from '../backend/user-settings.ts';
-import { CordonError, codeOf, messageOf } from '../errors.ts';
-import { isWithin } from '../paths.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
+import { holdsHome } from '../base/host/user-settings.ts';
+import { isWithin } from '../base/paths.ts';
 import type { Door } from '../sandbox/door.ts';
 import type { Site } from '../sandbox/site.ts';
 import type { Sandbox } from '../sandbox/types.ts';

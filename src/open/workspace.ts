@@ -1,6 +1,6 @@
-import { refuseHomeAsWorkspace } from '../backend/user-settings.ts';
+import { messageOf } from '../base/errors.ts';
+import { refuseHomeAsWorkspace } from '../base/host/user-settings.ts';
 import type { Settings } from '../config/settings.ts';
-import { messageOf } from '../errors.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import type { Door } from '../sandbox/door.ts';
 import type { Sandbox } from '../sandbox/types.ts';

@@ -1,5 +1,5 @@
 import manifest from '../../package.json' with { type: 'json' };
-import { sha256 } from '../sha256.ts';
+import { sha256 } from '../base/sha256.ts';
 import { checkExamples } from './examples.ts';
 import { narrowest } from './hosts.ts';
 import { Judge } from './judge.ts';

@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { Judge, NO_FACTS } from './judge.ts';
 import { entriesOf } from './paths/guard.ts';
 import { Territory } from './paths/territory.ts';

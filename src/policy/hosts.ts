@@ -1,5 +1,5 @@
 import { isIP, isIPv6 } from 'node:net';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { canonicalAddress } from './addresses.ts';
 import type { Network } from './types.ts';
 

@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { Door } from '../sandbox/door.ts';
 import type { CallOptions } from '../sandbox/types.ts';
 import type { State } from '../shell/state.ts';

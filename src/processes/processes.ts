@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { scriptOf } from '../sandbox/command-input.ts';
 import type { Door } from '../sandbox/door.ts';
 import type { ExecResult } from '../sandbox/types.ts';

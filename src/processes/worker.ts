@@ -1,11 +1,11 @@
 import { posix } from 'node:path';
 import { type Command, parse, type Word } from 'unbash';
-import { quote } from '../backend/quote.ts';
-import { isWithin } from '../paths.ts';
+import { isWithin } from '../base/paths.ts';
+import { isCredentialName } from '../base/secrets/names.ts';
+import { quote } from '../base/text/quote.ts';
 import type { Door } from '../sandbox/door.ts';
 import type { Pass } from '../sandbox/gate.ts';
 import type { Site } from '../sandbox/site.ts';
-import { isCredentialName } from '../secrets/names.ts';
 import type { State } from '../shell/state.ts';
 
 /** How a delegated agent starts: `setup` gives it its variables, and `command` is the one program. */

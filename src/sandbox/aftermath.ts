@@ -1,5 +1,5 @@
 import type { Outcome } from '../audit/types.ts';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../base/errors.ts';
 import type { CommandEnding } from '../shell/shell.ts';
 import type { State } from '../shell/state.ts';
 import type { PathChange } from '../shell/watch.ts';

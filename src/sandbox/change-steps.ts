@@ -1,7 +1,7 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
+import { isSame, type PlannedChange } from '../base/text/change.ts';
 import type { PathFact } from '../policy/types.ts';
 import type { Step } from '../shell/batch.ts';
-import { isSame, type PlannedChange } from './change.ts';
 
 type Target = {
   factOf(path: string): PathFact;

@@ -1,8 +1,8 @@
 // What a caller gives to `exec`, checked and put in the shell's terms.
 import { posix } from 'node:path';
-import { quote } from '../backend/quote.ts';
-import { CordonError } from '../errors.ts';
-import { absoluteFrom } from '../paths.ts';
+import { CordonError } from '../base/errors.ts';
+import { absoluteFrom } from '../base/paths.ts';
+import { quote } from '../base/text/quote.ts';
 import { isVariableName } from '../shell/exports.ts';
 import type { Input } from '../shell/job.ts';
 import type { State } from '../shell/state.ts';

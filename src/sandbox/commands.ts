@@ -1,11 +1,11 @@
 import { StringDecoder } from 'node:string_decoder';
 import type { Outcome } from '../audit/types.ts';
-import { codeOf, messageOf } from '../errors.ts';
-import { isCredentialName } from '../secrets/names.ts';
+import { codeOf, messageOf } from '../base/errors.ts';
+import { isCredentialName } from '../base/secrets/names.ts';
+import { steadyMs } from '../base/waiting.ts';
 import type { CommandEnding } from '../shell/shell.ts';
 import type { State } from '../shell/state.ts';
 import type { PathChange } from '../shell/watch.ts';
-import { steadyMs } from '../waiting.ts';
 import { aftermathOf } from './aftermath.ts';
 import { Capture } from './capture.ts';
 import { type CommandOptions, folderFrom, inputOf, scriptOf, stateFor } from './command-input.ts';

@@ -1,10 +1,10 @@
 import PQueue from 'p-queue';
 import type { TerminalBackend } from '../backend/contract.ts';
-import type { DraftJanitor } from '../backend/janitor.ts';
-import { CordonError, messageOf } from '../errors.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
+import type { DraftJanitor } from '../base/host/janitor.ts';
+import { LONGEST_TIMER_MS } from '../base/waiting.ts';
 import type { FileAccess } from '../shell/files.ts';
 import type { Changes, State } from '../shell/state.ts';
-import { LONGEST_TIMER_MS } from '../waiting.ts';
 import { refusedConnections } from './denials.ts';
 import type { Gate } from './gate.ts';
 import type { HostWatcher } from './host-watcher.ts';

@@ -1,7 +1,7 @@
 import type { Target, TerminalBackend } from '../backend/contract.ts';
+import type { PlannedChange } from '../base/text/change.ts';
 import type { Action, Judgement, PathFact } from '../policy/types.ts';
 import type { State } from '../shell/state.ts';
-import type { PlannedChange } from './change.ts';
 import type { CommandOptions } from './command-input.ts';
 import { runCommand } from './commands.ts';
 import type { Core } from './core.ts';

@@ -1,8 +1,8 @@
-import { CordonError, codeOf } from '../errors.ts';
-import { absoluteFrom } from '../paths.ts';
+import { CordonError, codeOf } from '../base/errors.ts';
+import { absoluteFrom } from '../base/paths.ts';
+import { isSame, type PlannedChange } from '../base/text/change.ts';
 import type { Action, PathFact } from '../policy/types.ts';
 import * as remote from '../shell/files.ts';
-import { isSame, type PlannedChange } from './change.ts';
 import { stepsFor } from './change-steps.ts';
 import type { Core } from './core.ts';
 import type { Call, Pass } from './gate.ts';
@@ -35,7 +35,7 @@ function bytesOf(path: string, content: string | Uint8Array): Uint8Array {
 }
 
 async function diffToApprove(path: string, before: Buffer | undefined, after: Uint8Array): Promise<string> {
-  return (await import('./diff.ts')).exactDiff({ path, before, after: Buffer.from(after) });
+  return (await import('../base/text/diff.ts')).exactDiff({ path, before, after: Buffer.from(after) });
 }
 
 const orMissing = (error: unknown): { content: undefined; version: string } => {
@@ -108,7 +108,7 @@ export class Files {
       if (after) bytesOf(path, after);
     }
     const detail: Call['detail'] = async (site, { facts }) => {
-      const { exactDiff } = await import('./diff.ts');
+      const { exactDiff } = await import('../base/text/diff.ts');
       const describe = (change: PlannedChange): string => {
         const real = facts.paths.get(this.#absolute(change.from ?? change.path))?.real;
         const diff = real && (options.sudo || !site.policy.objection(real, 'read')) ? exactDiff(change) : '';

@@ -1,4 +1,4 @@
-import { isWithin } from '../paths.ts';
+import { isWithin } from '../base/paths.ts';
 import type { Judgement } from '../policy/types.ts';
 import type { Site } from './site.ts';
 

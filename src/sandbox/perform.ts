@@ -1,5 +1,5 @@
 import type { Outcome } from '../audit/types.ts';
-import { CordonError, codeOf, messageOf } from '../errors.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { aftermathOf } from './aftermath.ts';
 import type { Core } from './core.ts';
 import type { Call, Pass } from './gate.ts';

@@ -1,9 +1,9 @@
 import { posix } from 'node:path';
 import type { SandboxRequest, Target } from '../backend/contract.ts';
-import { DraftJanitor } from '../backend/janitor.ts';
-import { holdsHome } from '../backend/user-settings.ts';
-import { CordonError } from '../errors.ts';
-import { isWithin } from '../paths.ts';
+import { CordonError } from '../base/errors.ts';
+import { DraftJanitor } from '../base/host/janitor.ts';
+import { holdsHome } from '../base/host/user-settings.ts';
+import { isWithin } from '../base/paths.ts';
 import type { Place, Policy } from '../policy/types.ts';
 import { Shell } from '../shell/shell.ts';
 import type { State } from '../shell/state.ts';

@@ -1,5 +1,5 @@
 import type { SandboxRequest } from '../backend/contract.ts';
-import { quote } from '../backend/quote.ts';
+import { quote } from '../base/text/quote.ts';
 import type { Site } from './site.ts';
 
 const REMEMBER_MS = 5 * 60_000;

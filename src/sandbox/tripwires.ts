@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import type { Outcome } from '../audit/types.ts';
-import { quote } from '../backend/quote.ts';
 import { findProgram, SYSTEM_PATH } from '../base/host/programs.ts';
 import { runProgramSync } from '../base/host/spawn.ts';
+import { quote } from '../base/text/quote.ts';
 import { NO_FACTS } from '../policy/judge.ts';
 import { MAX_VIEW_BYTES, NOT_A_FILE, type PathChange, type WatchedPath } from '../shell/watch.ts';
 import type { Site } from './site.ts';

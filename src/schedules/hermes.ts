@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { CordonError, messageOf } from '../errors.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
 import { planOf, type Surroundings } from './plan.ts';
 import type { Plan } from './types.ts';
 

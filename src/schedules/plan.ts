@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { parseTiming } from './timing.ts';
 import type { Plan } from './types.ts';
 

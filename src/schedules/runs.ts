@@ -1,6 +1,6 @@
-import { CordonError } from '../errors.ts';
-import type { Store } from '../store/store.ts';
-import { atomically } from '../store/transaction.ts';
+import { CordonError } from '../base/errors.ts';
+import type { Store } from '../base/store/store.ts';
+import { atomically } from '../base/store/transaction.ts';
 import { dropOrphanedRuns, migrate, type ScheduleRow, scheduleOf } from './tables.ts';
 import { nextTime } from './timing.ts';
 import type { Claim, Presence, Run, RunEnding, Schedule } from './types.ts';

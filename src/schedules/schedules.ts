@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { CordonError } from '../errors.ts';
-import type { Store } from '../store/store.ts';
-import { atomically } from '../store/transaction.ts';
+import { CordonError } from '../base/errors.ts';
+import type { Store } from '../base/store/store.ts';
+import { atomically } from '../base/store/transaction.ts';
 import { dropOrphanedRuns, migrate, type ScheduleRow, scheduleOf } from './tables.ts';
 import { nextTime } from './timing.ts';
 import type { Plan, Schedule } from './types.ts';

@@ -1,4 +1,4 @@
-import type { Store } from '../store/store.ts';
+import type { Store } from '../base/store/store.ts';
 import type { Plan, Schedule } from './types.ts';
 
 const MIGRATIONS = [

@@ -1,6 +1,6 @@
 import { Cron, CronDate } from 'croner';
-import { parseDuration } from '../config/quantities.ts';
-import { CordonError, messageOf } from '../errors.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
+import { parseDuration } from '../base/quantities.ts';
 
 /** Times are milliseconds since 1970. */
 export type Timing =

@@ -1,5 +1,5 @@
-import { CordonError } from '../errors.ts';
-import { clip } from '../tools/clip.ts';
+import { CordonError } from '../base/errors.ts';
+import { clip } from '../base/text/clip.ts';
 import type { ActOnHost } from '../tools/host-act.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';
 import { planOf, type Surroundings, type Wish } from './plan.ts';

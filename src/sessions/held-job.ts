@@ -2,7 +2,8 @@ import { appendFileSync, readdirSync, readFileSync, rmSync, statSync } from 'nod
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { makePrivateFolder } from '../backend/state-folder.ts';
-import { CordonError, codeOf } from '../errors.ts';
+import { CordonError, codeOf } from '../base/errors.ts';
+import { livenessOf, type ProcessMark } from '../base/host/liveness.ts';
 import {
   type DetachedJob,
   type DetachedJobs,
@@ -12,7 +13,6 @@ import {
   LOST,
   type LogPiece,
 } from './jobs.ts';
-import { livenessOf, type ProcessMark } from './liveness.ts';
 
 const STOP_LIMIT_MS = 30_000;
 

@@ -1,7 +1,7 @@
 import type { Status } from '../audit/types.ts';
-import { guarded } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
-import type { ProcessMark } from './liveness.ts';
+import type { ProcessMark } from '../base/host/liveness.ts';
+import { guarded } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE detached_jobs (

@@ -1,9 +1,9 @@
-import { quote } from '../backend/quote.ts';
-import { CordonError } from '../errors.ts';
-import { sha256 } from '../sha256.ts';
+import { CordonError } from '../base/errors.ts';
+import { sha256 } from '../base/sha256.ts';
+import { storeError } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
+import { quote } from '../base/text/quote.ts';
 import type { Changes, State } from '../shell/state.ts';
-import { storeError } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE sessions (

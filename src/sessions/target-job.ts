@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
-import { JOBS_FOLDER } from '../backend/detached.ts';
-import { quote } from '../backend/quote.ts';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
+import { JOBS_FOLDER } from '../base/jobs-folder.ts';
+import { quote } from '../base/text/quote.ts';
 import { compact } from '../shell/script-text.ts';
 import familyScript from '../shell/scripts/family.sh';
 import type { Shell } from '../shell/shell.ts';

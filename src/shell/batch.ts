@@ -5,8 +5,8 @@
 // fails, or finds that its file has changed, the earlier ones are renamed back. Being one script, it needs nothing more
 // from the host to finish or to go back, and going back restores modes, owners and links, since it writes no bytes.
 import { posix } from 'node:path';
-import { quote } from '../backend/quote.ts';
-import { temporaryName } from '../paths.ts';
+import { temporaryName } from '../base/paths.ts';
+import { quote } from '../base/text/quote.ts';
 import { type FileAccess, runFileScript, WRITE_FUNCTIONS } from './files.ts';
 import { compact } from './script-text.ts';
 import batchScript from './scripts/batch.sh';

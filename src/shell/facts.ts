@@ -1,5 +1,5 @@
-import { quote } from '../backend/quote.ts';
-import { CordonError, codeOf } from '../errors.ts';
+import { CordonError, codeOf } from '../base/errors.ts';
+import { quote } from '../base/text/quote.ts';
 import type { Facts, PathFact, Questions, ShellState } from '../policy/types.ts';
 import { compact } from './script-text.ts';
 import resolveScript from './scripts/resolve.sh';

@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
-import type { DraftJanitor } from '../backend/janitor.ts';
-import { quote } from '../backend/quote.ts';
-import { CordonError, type ErrorCode } from '../errors.ts';
-import { temporaryName } from '../paths.ts';
+import { CordonError, type ErrorCode } from '../base/errors.ts';
+import type { DraftJanitor } from '../base/host/janitor.ts';
+import { temporaryName } from '../base/paths.ts';
+import { quote } from '../base/text/quote.ts';
 import { compact } from './script-text.ts';
 import filesScript from './scripts/files.sh';
 import readScript from './scripts/read.sh';

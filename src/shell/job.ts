@@ -1,5 +1,5 @@
-import { quote } from '../backend/quote.ts';
-import { Countdown, steadyMs } from '../waiting.ts';
+import { quote } from '../base/text/quote.ts';
+import { Countdown, steadyMs } from '../base/waiting.ts';
 import { type Link, type Stream, WORKER_ENTRY } from './link.ts';
 import type { PathChange } from './watch.ts';
 

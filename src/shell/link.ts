@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import type { Channel } from '../backend/contract.ts';
-import { quote } from '../backend/quote.ts';
-import { CordonError } from '../errors.ts';
-import { Countdown } from '../waiting.ts';
+import { CordonError } from '../base/errors.ts';
+import { quote } from '../base/text/quote.ts';
+import { Countdown } from '../base/waiting.ts';
 import { parseExports } from './exports.ts';
 import { frameScanner } from './frames.ts';
 import { compact } from './script-text.ts';

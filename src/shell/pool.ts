@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Channel } from '../backend/contract.ts';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { Supervisor, type SupervisorOptions } from './supervisor.ts';
 import { overText } from './text-channel.ts';
 

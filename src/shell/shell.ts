@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { ShellState } from '../policy/types.ts';
 import type { Input, JobEnding, JobRequest } from './job.ts';
 import type { Greeting } from './link.ts';

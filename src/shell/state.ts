@@ -1,4 +1,4 @@
-import { quote } from '../backend/quote.ts';
+import { quote } from '../base/text/quote.ts';
 import { parseExports } from './exports.ts';
 
 /** What commands have made of the shell: the folder, and the variables set or (null) unset since it started. */

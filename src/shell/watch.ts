@@ -1,4 +1,4 @@
-import { quote } from '../backend/quote.ts';
+import { quote } from '../base/text/quote.ts';
 import { compact } from './script-text.ts';
 import watchScript from './scripts/watch.sh';
 

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../base/errors.ts';
 import { follow, IGNORED } from './folder.ts';
 import { MANIFEST, type Manifest, parseManifest } from './manifest.ts';
 

@@ -14,8 +14,8 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
-import { CordonError, messageOf } from '../errors.ts';
-import { sha256 } from '../sha256.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
+import { sha256 } from '../base/sha256.ts';
 
 export type SkillFile = { bytes: Buffer; executable: boolean };
 /** By path within the skill. */

@@ -1,8 +1,8 @@
 import { lstatSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
-import { CordonError } from '../errors.ts';
-import type { Store } from '../store/store.ts';
+import { CordonError } from '../base/errors.ts';
+import type { Store } from '../base/store/store.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
 import { discover, type Found, type Problem } from './discover.ts';
 import { listingOf, onDisk, readFolder, type SkillFile, type SkillFiles, updateFolder, writeFolder } from './folder.ts';

@@ -1,9 +1,9 @@
 import { posix } from 'node:path';
-import { CordonError, messageOf } from '../errors.ts';
-import { isSame } from '../sandbox/change.ts';
-import { sha256 } from '../sha256.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
+import { sha256 } from '../base/sha256.ts';
+import { isSame } from '../base/text/change.ts';
+import { clipLine } from '../base/text/clip.ts';
 import { badCall } from '../tools/arguments.ts';
-import { clipLine } from '../tools/clip.ts';
 import { textOf, viewDiff } from '../tools/edit/change.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
 import { replaceText } from '../tools/edit/replace.ts';

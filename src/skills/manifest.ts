@@ -1,6 +1,6 @@
 import { parseDocument } from 'yaml';
-import { CordonError } from '../errors.ts';
-import { clipLine } from '../tools/clip.ts';
+import { CordonError } from '../base/errors.ts';
+import { clipLine } from '../base/text/clip.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
 
 export const MANIFEST = 'SKILL.md';

@@ -1,8 +1,8 @@
-import { CordonError } from '../errors.ts';
-import { sha256 } from '../sha256.ts';
-import { guarded } from '../store/errors.ts';
-import type { Store } from '../store/store.ts';
-import { atomically } from '../store/transaction.ts';
+import { CordonError } from '../base/errors.ts';
+import { sha256 } from '../base/sha256.ts';
+import { guarded } from '../base/store/errors.ts';
+import type { Store } from '../base/store/store.ts';
+import { atomically } from '../base/store/transaction.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
 import { listingOf, type SkillFiles } from './folder.ts';
 

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
+import { startOf } from '../base/text/clip.ts';
 import { badCall } from '../tools/arguments.ts';
-import { startOf } from '../tools/clip.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
 import type { ActOnHost } from '../tools/host-act.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';

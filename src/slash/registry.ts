@@ -1,6 +1,6 @@
+import { CordonError } from '../base/errors.ts';
+import { table } from '../base/text/format.ts';
 import { nearest } from '../config/nearest.ts';
-import { CordonError } from '../errors.ts';
-import { table } from '../wording/text.ts';
 import { auditCommand } from './commands/audit.ts';
 import { backendCommand } from './commands/backend.ts';
 import { compressCommand, newCommand, toolsCommand, usageCommand } from './commands/conversation.ts';

@@ -1,5 +1,5 @@
 import type { Ajv, ErrorObject } from 'ajv';
-import { CordonError, messageOf } from '../errors.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
 import type { ToolDefinition } from '../model/types.ts';
 
 type Schema = { properties?: Record<string, { type?: unknown }>; required?: string[] };

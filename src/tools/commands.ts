@@ -1,4 +1,4 @@
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { ExecResult } from '../sandbox/types.ts';
 import type { ToolContext } from './types.ts';
 

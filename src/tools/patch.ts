@@ -1,6 +1,6 @@
-import { isSame, type PlannedChange } from '../sandbox/change.ts';
+import { isSame, type PlannedChange } from '../base/text/change.ts';
+import { clip } from '../base/text/clip.ts';
 import { badCall } from './arguments.ts';
-import { clip } from './clip.ts';
 import { applyPatch } from './edit/apply-patch.ts';
 import { changeFile, textOf, viewDiff } from './edit/change.ts';
 import { replaceText } from './edit/replace.ts';

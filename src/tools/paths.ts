@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import { absoluteFrom } from '../paths.ts';
+import { absoluteFrom } from '../base/paths.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 
 export const PATH_PARAMETER = {

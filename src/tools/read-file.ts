@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
-import { codeOf, messageOf } from '../errors.ts';
-import { clipLine } from './clip.ts';
+import { codeOf, messageOf } from '../base/errors.ts';
+import { clipLine } from '../base/text/clip.ts';
 import { runProgram } from './commands.ts';
 import { isBinary, TextFile } from './edit/text-file.ts';
 import { absolute, PATH_PARAMETER, SUDO_PARAMETER, shown } from './paths.ts';

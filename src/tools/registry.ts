@@ -1,4 +1,4 @@
-import { CordonError, codeOf, messageOf } from '../errors.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { badCall, checkArguments } from './arguments.ts';
 import { patchTool } from './patch.ts';

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import type { ToolContext } from './types.ts';
 

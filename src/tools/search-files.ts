@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import picomatch from 'picomatch';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { absolute, shown } from './paths.ts';
 import type { Engine } from './search/engine.ts';
 import { formatMatches, readMatches } from './search/matches.ts';

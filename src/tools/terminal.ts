@@ -1,8 +1,8 @@
 import { stripVTControlCharacters } from 'node:util';
+import { HeadAndTail } from '../base/text/clip.ts';
 import { Door } from '../sandbox/door.ts';
 import type { ExecOptions, Sandbox } from '../sandbox/types.ts';
 import { badCall } from './arguments.ts';
-import { HeadAndTail } from './clip.ts';
 import { whyUnfinished } from './commands.ts';
 import { startInBackground } from './process.ts';
 import { type SavedOutput, savedOutput } from './saved-output.ts';

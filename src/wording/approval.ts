@@ -1,5 +1,5 @@
 import type { ApprovalAnswer, ApprovalRequest } from '../approval/types.ts';
-import { counted, visible, visibleLines } from './text.ts';
+import { counted, visible, visibleLines } from '../base/text/format.ts';
 
 type Shown = Omit<ApprovalRequest, 'signal'>;
 

@@ -2,8 +2,8 @@
 import type { LastPrune } from '../audit/chain.ts';
 import type { AuditReport } from '../audit/query.ts';
 import { type AuditEntry, type Stopped, wasRefused } from '../audit/types.ts';
+import { counted, digits } from '../base/text/format.ts';
 import type { Reason } from '../policy/types.ts';
-import { counted, digits } from './text.ts';
 
 export type Finding = {
   state: 'blocked' | 'flagged' | 'changed';

@@ -1,7 +1,7 @@
+import { counted } from '../base/text/format.ts';
 import type { Checkpoint, Comparison, Omission, Taken } from '../workspace/checkpoints.ts';
 import { KEPT_DAYS } from '../workspace/keep.ts';
 import { someOf } from '../workspace/names.ts';
-import { counted } from './text.ts';
 
 const REASONS: Record<Omission['reason'], string> = {
   protected: 'protected, and not tracked by git',

@@ -1,8 +1,8 @@
 import { mkdirSync, realpathSync, rmSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import picomatch from 'picomatch';
-import { CordonError, messageOf } from '../errors.ts';
-import { temporaryName } from '../paths.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
+import { temporaryName } from '../base/paths.ts';
 import type { Door } from '../sandbox/door.ts';
 import { MAX_RETURN_BYTES, sameNames } from './changes.ts';
 import { look, walk } from './host-files.ts';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { CordonError, codeOf, messageOf } from '../errors.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { directPaths, look, versionOf } from './host-files.ts';
 import type { Keeper } from './keep.ts';
 import { linkStaysInside, someOf } from './names.ts';

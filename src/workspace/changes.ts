@@ -1,8 +1,8 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { runInNewContext } from 'node:vm';
-import { CordonError, codeOf } from '../errors.ts';
-import { isTemporary } from '../paths.ts';
+import { CordonError, codeOf } from '../base/errors.ts';
+import { isTemporary } from '../base/paths.ts';
 import { IgnoreRules } from './ignore-rules.ts';
 import { isPlainPath, parentsOf, touchesGit } from './names.ts';
 import type { TargetFolder } from './target.ts';

@@ -3,7 +3,7 @@
 //
 // Pruning obeys the rule in keep.ts. What an undo removed or replaced is in that undo's own checkpoint and nowhere else,
 // so such a checkpoint goes only by age, never to meet a limit on the number or the size.
-import { quote } from '../backend/quote.ts';
+import { quote } from '../base/text/quote.ts';
 import {
   type CheckpointStore,
   type Modes,

@@ -1,14 +1,14 @@
-import { INERT_GIT } from '../backend/machine.ts';
-import { quote } from '../backend/quote.ts';
+import { CordonError } from '../base/errors.ts';
+import { fieldsOf, RAW_ATTRIBUTES } from '../base/host/git.ts';
+import { INERT_GIT } from '../base/host/machine.ts';
+import type { Ran } from '../base/host/run-on-host.ts';
+import { isTemporary } from '../base/paths.ts';
+import { sha256 } from '../base/sha256.ts';
+import { quote } from '../base/text/quote.ts';
 import type { Settings } from '../config/settings.ts';
-import { CordonError } from '../errors.ts';
-import { isTemporary } from '../paths.ts';
-import { sha256 } from '../sha256.ts';
 import { compact } from '../shell/script-text.ts';
 import type { ScriptOptions } from '../shell/shell.ts';
-import { fieldsOf, RAW_ATTRIBUTES } from './host-git.ts';
 import { isPlainPath, parentsOf, touchesGit } from './names.ts';
-import type { Ran } from './run-on-host.ts';
 import checkpointScript from './scripts/checkpoints.sh';
 import { namesFor } from './target.ts';
 

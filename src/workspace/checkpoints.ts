@@ -5,8 +5,10 @@
 // The record is removed only once the files are seen to be back, so the next undo finishes one that was cut short.
 // That one keeps to the paths on record: the half that was written may have changed the ignore rules, and only those
 // paths are sure to be in the checkpoint that takes the whole undo back.
-import { quote } from '../backend/quote.ts';
-import { CordonError } from '../errors.ts';
+
+import { CordonError } from '../base/errors.ts';
+import { fieldsOf } from '../base/host/git.ts';
+import { quote } from '../base/text/quote.ts';
 import {
   type Checkpoint,
   CheckpointLog,
@@ -24,7 +26,6 @@ import {
   type SkipReason,
   type StorePlace,
 } from './checkpoint-store.ts';
-import { fieldsOf } from './host-git.ts';
 import { isPlainPath, parentsOf, someOf } from './names.ts';
 import { namesFor } from './target.ts';
 import type { FileAccess, FileGate } from './types.ts';

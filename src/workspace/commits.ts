@@ -3,9 +3,9 @@
 import { writeFileSync } from 'node:fs';
 import { mkdir, open, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { quote } from '../backend/quote.ts';
-import { CordonError, messageOf } from '../errors.ts';
-import { temporaryName } from '../paths.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
+import { temporaryName } from '../base/paths.ts';
+import { quote } from '../base/text/quote.ts';
 import { compact } from '../shell/script-text.ts';
 import { MAX_RETURN_BYTES, type Survey } from './changes.ts';
 import type { CopyRecord } from './copy-record.ts';

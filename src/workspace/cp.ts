@@ -1,8 +1,8 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { basename, dirname, join, posix, resolve } from 'node:path';
 import { resolveOnHost } from '../backend/host-facts.ts';
-import { CordonError, messageOf } from '../errors.ts';
-import { absoluteFrom, temporaryName } from '../paths.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
+import { absoluteFrom, temporaryName } from '../base/paths.ts';
 import type { PathFact } from '../policy/types.ts';
 import type { Door } from '../sandbox/door.ts';
 import { kindOf, look, walk } from './host-files.ts';

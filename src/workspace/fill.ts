@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import { quote } from '../backend/quote.ts';
+import { quote } from '../base/text/quote.ts';
 import type { Door } from '../sandbox/door.ts';
 import { MARKER } from './changes.ts';
 import type { Snapshot } from './snapshot.ts';

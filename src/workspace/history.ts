@@ -1,7 +1,7 @@
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import { gitIdentity } from '../backend/user-settings.ts';
-import { fieldsOf, type Git, ownGit, userGit } from './host-git.ts';
+import { fieldsOf, type Git, ownGit, userGit } from '../base/host/git.ts';
+import { gitIdentity } from '../base/host/user-settings.ts';
 import { isPlainPath } from './names.ts';
 import { readRules } from './selection.ts';
 import type { Host } from './types.ts';

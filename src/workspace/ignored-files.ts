@@ -2,7 +2,7 @@
 // them back. Some are the point of the run, though, such as a model or an archive. So they are named while the sandbox
 // lasts, and saved outside the workspace when it is about to go.
 import { join, relative } from 'node:path';
-import { quote } from '../backend/quote.ts';
+import { quote } from '../base/text/quote.ts';
 import { beyondRoom, MAX_RETURN_BYTES, type Survey, sameNames, stagingIn } from './changes.ts';
 import { directPaths, versionOf } from './host-files.ts';
 import { someOf } from './names.ts';

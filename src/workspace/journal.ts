@@ -5,9 +5,9 @@
 import { randomBytes } from 'node:crypto';
 import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { CordonError, codeOf, messageOf } from '../errors.ts';
-import { sha256 } from '../sha256.ts';
-import { withLock } from '../store/lock.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
+import { sha256 } from '../base/sha256.ts';
+import { withLock } from '../base/store/lock.ts';
 import { stagingIn } from './changes.ts';
 import { journalFolder } from './journal-folder.ts';
 import type { Host, Version } from './types.ts';

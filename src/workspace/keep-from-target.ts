@@ -1,5 +1,5 @@
-import { quote } from '../backend/quote.ts';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
+import { quote } from '../base/text/quote.ts';
 import type { FileAccess } from '../shell/files.ts';
 import type { Shell } from '../shell/shell.ts';
 import type { Keeper } from './keep.ts';

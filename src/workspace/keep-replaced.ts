@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { posix } from 'node:path';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { sameNames } from './changes.ts';
 import { kindOf, look, versionOf } from './host-files.ts';
 import type { Keeper } from './keep.ts';

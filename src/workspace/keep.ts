@@ -7,8 +7,8 @@
 import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { dirname, join, relative } from 'node:path';
-import { CordonError, codeOf, messageOf } from '../errors.ts';
-import { isWithin, temporaryName } from '../paths.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
+import { isWithin, temporaryName } from '../base/paths.ts';
 import { look } from './host-files.ts';
 import { someOf } from './names.ts';
 

@@ -1,7 +1,7 @@
 import { readlinkSync } from 'node:fs';
 import { setImmediate } from 'node:timers/promises';
 import tar from 'tar-stream';
-import { CordonError } from '../errors.ts';
+import { CordonError } from '../base/errors.ts';
 import { kindOf, look, newDigest, piecesOf, versionOfLink } from './host-files.ts';
 import type { Version } from './types.ts';
 

@@ -1,11 +1,11 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { CordonError } from '../errors.ts';
-import { temporaryName } from '../paths.ts';
+import { CordonError } from '../base/errors.ts';
+import { ownGit, RAW_ATTRIBUTES } from '../base/host/git.ts';
+import { temporaryName } from '../base/paths.ts';
 import type { Door } from '../sandbox/door.ts';
 import { fetchChanges, stagingIn, surveyChanges } from './changes.ts';
-import { ownGit, RAW_ATTRIBUTES } from './host-git.ts';
 import { someOf } from './names.ts';
 import { MEMBER_PREFIX } from './pack.ts';
 import { place } from './place.ts';

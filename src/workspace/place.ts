@@ -12,8 +12,8 @@ import {
   symlinkSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { CordonError, codeOf } from '../errors.ts';
-import { temporaryName } from '../paths.ts';
+import { CordonError, codeOf } from '../base/errors.ts';
+import { temporaryName } from '../base/paths.ts';
 import { directPaths, look, versionOf } from './host-files.ts';
 import type { Keeper } from './keep.ts';
 import { isPlainPath, parentsOf } from './names.ts';

@@ -1,7 +1,7 @@
 import { basename, join } from 'node:path';
-import { isTemporary } from '../paths.ts';
+import { fieldsOf, hasGit, userGit } from '../base/host/git.ts';
+import { isTemporary } from '../base/paths.ts';
 import { directPaths, look, piecesOf, walk } from './host-files.ts';
-import { fieldsOf, hasGit, userGit } from './host-git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
 import { isPlainPath, touchesGit } from './names.ts';
 import type { Host } from './types.ts';

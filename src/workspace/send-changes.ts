@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { userGit } from '../base/host/git.ts';
 import { refKey } from './commits.ts';
 import type { CopyRecord } from './copy-record.ts';
 import { headOf } from './history.ts';
 import { look, versionOf } from './host-files.ts';
-import { userGit } from './host-git.ts';
 import { parentsOf } from './names.ts';
 import { type Member, pack } from './pack.ts';
 import { selectFiles } from './selection.ts';

@@ -1,6 +1,6 @@
 import { type FileHandle, open } from 'node:fs/promises';
 import { join } from 'node:path';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../base/errors.ts';
 import { copyHistory, excludesOf } from './history.ts';
 import { walk } from './host-files.ts';
 import { someOf } from './names.ts';

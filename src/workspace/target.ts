@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import { Readable } from 'node:stream';
-import { quote } from '../backend/quote.ts';
-import { CordonError } from '../errors.ts';
-import { temporaryName } from '../paths.ts';
+import { CordonError } from '../base/errors.ts';
+import { temporaryName } from '../base/paths.ts';
+import { quote } from '../base/text/quote.ts';
 import type { Action } from '../policy/types.ts';
 import type { Door } from '../sandbox/door.ts';
 import type { Pass } from '../sandbox/gate.ts';

@@ -2,7 +2,7 @@ import { closeSync, copyFileSync, openSync, statfsSync, writeFileSync } from 'no
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import tar from 'tar-stream';
-import { CordonError, messageOf } from '../errors.ts';
+import { CordonError, messageOf } from '../base/errors.ts';
 import { kindOfMode, newDigest, versionOfLink } from './host-files.ts';
 import { isPlainPath } from './names.ts';
 import type { Version } from './types.ts';

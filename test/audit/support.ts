@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
 import { openAuditLog } from '../../src/audit/log.ts';
 import { queryAudit } from '../../src/audit/query.ts';
-import { createRedactor } from '../../src/secrets/redact.ts';
-import { openStore } from '../../src/store/store.ts';
+import { createRedactor } from '../../src/base/secrets/redact.ts';
+import { openStore } from '../../src/base/store/store.ts';
 
 export function folder() {
   const path = mkdtempSync(join(tmpdir(), 'cordon-audit-'));

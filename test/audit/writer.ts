@@ -1,7 +1,7 @@
 // A process that appends COUNT entries to the store in HOME once its stdin ends, and prints each id that it got.
 import { readFileSync, writeSync } from 'node:fs';
 import { openAuditLog } from '../../src/audit/log.ts';
-import { openStore } from '../../src/store/store.ts';
+import { openStore } from '../../src/base/store/store.ts';
 import { intent, outcome } from './samples.ts';
 
 const [home, count] = process.argv.slice(2);

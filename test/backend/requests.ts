@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { quote } from '../../src/backend/quote.ts';
+import { quote } from '../../src/base/text/quote.ts';
 import { protectionsAt } from './protections.ts';
 
 export const configure = (driver, options = {}) =>

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { openStore } from '../../src/base/store/store.ts';
 import { recordUsage } from '../../src/conversations/usage.ts';
-import { openStore } from '../../src/store/store.ts';
 import { modelServer } from '../support/model-server.ts';
 import { world } from '../support/world.ts';
 

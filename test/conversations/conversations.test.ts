@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { createRedactor } from '../../src/base/secrets/redact.ts';
+import { openStore } from '../../src/base/store/store.ts';
 import { openConversations } from '../../src/conversations/conversations.ts';
-import { createRedactor } from '../../src/secrets/redact.ts';
-import { openStore } from '../../src/store/store.ts';
 import { world } from '../support/world.ts';
 
 const ORIGIN = { frontEnd: 'run', backend: 'local', workspace: '/srv/app' };

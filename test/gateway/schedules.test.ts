@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
+import { openStore } from '../../src/base/store/store.ts';
 import { openScheduling } from '../../src/open/schedules.ts';
-import { openStore } from '../../src/store/store.ts';
 import { planIn } from '../schedules/harness.ts';
 import { call } from '../support/agent-task.ts';
 import { auditOf } from '../support/sandbox.ts';

@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
-import { openStore } from '../../src/store/store.ts';
+import { openStore } from '../../src/base/store/store.ts';
 import { daemonAt } from '../backends/docker/harness.ts';
 import { kubernetesLab } from '../support/kubernetes-lab.ts';
 import { describeWith } from '../support/needs.ts';

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
+import { openStore } from '../../src/base/store/store.ts';
 import { openConversations } from '../../src/conversations/conversations.ts';
 import { Archive } from '../../src/memory/archive.ts';
-import { openStore } from '../../src/store/store.ts';
 import { world } from '../support/world.ts';
 
 function setUp(...texts) {

@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
+import { openStore } from '../../src/base/store/store.ts';
 import { Mailbox } from '../../src/gateway/mailbox.ts';
 import { erase } from '../../src/memory/forget.ts';
 import { openSkills } from '../../src/open/resident.ts';
 import { openScheduling } from '../../src/open/schedules.ts';
-import { openStore } from '../../src/store/store.ts';
 import { planIn } from '../schedules/harness.ts';
 import { residentIn, skillText } from '../support/resident.ts';
 import { UNCONFINED } from '../support/sandbox.ts';

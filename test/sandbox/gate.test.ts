@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { applyPatch } from 'diff';
 import { expect, test, vi } from 'vitest';
-import { openStore } from '../../src/store/store.ts';
+import { openStore } from '../../src/base/store/store.ts';
 import { describeWith } from '../support/needs.ts';
 import { auditOf, CONFINED, sandboxIn, UNCONFINED } from '../support/sandbox.ts';
 import { world } from '../support/world.ts';

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
+import { openStore } from '../../src/base/store/store.ts';
 import { findSite } from '../../src/config/site.ts';
 import { planSchedules } from '../../src/open/import-schedules.ts';
 import { openScheduling } from '../../src/open/schedules.ts';
-import { openStore } from '../../src/store/store.ts';
 import { world } from '../support/world.ts';
 
 const daily = { kind: 'cron', expr: '0 9 * * *', display: '0 9 * * *' };

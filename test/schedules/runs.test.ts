@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { thisProcess } from '../../src/base/host/liveness.ts';
+import { openStore } from '../../src/base/store/store.ts';
 import { openScheduling } from '../../src/open/schedules.ts';
 import { Runs } from '../../src/schedules/runs.ts';
-import { thisProcess } from '../../src/sessions/liveness.ts';
-import { openStore } from '../../src/store/store.ts';
 import { world } from '../support/world.ts';
 import { planIn } from './harness.ts';
 

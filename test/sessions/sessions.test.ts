@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import Docker from 'dockerode';
 import { expect, test } from 'vitest';
+import { livenessOf, thisProcess } from '../../src/base/host/liveness.ts';
 import { collectGarbage, listSandboxes, stopSession } from '../../src/open/sessions.ts';
-import { livenessOf, thisProcess } from '../../src/sessions/liveness.ts';
 import { TARGETS, until } from '../processes/targets.ts';
 import { describeWith } from '../support/needs.ts';
 import { processesRunning, uniqueSleep } from '../support/processes.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Countdown } from '../../src/waiting.ts';
+import { Countdown } from '../../src/base/waiting.ts';
 import { bareShell } from './support.ts';
 
 /** To timers and pipes, a thread that is blocked is the same as a process that is stopped. */

@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, statSync, symlinkSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
+import { openStore } from '../../src/base/store/store.ts';
 import { parseGitSource, withoutLogin } from '../../src/skills/git-source.ts';
 import { installSkills } from '../../src/skills/install.ts';
 import { SkillLibrary } from '../../src/skills/library.ts';
-import { openStore } from '../../src/store/store.ts';
 import { commitAll } from '../support/agent-task.ts';
 import { skillText } from '../support/resident.ts';
 import { world } from '../support/world.ts';

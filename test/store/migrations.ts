@@ -5,7 +5,7 @@ import { runInNewContext } from 'node:vm';
 export function migrationsInSource() {
   const sources = ['src', 'backends']
     .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name}`))
-    .filter((path) => path.endsWith('.ts') && path !== 'src/store/store.ts')
+    .filter((path) => path.endsWith('.ts') && path !== 'src/base/store/store.ts')
     .map((path) => ({ path, text: readFileSync(path, 'utf8') }))
     .filter(({ text }) => /\.migrate\(|CREATE (VIRTUAL )?TABLE/.test(text));
   return Object.fromEntries(

@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
 import { onTestFinished } from 'vitest';
-import { quote } from '../../src/backend/quote.ts';
+import { quote } from '../../src/base/text/quote.ts';
 import { CLI, makeWorld } from './world.ts';
 
 const CHECKOUT = realpathSync(fileURLToPath(new URL('../..', import.meta.url)));

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { diffOf } from '../../src/sandbox/diff.ts';
-import { clip } from '../../src/tools/clip.ts';
+import { clip } from '../../src/base/text/clip.ts';
+import { diffOf } from '../../src/base/text/diff.ts';
 import { viewDiff } from '../../src/tools/edit/change.ts';
 import { replaceText } from '../../src/tools/edit/replace.ts';
 import { TextFile } from '../../src/tools/edit/text-file.ts';

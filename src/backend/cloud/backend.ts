@@ -1,5 +1,5 @@
 import type { Readable } from 'node:stream';
-import { CordonError, messageOf } from '../../errors.ts';
+import { CordonError, messageOf } from '../../base/errors.ts';
 import type { Channel, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
 import { confinedHarms } from '../harms.ts';
 import { sandboxGone } from './errors.ts';

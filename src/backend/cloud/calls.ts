@@ -1,5 +1,5 @@
-import { CordonError, type ErrorCode, messageOf } from '../../errors.ts';
-import { retryAfterMs } from '../../waiting.ts';
+import { CordonError, type ErrorCode, messageOf } from '../../base/errors.ts';
+import { retryAfterMs } from '../../base/waiting.ts';
 import type { Finding } from '../contract.ts';
 import { withBackoff } from './backoff.ts';
 import { refusedCredentials } from './errors.ts';

@@ -1,5 +1,5 @@
 import { isIPv4 } from 'node:net';
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 
 const DOMAIN = /^(\*\.)?[\w-]+(\.[\w-]+)*$/;
 

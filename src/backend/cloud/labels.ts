@@ -1,4 +1,4 @@
-import { sha256 } from '../../sha256.ts';
+import { sha256 } from '../../base/sha256.ts';
 import type { FoundSandbox, SandboxRequest } from '../contract.ts';
 
 const LABEL = { owner: 'cordon-owner', id: 'cordon-id', session: 'cordon-session' };

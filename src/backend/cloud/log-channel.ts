@@ -1,6 +1,6 @@
 import { PassThrough, Readable, Writable } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
-import { messageOf } from '../../errors.ts';
+import { messageOf } from '../../base/errors.ts';
 import type { Channel } from '../contract.ts';
 
 /** Neither SDK can slow its stream down. Past this much unread output we hang up, and come back for the rest. */

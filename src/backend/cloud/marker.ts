@@ -1,10 +1,10 @@
 // A random word, kept both in the sandbox and on the host, by which a woken sandbox is known to be the same one.
 import { randomBytes } from 'node:crypto';
 import { basename, posix } from 'node:path';
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
+import { gitUserSection } from '../../base/host/user-settings.ts';
+import { quote } from '../../base/text/quote.ts';
 import type { SandboxRequest } from '../contract.ts';
-import { quote } from '../quote.ts';
-import { gitUserSection } from '../user-settings.ts';
 
 const FIND_HOME = '[ -d "$HOME" ] && [ -w "$HOME" ] || HOME=/var/tmp/cordon-home; file=$HOME/.cordon/sandbox';
 const REPORT = 'printf "cordon-marker %s %s\\n" "$(cat "$file" 2>/dev/null)" "$HOME"';

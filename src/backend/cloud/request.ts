@@ -1,6 +1,6 @@
+import { refuseHomeAsWorkspace } from '../../base/host/user-settings.ts';
 import type { SandboxRequest } from '../contract.ts';
 import { confinedHarms } from '../harms.ts';
-import { refuseHomeAsWorkspace } from '../user-settings.ts';
 
 /** Call it from `create`. What becomes of `network` is each driver's to say. */
 export function checkCloudRequest(request: SandboxRequest, backend: string): void {

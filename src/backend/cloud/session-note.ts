@@ -1,8 +1,8 @@
 // What the host knows of a named session's sandbox.
 import { readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { CordonError, codeOf, messageOf } from '../../errors.ts';
-import { withLock } from '../../store/lock.ts';
+import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
+import { withLock } from '../../base/store/lock.ts';
 import type { SandboxRequest } from '../contract.ts';
 
 /** The marker is missing until the sandbox is ready. */

@@ -1,5 +1,5 @@
-import { CordonError } from '../../errors.ts';
-import { quote } from '../quote.ts';
+import { CordonError } from '../../base/errors.ts';
+import { quote } from '../../base/text/quote.ts';
 import type { Machine } from './provider.ts';
 
 const PIECE_BYTES = 16 * 1024 * 1024;

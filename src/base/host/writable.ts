@@ -2,8 +2,8 @@
 // runs, perhaps in another project, so each folder is recorded in Cordon's home before a sandbox is given it.
 import { appendFileSync, lstatSync, mkdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
-import { CordonError, codeOf, messageOf } from '../../errors.ts';
-import { expandHome, isWithin } from '../../paths.ts';
+import { CordonError, codeOf, messageOf } from '../errors.ts';
+import { expandHome, isWithin } from '../paths.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 

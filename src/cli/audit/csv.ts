@@ -1,7 +1,7 @@
 import type { AuditReport } from '../../audit/query.ts';
 import type { AuditEntry } from '../../audit/types.ts';
+import { visible, visibleLines } from '../../base/text/format.ts';
 import { findingsOf } from '../../wording/audit.ts';
-import { visible, visibleLines } from '../../wording/text.ts';
 
 type Value = string | number | boolean | null | string[];
 

@@ -1,9 +1,9 @@
 import { realpathSync } from 'node:fs';
 import { posix } from 'node:path';
 import type { AuditFilter } from '../../audit/query.ts';
+import { CordonError } from '../../base/errors.ts';
+import { parseDuration } from '../../base/quantities.ts';
 import { expandPath, hostHomeOf } from '../../config/home.ts';
-import { parseDuration } from '../../config/quantities.ts';
-import { CordonError } from '../../errors.ts';
 
 export type FilterFlags = {
   blocked?: boolean;

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { AuditReport } from '../../audit/query.ts';
 import type { AuditEntry } from '../../audit/types.ts';
+import { counted, digits, visibleLines } from '../../base/text/format.ts';
 import {
   actionOf,
   caveatsOf,
@@ -11,7 +12,6 @@ import {
   ranUnenforced,
   resultOf,
 } from '../../wording/audit.ts';
-import { counted, digits, visibleLines } from '../../wording/text.ts';
 import { SCRIPT, STYLE } from './html-assets.ts';
 import { type Bar, type BlockedPath, type Overview, overviewOf } from './overview.ts';
 

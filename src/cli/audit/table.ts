@@ -1,5 +1,6 @@
 import type { AuditReport } from '../../audit/query.ts';
 import type { AuditEntry } from '../../audit/types.ts';
+import { digits, visible } from '../../base/text/format.ts';
 import {
   actionOf,
   caveatsOf,
@@ -10,7 +11,6 @@ import {
   ranUnenforced,
   resultOf,
 } from '../../wording/audit.ts';
-import { digits, visible } from '../../wording/text.ts';
 import { paint } from '../output.ts';
 
 const HEADINGS = ['ID', 'WHEN', 'WHERE', 'RESULT'];

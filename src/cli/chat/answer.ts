@@ -1,5 +1,5 @@
 import { Markdown, wrapTextWithAnsi } from '@earendil-works/pi-tui';
-import { visibleLines } from '../../wording/text.ts';
+import { visibleLines } from '../../base/text/format.ts';
 import { accent, dim, MARKDOWN_THEME } from './style.ts';
 
 /** Markdown's cost can grow with the square of the length, so a longer paragraph stays as it was written. */

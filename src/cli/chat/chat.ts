@@ -1,12 +1,12 @@
 import { isKeyRelease, matchesKey } from '@earendil-works/pi-tui';
 import type { AgentEvent } from '../../agent/types.ts';
+import { CordonError } from '../../base/errors.ts';
+import { visible } from '../../base/text/format.ts';
 import { openConversations } from '../../conversations/conversations.ts';
-import { CordonError } from '../../errors.ts';
 import { type ConversationOptions, type LiveConversation, openConversation } from '../../open/conversation.ts';
 import { describeSandbox } from '../../slash/commands/backend.ts';
 import { createSlashRegistry } from '../../slash/registry.ts';
 import type { SlashCommand } from '../../slash/types.ts';
-import { visible } from '../../wording/text.ts';
 import { type Converse, prompts } from '../prompt.ts';
 import { MessageEditor, slashCompletion } from './editor.ts';
 import { Questions } from './questions.ts';

@@ -1,5 +1,5 @@
 import type { EditorTheme, MarkdownTheme } from '@earendil-works/pi-tui';
-import { visibleLines } from '../../wording/text.ts';
+import { visibleLines } from '../../base/text/format.ts';
 import { paint } from '../output.ts';
 
 const styled = (style: Parameters<typeof paint>[0]) => (text: string) => paint(style, text);

@@ -1,4 +1,4 @@
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
 import { interruptSignal, loadOptionsOf } from '../flags.ts';
 import { notice } from '../output.ts';

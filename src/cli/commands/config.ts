@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { visibleLines } from '../../wording/text.ts';
+import { visibleLines } from '../../base/text/format.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { loadOptionsOf } from '../flags.ts';
 import { notice, printJson, write } from '../output.ts';

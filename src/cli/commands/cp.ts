@@ -1,4 +1,4 @@
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import { copyPaths } from '../../open/cp.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
 import { interruptSignal, runtimeOptionsOf } from '../flags.ts';

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { table, visibleLines } from '../../base/text/format.ts';
 import { openSkills } from '../../open/resident.ts';
 import { chatsOf, openScheduling, type Scheduling } from '../../open/schedules.ts';
 import type { Runtime } from '../../open.ts';
@@ -6,7 +7,6 @@ import { planOf } from '../../schedules/plan.ts';
 import { localTime, zoneNamed } from '../../schedules/timing.ts';
 import type { Schedule } from '../../schedules/types.ts';
 import { reportOf, runJson, scheduleJson, stateOf } from '../../schedules/words.ts';
-import { table, visibleLines } from '../../wording/text.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
 import { parseCount } from '../count.ts';
 import { interruptSignal, loadOptionsOf } from '../flags.ts';

@@ -1,5 +1,5 @@
+import { table, visibleLines } from '../../base/text/format.ts';
 import { diffWorkspace } from '../../open/undo.ts';
-import { table, visibleLines } from '../../wording/text.ts';
 import { describeCheckpoint, describeNotCovered } from '../../wording/undo.ts';
 import { type CheckpointFlags, withCheckpointArguments, withSubject } from '../checkpoints.ts';
 import type { DefineCommand } from '../command.ts';

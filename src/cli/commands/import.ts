@@ -1,8 +1,8 @@
 import { Argument } from 'commander';
+import { visible } from '../../base/text/format.ts';
 import { findHermesHome, type ImportPlan } from '../../config/hermes/import.ts';
 import { findSite } from '../../config/site.ts';
 import { planHermesImport } from '../../open/import.ts';
-import { visible } from '../../wording/text.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { paint, printJson, write } from '../output.ts';
 

@@ -1,4 +1,4 @@
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import { inert, inertJson } from '../../jobs/report/inert.ts';
 import { isHostEntry } from '../../policy/hosts.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';

@@ -1,12 +1,12 @@
 import { Option } from 'commander';
+import { clip } from '../../base/text/clip.ts';
+import { table, visible, visibleLines } from '../../base/text/format.ts';
 import { checkedContent, fitting, isSameEntry, scopeOf } from '../../memory/entries.ts';
 import { limitsOf } from '../../memory/prompt.ts';
 import { StoredMemory } from '../../memory/stored.ts';
 import type { MemoryEntry, NewMemory } from '../../memory/types.ts';
 import { openArchive } from '../../open/resident.ts';
 import type { Runtime } from '../../open.ts';
-import { clip } from '../../tools/clip.ts';
-import { table, visible, visibleLines } from '../../wording/text.ts';
 import type { DefineCommand } from '../command.ts';
 import { listByDefault } from '../list-by-default.ts';
 import { forget } from '../memory/forget.ts';

@@ -1,4 +1,4 @@
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
 import { parseCount } from '../count.ts';
 import { interruptSignal, runtimeOptionsOf } from '../flags.ts';

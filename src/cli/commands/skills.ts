@@ -1,10 +1,10 @@
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
+import { table } from '../../base/text/format.ts';
 import { openSkills } from '../../open/resident.ts';
 import type { Runtime } from '../../open.ts';
 import { installSkills } from '../../skills/install.ts';
 import { NO_FILES } from '../../skills/library.ts';
 import { historyTable, listSkills, skillsTable } from '../../wording/skills.ts';
-import { table } from '../../wording/text.ts';
 import type { DefineCommand } from '../command.ts';
 import { interruptSignal } from '../flags.ts';
 import { listByDefault } from '../list-by-default.ts';

@@ -1,10 +1,10 @@
+import { CordonError } from '../../base/errors.ts';
+import { isWithin } from '../../base/paths.ts';
+import { visible, visibleLines } from '../../base/text/format.ts';
 import { acceptChanges, type Change, changesIn, describeChange, UNREADABLE } from '../../config/holds.ts';
 import { findSite, type Site } from '../../config/site.ts';
 import { readTextFile } from '../../config/text-file.ts';
 import { driverModulesOf, fingerprintOf, recordTrust, trustOf } from '../../config/trust.ts';
-import { CordonError } from '../../errors.ts';
-import { isWithin } from '../../paths.ts';
-import { visible, visibleLines } from '../../wording/text.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { loadOptionsOf } from '../flags.ts';
 import { notice, paint, printJson, write } from '../output.ts';

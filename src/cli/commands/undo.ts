@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
+import { table, visible } from '../../base/text/format.ts';
 import { listCheckpoints, undoWorkspace } from '../../open/undo.ts';
-import { table, visible } from '../../wording/text.ts';
 import { describeUndo } from '../../wording/undo.ts';
 import { keptFolder } from '../../workspace/keep.ts';
 import { type CheckpointFlags, withCheckpointArguments, withSubject } from '../checkpoints.ts';

@@ -1,7 +1,7 @@
 import type { ApprovalRequest } from '../../approval/types.ts';
 import type { Question } from '../../backend/contract.ts';
+import { CordonError, type ErrorCode, messageOf } from '../../base/errors.ts';
 import { forkSelf } from '../../base/host/spawn.ts';
-import { CordonError, type ErrorCode, messageOf } from '../../errors.ts';
 import { type Detached, type DetachRequest, detach } from '../../open/detach.ts';
 import type { RuntimeOptions } from '../../open.ts';
 import type { ExecResult } from '../../sandbox/types.ts';

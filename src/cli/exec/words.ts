@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { existsSync, readFileSync } from 'node:fs';
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import { howToQuote } from '../stray-flags.ts';
 
 const OWN_ARGUMENTS = '/proc/self/cmdline';

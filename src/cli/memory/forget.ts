@@ -1,3 +1,4 @@
+import { visible } from '../../base/text/format.ts';
 import { openConversations } from '../../conversations/conversations.ts';
 import { eraseQueued } from '../../gateway/tables.ts';
 import { conversationsHolding, erase } from '../../memory/forget.ts';
@@ -5,7 +6,6 @@ import { StoredMemory } from '../../memory/stored.ts';
 import { openArchive, openSkills } from '../../open/resident.ts';
 import { openScheduling } from '../../open/schedules.ts';
 import type { Runtime } from '../../open.ts';
-import { visible } from '../../wording/text.ts';
 import type { Listing } from '../with-runtime.ts';
 
 type Flags = { conversation?: string[]; withConversations?: boolean };

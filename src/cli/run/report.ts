@@ -1,6 +1,6 @@
 import type { AgentEvent, AgentResult } from '../../agent/types.ts';
-import { clipLine } from '../../tools/clip.ts';
-import { counted, digits, visible, visibleLines } from '../../wording/text.ts';
+import { clipLine } from '../../base/text/clip.ts';
+import { counted, digits, visible, visibleLines } from '../../base/text/format.ts';
 import { describeCompaction } from '../../wording/usage.ts';
 import { notice, paint, progress, write } from '../output.ts';
 

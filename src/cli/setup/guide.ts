@@ -1,7 +1,7 @@
 import * as clack from '@clack/prompts';
 import type { Finding } from '../../backend/contract.ts';
-import { CordonError } from '../../errors.ts';
-import { visible, visibleLines } from '../../wording/text.ts';
+import { CordonError } from '../../base/errors.ts';
+import { visible, visibleLines } from '../../base/text/format.ts';
 
 const ON_STDERR = { output: process.stderr };
 const LOG = { ok: clack.log.success, warning: clack.log.warn, error: clack.log.error };

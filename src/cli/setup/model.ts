@@ -1,5 +1,5 @@
+import { CordonError } from '../../base/errors.ts';
 import type { ModelChoice, Settings } from '../../config/settings.ts';
-import { CordonError } from '../../errors.ts';
 import { checkContext } from '../../model/context-check.ts';
 import { resolveEndpoint } from '../../model/endpoint.ts';
 import { hasModel, listModels, openModel } from '../../model/open.ts';

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import { expandPath } from '../home.ts';
 import type { Site } from '../site.ts';
 import type { LeftOut } from './translation.ts';

@@ -1,4 +1,4 @@
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import { isSlipFor } from '../nearest.ts';
 import { isMapping, leafPaths, mapLeaves, unique, valueAt, withValue } from '../plain.ts';
 import type { Environment } from '../settings.ts';

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import { type Check, Skip } from '../trial.ts';
 
 export const ISOLATION_CHECKS: Check[] = [

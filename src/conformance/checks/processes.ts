@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import { quote } from '../../backend/quote.ts';
+import { quote } from '../../base/text/quote.ts';
 import type { BackgroundProcess } from '../../processes/process.ts';
 import { processesOf } from '../../processes/processes.ts';
 import { type Check, sleeper, type Trial } from '../trial.ts';

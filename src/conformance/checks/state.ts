@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { quote } from '../../backend/quote.ts';
+import { quote } from '../../base/text/quote.ts';
 import type { Check } from '../trial.ts';
 
 export const STATE_CHECKS: Check[] = [

@@ -1,4 +1,4 @@
-import { visibleLines } from '../../wording/text.ts';
+import { visibleLines } from '../../base/text/format.ts';
 
 // The runners of GitHub and Azure are .NET programs, whose default comparison skips characters such as the soft
 // hyphen. So whatever is not printable ASCII counts as absent here.

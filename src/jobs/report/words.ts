@@ -1,4 +1,4 @@
-import { shorten } from '../../wording/text.ts';
+import { shorten } from '../../base/text/format.ts';
 import type { Job } from '../plan.ts';
 import type { JobResult, Status } from '../result.ts';
 

@@ -1,4 +1,4 @@
-import { isWithin } from '../../paths.ts';
+import { isWithin } from '../../base/paths.ts';
 import { isLiteral } from '../marks.ts';
 import { many } from '../rules/match.ts';
 import { type Rule, rankOf } from '../rules/rule.ts';

@@ -1,4 +1,4 @@
-import { isWithin } from '../../paths.ts';
+import { isWithin } from '../../base/paths.ts';
 import { DEEP, isLiteral, shown } from '../marks.ts';
 import type { Protections } from '../types.ts';
 import { type Entry, Guard } from './guard.ts';

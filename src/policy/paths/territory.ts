@@ -1,5 +1,5 @@
 import defaults from '../../../policies/default.yaml';
-import { isWithin } from '../../paths.ts';
+import { isWithin } from '../../base/paths.ts';
 import type { Finding, PathEffect } from '../effects.ts';
 import { DEEP, isLiteral, isUnknown, SET_CLOSE, SET_OPEN, STAR, UNKNOWN, withGlobs } from '../marks.ts';
 import { listOf } from '../programs/arguments.ts';

@@ -1,4 +1,4 @@
-import { isWithin } from '../../paths.ts';
+import { isWithin } from '../../base/paths.ts';
 import type { Call } from '../effects.ts';
 import { absolute, normalise } from '../paths/path.ts';
 import type { Arguments } from './arguments.ts';

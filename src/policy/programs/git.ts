@@ -1,4 +1,4 @@
-import { isWithin } from '../../paths.ts';
+import { isWithin } from '../../base/paths.ts';
 import type { Call } from '../effects.ts';
 import { isUnknown, STAR } from '../marks.ts';
 import { absolute, baseName, normalise } from '../paths/path.ts';

@@ -1,4 +1,4 @@
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import { formsOf } from '../paths/pattern.ts';
 import { TooComplex } from '../shell/budget.ts';
 import { many } from './match.ts';

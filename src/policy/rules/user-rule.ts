@@ -1,4 +1,4 @@
-import { CordonError, messageOf } from '../../errors.ts';
+import { CordonError, messageOf } from '../../base/errors.ts';
 import { FINDINGS } from '../effects.ts';
 import { expression, many } from './match.ts';
 import type { Rule } from './rule.ts';

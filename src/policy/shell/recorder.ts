@@ -1,4 +1,4 @@
-import { isWithin } from '../../paths.ts';
+import { isWithin } from '../../base/paths.ts';
 import type { Access, Effect, Elsewhere, Finding, Invocation, PathDetails, PathEffect, Stream } from '../effects.ts';
 import { DEEP, isLiteral, NUMBER, STAR, UNKNOWN } from '../marks.ts';
 import { absolute, baseName, normalise } from '../paths/path.ts';

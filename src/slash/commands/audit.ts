@@ -1,9 +1,9 @@
 import { queryAudit } from '../../audit/query.ts';
 import type { AuditEntry } from '../../audit/types.ts';
-import { CordonError } from '../../errors.ts';
-import { clip } from '../../tools/clip.ts';
+import { CordonError } from '../../base/errors.ts';
+import { clip } from '../../base/text/clip.ts';
+import { table } from '../../base/text/format.ts';
 import { actionOf, findingsOf, labelOf, resultOf } from '../../wording/audit.ts';
-import { table } from '../../wording/text.ts';
 import type { SlashCommand } from '../types.ts';
 
 const DEFAULT_COUNT = 20;

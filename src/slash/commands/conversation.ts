@@ -1,4 +1,4 @@
-import { table } from '../../wording/text.ts';
+import { table } from '../../base/text/format.ts';
 import { describeCompaction, priced, usageTable } from '../../wording/usage.ts';
 import type { SlashCommand } from '../types.ts';
 

@@ -1,4 +1,4 @@
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import { resolveEndpoint } from '../../model/endpoint.ts';
 import { listModels } from '../../model/open.ts';
 import type { LiveConversation } from '../../open/conversation.ts';

@@ -1,4 +1,4 @@
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import type { LiveConversation } from '../../open/conversation.ts';
 import { openSkills } from '../../open/resident.ts';
 import { checkName } from '../../skills/manifest.ts';

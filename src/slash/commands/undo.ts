@@ -1,7 +1,7 @@
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
+import { clip, startOf } from '../../base/text/clip.ts';
+import { counted } from '../../base/text/format.ts';
 import { diffWorkspace, undoWorkspace } from '../../open/undo.ts';
-import { clip, startOf } from '../../tools/clip.ts';
-import { counted } from '../../wording/text.ts';
 import { describeCheckpoint, describeNotCovered, describeUndo } from '../../wording/undo.ts';
 import type { SlashCommand } from '../types.ts';
 

@@ -1,5 +1,5 @@
 import { diffArrays } from 'diff';
-import { MAX_EDIT_LENGTH } from '../../sandbox/diff.ts';
+import { MAX_EDIT_LENGTH } from '../../base/text/diff.ts';
 
 /** A run of lines, `oldCount` from `oldStart`, and the lines that take their place. */
 export type Run = { same: boolean; oldStart: number; oldCount: number; lines: string[] };

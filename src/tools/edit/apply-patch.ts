@@ -1,5 +1,5 @@
-import { CordonError, messageOf } from '../../errors.ts';
-import { isSame, type PlannedChange } from '../../sandbox/change.ts';
+import { CordonError, messageOf } from '../../base/errors.ts';
+import { isSame, type PlannedChange } from '../../base/text/change.ts';
 import { Door } from '../../sandbox/door.ts';
 import { LeftChanged } from '../../sandbox/files.ts';
 import { badCall } from '../arguments.ts';

@@ -1,9 +1,9 @@
-import { CordonError, codeOf } from '../../errors.ts';
-import type { Change } from '../../sandbox/change.ts';
-import { diffOf, headingOf, MAX_EDIT_LENGTH, summaryOf } from '../../sandbox/diff.ts';
-import { MASK } from '../../secrets/values.ts';
+import { CordonError, codeOf } from '../../base/errors.ts';
+import { MASK } from '../../base/secrets/values.ts';
+import type { Change } from '../../base/text/change.ts';
+import { LINE_CUT } from '../../base/text/clip.ts';
+import { diffOf, headingOf, MAX_EDIT_LENGTH, summaryOf } from '../../base/text/diff.ts';
 import { badCall } from '../arguments.ts';
-import { LINE_CUT } from '../clip.ts';
 import type { ToolContext } from '../types.ts';
 import { changedPart } from './changed-part.ts';
 import { encode, encodingOf } from './encoding.ts';

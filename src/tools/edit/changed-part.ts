@@ -1,4 +1,4 @@
-import type { Change } from '../../sandbox/change.ts';
+import type { Change } from '../../base/text/change.ts';
 import { encodingOf, unitAt } from './encoding.ts';
 
 const CONTEXT_LINES = 3;

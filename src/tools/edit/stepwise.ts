@@ -1,7 +1,7 @@
 // For a `Sandbox` that a program has wrapped or written itself, and that so has only the public calls.
 import { posix } from 'node:path';
-import { CordonError, messageOf } from '../../errors.ts';
-import { type Change, isSame, type PlannedChange } from '../../sandbox/change.ts';
+import { CordonError, messageOf } from '../../base/errors.ts';
+import { type Change, isSame, type PlannedChange } from '../../base/text/change.ts';
 import { mustRun } from '../commands.ts';
 import { absolute } from '../paths.ts';
 import { readIfThere, type Target } from './change.ts';

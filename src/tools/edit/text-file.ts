@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { CordonError } from '../../errors.ts';
+import { CordonError } from '../../base/errors.ts';
 import { MAX_FILE_BYTES } from '../../sandbox/files.ts';
 import { badCall } from '../arguments.ts';
 import { align } from './align.ts';

@@ -1,4 +1,4 @@
-import { clipLine } from '../clip.ts';
+import { clipLine } from '../../base/text/clip.ts';
 import { runProgram } from '../commands.ts';
 import type { ToolContext } from '../types.ts';
 import type { Engine } from './engine.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { gitIdentity, refuseHomeAsWorkspace, withoutNpmTokens } from '../../src/backend/user-settings.ts';
-import { world } from '../support/world.ts';
+import { gitIdentity, refuseHomeAsWorkspace, withoutNpmTokens } from '../../../src/base/host/user-settings.ts';
+import { world } from '../../support/world.ts';
 
 test.each([
   ['registry=https://npm.example/', 'registry=https://npm.example/\n'],

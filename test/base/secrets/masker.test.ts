@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { createMasker } from '../../src/secrets/masker.ts';
+import { createMasker } from '../../../src/base/secrets/masker.ts';
 
 function mask(secrets, chunks) {
   const masker = createMasker(secrets);

@@ -10,11 +10,11 @@ import {
   type Stats,
   statSync,
 } from 'node:fs';
-import { findProgram, toolsPath } from '../base/host/programs.ts';
-import { runProgram } from '../base/host/spawn.ts';
-import type { Environment } from '../config/settings.ts';
+import type { Environment } from '../../config/settings.ts';
 import { indexMayName } from './git-index.ts';
 import { type Child, INERT_GIT, type Kind, type Machine, READ_LIMIT_BYTES } from './machine.ts';
+import { findProgram, toolsPath } from './programs.ts';
+import { runProgram } from './spawn.ts';
 
 const GIT_LIMIT_MS = 10_000;
 

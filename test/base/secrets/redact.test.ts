@@ -1,6 +1,6 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { createRedactor } from '../../src/secrets/redact.ts';
+import { createRedactor } from '../../../src/base/secrets/redact.ts';
 
 const redact = createRedactor([]);
 const RANDOM = 'a1B2c3D4'.repeat(5);

@@ -1,8 +1,8 @@
 import type { Readable, Writable } from 'node:stream';
-import { type ChildProcess, startProgram } from '../base/host/spawn.ts';
-import type { Environment } from '../config/settings.ts';
+import type { Channel } from '../../backend/contract.ts';
+import type { Environment } from '../../config/settings.ts';
 import { CordonError } from '../errors.ts';
-import type { Channel } from './contract.ts';
+import { type ChildProcess, startProgram } from './spawn.ts';
 
 /** How long a process's last output may take to arrive when something that it left behind holds its pipes open. */
 const LAST_WORDS_MS = 250;

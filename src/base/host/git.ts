@@ -1,8 +1,8 @@
-import { INERT_GIT } from '../backend/machine.ts';
-import { findProgram, findProgramOrExplain, toolsPath } from '../base/host/programs.ts';
+import type { Host } from '../../workspace/types.ts';
 import { CordonError } from '../errors.ts';
+import { INERT_GIT } from './machine.ts';
+import { findProgram, findProgramOrExplain, toolsPath } from './programs.ts';
 import { type RunOptions, runOnHost } from './run-on-host.ts';
-import type { Host } from './types.ts';
 
 export type Git = (args: string[], options?: RunOptions) => Promise<string>;
 

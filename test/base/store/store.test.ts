@@ -1,9 +1,9 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { openStore } from '../../src/store/store.ts';
-import { folder } from '../audit/support.ts';
-import { database } from '../support/database.ts';
+import { openStore } from '../../../src/base/store/store.ts';
+import { folder } from '../../audit/support.ts';
+import { database } from '../../support/database.ts';
 
 function open(home) {
   const store = openStore(home);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { table, visible } from '../../src/wording/text.ts';
+import { table, visible } from '../../../src/base/text/format.ts';
 
 test.each([
   { why: 'an escape sequence', text: 'a\x1b[2Kb', shown: 'a\\e[2Kb' },

@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { indexMayName } from '../../src/backend/git-index.ts';
-import { world } from '../support/world.ts';
+import { indexMayName } from '../../../src/base/host/git-index.ts';
+import { world } from '../../support/world.ts';
 
 const TRACKED = ['.env.test', 'api/.env', 'secrets/a', 'é/.env'];
 

@@ -1,8 +1,8 @@
 import { realpathSync } from 'node:fs';
 import { join } from 'node:path';
+import type { SandboxRequest } from '../../backend/contract.ts';
 import { CordonError } from '../errors.ts';
 import { isWithin } from '../paths.ts';
-import type { SandboxRequest } from './contract.ts';
 import { hostIdentityOf, hostMachine } from './host-machine.ts';
 
 type Host = Pick<SandboxRequest, 'workspace' | 'hostHome' | 'hostEnv'>;

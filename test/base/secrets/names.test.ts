@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { isCredentialName } from '../../src/secrets/names.ts';
+import { isCredentialName } from '../../../src/base/secrets/names.ts';
 
 const names = (text) => text.trim().split(/\s+/);
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { PlainText } from '../../src/processes/plain-text.ts';
+import { PlainText } from '../../../src/base/text/terminal-text.ts';
 
 test.each([
   ['colours', '\x1b[1;31mred\x1b[0m\r\n', 'red\n'],

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { retryAfterMs } from '../src/waiting.ts';
+import { retryAfterMs } from '../../src/base/waiting.ts';
 
 test.each([
   ['2', 2000],

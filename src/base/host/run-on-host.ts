@@ -1,0 +1,1 @@
+export { type Ran, type RunOptions, runProgram as runOnHost } from './spawn.ts';

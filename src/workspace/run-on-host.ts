@@ -1,1 +1,0 @@
-export { type Ran, type RunOptions, runProgram as runOnHost } from '../base/host/spawn.ts';
