@@ -3,7 +3,7 @@ import type { CheckResult, ConformanceReport } from './conformance/suite.ts';
 import { checked, OPEN_OPTIONS, type OpenOptions } from './library/options.ts';
 import { runConformance as run } from './open/conformance.ts';
 
-export type * from './backend/contract.ts';
+export type * from '../backends/contract.ts';
 export { registerDriver } from './open/drivers.ts';
 export type { CheckResult, ConformanceReport };
 

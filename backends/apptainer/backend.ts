@@ -1,17 +1,10 @@
 import { join } from 'node:path';
-import type {
-  Channel,
-  HostProxy,
-  RefusedHost,
-  SandboxRequest,
-  Target,
-  TerminalBackend,
-} from '../../src/backend/contract.ts';
-import { Keeper, type StartFailure } from '../../src/backend/keeper.ts';
-import { type Generation, KeptSandbox, onceEach, withRelay } from '../../src/backend/kept-sandbox.ts';
-import { openStateFolder, type StateFolder } from '../../src/backend/state-folder.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { killGroup, startProcess } from '../../src/base/host/process-channel.ts';
+import type { Channel, HostProxy, RefusedHost, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
+import { Keeper, type StartFailure } from '../shared/init.ts';
+import { type Generation, KeptSandbox, onceEach, withRelay } from '../shared/restarting-sandbox.ts';
+import { openStateFolder, type StateFolder } from '../shared/state-folder.ts';
 import { type Binds, prepareBinds } from './binds.ts';
 import { execArguments } from './command.ts';
 import { type ApptainerOptions, isUri } from './options.ts';

@@ -1,13 +1,13 @@
 import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
-import type { SandboxRequest } from '../../src/backend/contract.ts';
-import { type KeyStore, keyStoresIn } from '../../src/backend/key-stores.ts';
-import { cacheOf, makePrivateFolder } from '../../src/backend/state-folder.ts';
-import { needsPlainPins, surveyWorkspace, type WorkspaceMount } from '../../src/backend/workspace-survey.ts';
 import { codeOf } from '../../src/base/errors.ts';
 import { gitUserSection, tokenFreeNpmrc } from '../../src/base/host/user-settings.ts';
 import { isWithin } from '../../src/base/paths.ts';
 import type { Protections } from '../../src/policy/types.ts';
+import type { SandboxRequest } from '../contract.ts';
+import { type KeyStore, keyStoresIn } from '../shared/plan/key-stores.ts';
+import { needsPlainPins, surveyWorkspace, type WorkspaceMount } from '../shared/plan/workspace-scan.ts';
+import { cacheOf, makePrivateFolder } from '../shared/state-folder.ts';
 import { clearMountPoints } from './mount-points.ts';
 import type { Bind } from './options.ts';
 

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import type { SandboxRequest } from '../../src/backend/contract.ts';
-import { keeperCommand } from '../../src/backend/keeper.ts';
+import type { SandboxRequest } from '../contract.ts';
+import { keeperCommand } from '../shared/init.ts';
 import { PIPES } from './binds.ts';
 import type { ApptainerOptions, Bind } from './options.ts';
 

@@ -1,5 +1,5 @@
-import type { Driver, Finding, SandboxRequest } from '../../src/backend/contract.ts';
 import { messageOf } from '../../src/base/errors.ts';
+import type { Driver, Finding, SandboxRequest } from '../contract.ts';
 import { ApptainerBackend } from './backend.ts';
 import { type ApptainerOptions, isUri, readOptions } from './options.ts';
 import { findApptainer, requireFiles } from './program.ts';

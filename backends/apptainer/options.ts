@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
-import type { OptionReader } from '../../src/backend/contract.ts';
-import { DEFAULT_IMAGE, env, matching, text } from '../../src/backend/options.ts';
+import type { OptionReader } from '../contract.ts';
+import { DEFAULT_IMAGE, env, matching, text } from '../shared/options.ts';
 
 const BIND = /^([^:]+)(?::(\/[^:]*))?(?::(ro|rw))?$/;
 

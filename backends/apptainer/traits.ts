@@ -1,9 +1,9 @@
-import type { SandboxRequest } from '../../src/backend/contract.ts';
-import { confinedHarms } from '../../src/backend/harms.ts';
-import { refuseUnenforceable } from '../../src/backend/refusals.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { refuseHomeAsWorkspace } from '../../src/base/host/user-settings.ts';
 import { isWithin } from '../../src/base/paths.ts';
+import type { SandboxRequest } from '../contract.ts';
+import { confinedHarms } from '../shared/harms.ts';
+import { refuseUnenforceable } from '../shared/refusals.ts';
 import type { ApptainerOptions } from './options.ts';
 
 export const ROOT_WARNING =

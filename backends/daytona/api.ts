@@ -1,8 +1,8 @@
 import type { Daytona, DaytonaConfig, Sandbox } from '@daytona/sdk';
-import { allowing, type Call, callerFor, type Failure, mayPass } from '../../src/backend/cloud/calls.ts';
-import { missingCredentials } from '../../src/backend/cloud/errors.ts';
-import { loadSdk } from '../../src/backend/sdk.ts';
 import type { Environment } from '../../src/config/settings.ts';
+import { allowing, type Call, callerFor, type Failure, mayPass } from '../shared/cloud/calls.ts';
+import { missingCredentials } from '../shared/cloud/errors.ts';
+import { loadSdk } from '../shared/sdk.ts';
 
 type Sdk = typeof import('@daytona/sdk');
 

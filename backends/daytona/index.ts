@@ -1,9 +1,9 @@
-import { CloudBackend } from '../../src/backend/cloud/backend.ts';
-import { diagnoseByListing } from '../../src/backend/cloud/calls.ts';
-import { identify, ownerLabel } from '../../src/backend/cloud/labels.ts';
-import { checkCloudRequest, previewOf } from '../../src/backend/cloud/request.ts';
-import type { Driver, DriverContext, FoundSandbox, SandboxRequest } from '../../src/backend/contract.ts';
 import { CordonError } from '../../src/base/errors.ts';
+import type { Driver, DriverContext, FoundSandbox, SandboxRequest } from '../contract.ts';
+import { CloudBackend } from '../shared/cloud/backend.ts';
+import { diagnoseByListing } from '../shared/cloud/calls.ts';
+import { identify, ownerLabel } from '../shared/cloud/labels.ts';
+import { checkCloudRequest, previewOf } from '../shared/cloud/request.ts';
 import { Api, isRemoved } from './api.ts';
 import { networkSettingsOf, type Options, schema } from './options.ts';
 import { DaytonaProvider } from './provider.ts';

@@ -1,11 +1,11 @@
 import type { Readable } from 'node:stream';
 import type { Sandbox } from '@daytona/sdk';
-import { allowing } from '../../src/backend/cloud/calls.ts';
-import { keepAwake } from '../../src/backend/cloud/lifetime.ts';
-import { LogChannel } from '../../src/backend/cloud/log-channel.ts';
-import type { Machine } from '../../src/backend/cloud/provider.ts';
-import { uploadInPieces } from '../../src/backend/cloud/upload.ts';
-import type { Channel } from '../../src/backend/contract.ts';
+import type { Channel } from '../contract.ts';
+import { allowing } from '../shared/cloud/calls.ts';
+import { keepAwake } from '../shared/cloud/lifetime.ts';
+import { LogChannel } from '../shared/cloud/log-channel.ts';
+import type { Machine } from '../shared/cloud/provider.ts';
+import { uploadInPieces } from '../shared/cloud/upload.ts';
 import { type Api, NOT_FOUND, whileBusy } from './api.ts';
 import { startShell } from './shell.ts';
 

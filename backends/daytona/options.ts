@@ -1,11 +1,11 @@
 import type { CreateSandboxBaseParams, GpuType, Resources } from '@daytona/sdk';
 import * as z from 'zod/mini';
-import { splitHosts } from '../../src/backend/cloud/hosts.ts';
-import { CLOUD_OPTIONS } from '../../src/backend/cloud/options.ts';
-import { image } from '../../src/backend/options.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { size } from '../../src/config/units.ts';
 import type { Network } from '../../src/policy/types.ts';
+import { splitHosts } from '../shared/cloud/hosts.ts';
+import { CLOUD_OPTIONS } from '../shared/cloud/options.ts';
+import { image } from '../shared/options.ts';
 
 const GIB = 1024 ** 3;
 const GPU = /^(?:([1-9]\d*)|([a-z][\w-]*)(?::([1-9]\d*))?)$/i;

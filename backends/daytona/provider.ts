@@ -1,11 +1,11 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Sandbox } from '@daytona/sdk';
-import { allowing, RequestFailed } from '../../src/backend/cloud/calls.ts';
-import { sandboxLabels, sandboxName } from '../../src/backend/cloud/labels.ts';
-import { keepMs, lingerMs } from '../../src/backend/cloud/lifetime.ts';
-import type { Machine, Provider } from '../../src/backend/cloud/provider.ts';
-import type { SandboxRequest } from '../../src/backend/contract.ts';
 import { CordonError } from '../../src/base/errors.ts';
+import type { SandboxRequest } from '../contract.ts';
+import { allowing, RequestFailed } from '../shared/cloud/calls.ts';
+import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
+import { keepMs, lingerMs } from '../shared/cloud/lifetime.ts';
+import type { Machine, Provider } from '../shared/cloud/provider.ts';
 import { type Api, BAD_REQUEST, CONFLICT, NOT_FOUND, whileBusy } from './api.ts';
 import { DaytonaMachine, type Upkeep } from './machine.ts';
 import { type NetworkSettings, networkSettingsOf, type Options, resourcesOf } from './options.ts';

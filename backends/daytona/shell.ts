@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Sandbox } from '@daytona/sdk';
-import { allowing, type Call, type Failure, mayPass } from '../../src/backend/cloud/calls.ts';
-import type { LoggedProcess } from '../../src/backend/cloud/log-channel.ts';
+import { allowing, type Call, type Failure, mayPass } from '../shared/cloud/calls.ts';
+import type { LoggedProcess } from '../shared/cloud/log-channel.ts';
 import { BAD_REQUEST, GONE, NOT_FOUND } from './api.ts';
 
 /** Daytona's proxy answers 400 for a sandbox that is not running. */

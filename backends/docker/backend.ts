@@ -3,20 +3,12 @@ import type { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Container } from 'dockerode';
-import type {
-  Channel,
-  HostProxy,
-  RefusedHost,
-  Relay,
-  SandboxRequest,
-  Target,
-  TerminalBackend,
-} from '../../src/backend/contract.ts';
 import { CordonError, codeOf } from '../../src/base/errors.ts';
+import type { Channel, HostProxy, RefusedHost, Relay, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
 import { complaintOf, openChannel } from './channel.ts';
 import { type Arrival, SandboxContainer } from './container.ts';
 import { connect, type Daemon, statusOf, unless } from './daemon.ts';
-import { type HostSurvey, surveyHost } from './host-survey.ts';
+import { type HostSurvey, surveyHost } from './host-scan.ts';
 import { findImage, type Image } from './image.ts';
 import { chooseLimits, inMebibytes } from './limits.ts';
 import { planNetwork, relayMounts } from './network.ts';

@@ -1,6 +1,6 @@
 import { type Duplex, finished, Readable, Writable } from 'node:stream';
-import type { Channel } from '../../src/backend/contract.ts';
 import { Countdown } from '../../src/base/waiting.ts';
+import type { Channel } from '../contract.ts';
 
 import { READY } from './scripts.ts';
 

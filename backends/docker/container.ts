@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Container } from 'dockerode';
-import type { SandboxRequest } from '../../src/backend/contract.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { sha256 } from '../../src/base/sha256.ts';
+import type { SandboxRequest } from '../contract.ts';
 import { type Entry, putEntries } from './archive.ts';
 import { complaintOf } from './channel.ts';
 import { type Daemon, statusOf, unless, wordsOf } from './daemon.ts';

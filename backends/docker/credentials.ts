@@ -1,5 +1,5 @@
-import type { SandboxRequest } from '../../src/backend/contract.ts';
 import { CordonError } from '../../src/base/errors.ts';
+import type { SandboxRequest } from '../contract.ts';
 import type { DaemonInfo } from './daemon.ts';
 import { bind, type Mount, realPathIfPresent } from './mount.ts';
 

@@ -1,5 +1,5 @@
-import type { Finding, SandboxRequest } from '../../src/backend/contract.ts';
 import { messageOf } from '../../src/base/errors.ts';
+import type { Finding, SandboxRequest } from '../contract.ts';
 import { connect, type Daemon, hasFeature, unless } from './daemon.ts';
 import { findImage } from './image.ts';
 import { chooseLimits, inMebibytes } from './limits.ts';

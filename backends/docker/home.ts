@@ -1,11 +1,11 @@
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
-import type { SandboxRequest } from '../../src/backend/contract.ts';
-import { isFree, type KeyStore, keyStoresIn } from '../../src/backend/key-stores.ts';
 import { hostMachine } from '../../src/base/host/host-machine.ts';
 import { kindOf } from '../../src/base/host/path-kind.ts';
 import { tokenFreeNpmrc } from '../../src/base/host/user-settings.ts';
 import type { Protections } from '../../src/policy/types.ts';
+import type { SandboxRequest } from '../contract.ts';
+import { isFree, type KeyStore, keyStoresIn } from '../shared/plan/key-stores.ts';
 import type { Account } from './account.ts';
 import { bind, emptyFolder, type Mount } from './mount.ts';
 

@@ -1,5 +1,5 @@
-import type { Driver } from '../../src/backend/contract.ts';
-import { safeRootsOnHost } from '../../src/backend/safe-roots.ts';
+import type { Driver } from '../contract.ts';
+import { safeRootsOnHost } from '../shared/plan/safe-roots.ts';
 import { DockerBackend } from './backend.ts';
 import { connect } from './daemon.ts';
 import { listSandboxes } from './labels.ts';

@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import * as z from 'zod/mini';
-import type { OptionReader } from '../../src/backend/contract.ts';
-import { env, image, matching, text } from '../../src/backend/options.ts';
 import { size } from '../../src/config/units.ts';
+import type { OptionReader } from '../contract.ts';
+import { env, image, matching, text } from '../shared/options.ts';
 
 // The last five only tune other people's setups, and are accepted so that a `docker run -v` value can be pasted.
 const MOUNT_FLAG = '(?:ro|rw|z|Z|cached|delegated|consistent)';

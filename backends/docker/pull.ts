@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline';
-import type { SandboxRequest } from '../../src/backend/contract.ts';
 import { CordonError, codeOf } from '../../src/base/errors.ts';
+import type { SandboxRequest } from '../contract.ts';
 import { type Daemon, wordsOf } from './daemon.ts';
 import { trustedHost } from './endpoint.ts';
 import { findLogin, registryOf } from './registry-login.ts';

@@ -1,6 +1,6 @@
-import type { SandboxRequest } from '../../src/backend/contract.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { refuseHomeAsWorkspace } from '../../src/base/host/user-settings.ts';
+import type { SandboxRequest } from '../contract.ts';
 import { refuseUnknownCredentials } from './credentials.ts';
 import { statusOf, wordsOf } from './daemon.ts';
 import { type Endpoint, findEndpoint } from './endpoint.ts';

@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
 import { chmodSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
-import type { SandboxRequest } from '../../src/backend/contract.ts';
-import { surveyWorkspace, type WorkspaceMount } from '../../src/backend/workspace-survey.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { kindOf } from '../../src/base/host/path-kind.ts';
 import { expandHome, isWithin } from '../../src/base/paths.ts';
 import type { Protections } from '../../src/policy/types.ts';
+import type { SandboxRequest } from '../contract.ts';
+import { surveyWorkspace, type WorkspaceMount } from '../shared/plan/workspace-scan.ts';
 import type { Account } from './account.ts';
 import { bind, emptyFolder, type Mount, mountAround, realPathIfPresent } from './mount.ts';
 import type { DockerOptions } from './options.ts';

@@ -1,7 +1,7 @@
-import type { Channel, SandboxRequest, Target, TerminalBackend } from '../../src/backend/contract.ts';
-import { confinedHarms } from '../../src/backend/harms.ts';
 import { CordonError, messageOf } from '../../src/base/errors.ts';
 import { gitUserSection } from '../../src/base/host/user-settings.ts';
+import type { Channel, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
+import { confinedHarms } from '../shared/harms.ts';
 import { Cluster } from './cluster.ts';
 import { awaitPod, claimJob, type Launch } from './launch.ts';
 import { jobName, lingerSeconds, placeWorkspace } from './manifests.ts';

@@ -3,10 +3,10 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { KubeConfig } from '@kubernetes/client-node';
-import type { DriverContext } from '../../src/backend/contract.ts';
-import { loadSdk } from '../../src/backend/sdk.ts';
 import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
 import { countdownSignal } from '../../src/base/waiting.ts';
+import type { DriverContext } from '../contract.ts';
+import { loadSdk } from '../shared/sdk.ts';
 import { loadKubeconfig, type Sdk } from './kubeconfig.ts';
 import type { Options } from './options.ts';
 

@@ -1,6 +1,6 @@
 import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
-import type { Finding, SandboxRequest } from '../../src/backend/contract.ts';
 import { messageOf } from '../../src/base/errors.ts';
+import type { Finding, SandboxRequest } from '../contract.ts';
 import { Cluster, GRANT_ROLE } from './cluster.ts';
 import type { Options } from './options.ts';
 

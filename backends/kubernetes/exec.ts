@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import { Readable, Writable } from 'node:stream';
-import type { Channel } from '../../src/backend/contract.ts';
 import { CordonError } from '../../src/base/errors.ts';
+import type { Channel } from '../contract.ts';
 import { type Cluster, GRANT_ROLE, parseObject, REQUEST_TIMEOUT_MS } from './cluster.ts';
 import { CONTAINER } from './manifests.ts';
 import { SHELL } from './scripts.ts';

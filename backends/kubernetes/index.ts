@@ -1,8 +1,8 @@
 import type { V1Job } from '@kubernetes/client-node';
-import type { Driver, DriverContext, FoundSandbox, SandboxRequest } from '../../src/backend/contract.ts';
-import { confinedHarms } from '../../src/backend/harms.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { refuseHomeAsWorkspace } from '../../src/base/host/user-settings.ts';
+import type { Driver, DriverContext, FoundSandbox, SandboxRequest } from '../contract.ts';
+import { confinedHarms } from '../shared/harms.ts';
 import { KubernetesBackend } from './backend.ts';
 import { Cluster } from './cluster.ts';
 import { diagnose } from './diagnose.ts';

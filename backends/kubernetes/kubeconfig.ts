@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
 import { delimiter, join, resolve } from 'node:path';
 import type { KubeConfig } from '@kubernetes/client-node';
-import type { DriverContext } from '../../src/backend/contract.ts';
 import { CordonError, messageOf } from '../../src/base/errors.ts';
+import type { DriverContext } from '../contract.ts';
 import { guardCredentialPlugin } from './credential-plugin.ts';
 import type { Options } from './options.ts';
 

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import type { V1Job, V1NetworkPolicy, V1Pod, V1PodSpec, V1ResourceRequirements } from '@kubernetes/client-node';
-import type { SandboxRequest } from '../../src/backend/contract.ts';
 import { sha256 } from '../../src/base/sha256.ts';
+import type { SandboxRequest } from '../contract.ts';
 import type { Options } from './options.ts';
 import { HOME, OWN_FOLDER, untilUnused } from './scripts.ts';
 

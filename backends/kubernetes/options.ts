@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
-import type { OptionReader } from '../../src/backend/contract.ts';
-import { env, image, matching, scalar, text } from '../../src/backend/options.ts';
 import { duration, size } from '../../src/config/units.ts';
+import type { OptionReader } from '../contract.ts';
+import { env, image, matching, scalar, text } from '../shared/options.ts';
 
 const name = matching(/^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/, 'expected a name of lower-case letters, digits and dashes');
 

@@ -1,23 +1,16 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-import type {
-  Channel,
-  HostProxy,
-  RefusedHost,
-  SandboxRequest,
-  Target,
-  TerminalBackend,
-} from '../../src/backend/contract.ts';
-import type { KeptSandbox } from '../../src/backend/kept-sandbox.ts';
-import { refuseUnenforceable } from '../../src/backend/refusals.ts';
-import { openStateFolder, type StateFolder } from '../../src/backend/state-folder.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { holdsHome } from '../../src/base/host/user-settings.ts';
-import { confine, confinedTraits } from '../bubblewrap/confinement.ts';
-import { Unavailable } from '../bubblewrap/failure.ts';
-import { INSIDE } from '../bubblewrap/site.ts';
-import { findBubblewrap, hostSite } from './host-site.ts';
+import type { Channel, HostProxy, RefusedHost, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
+import { confine, confinedTraits } from '../shared/bubblewrap/confinement.ts';
+import { Unavailable } from '../shared/bubblewrap/failure.ts';
+import { INSIDE } from '../shared/bubblewrap/types.ts';
+import { refuseUnenforceable } from '../shared/refusals.ts';
+import type { KeptSandbox } from '../shared/restarting-sandbox.ts';
+import { openStateFolder, type StateFolder } from '../shared/state-folder.ts';
+import { findBubblewrap, hostSite } from './confinement-host.ts';
 import { demandForConfinement, type Mode, UNCONFINED } from './mode.ts';
 import { PlainShells } from './plain-shells.ts';
 

@@ -1,12 +1,12 @@
-import type { Finding, SandboxRequest } from '../../src/backend/contract.ts';
-import { Keeper, keeperCommand } from '../../src/backend/keeper.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { hostMachine } from '../../src/base/host/host-machine.ts';
 import { startProcess } from '../../src/base/host/process-channel.ts';
-import { explainFailure, Unavailable } from '../bubblewrap/failure.ts';
-import { mountArguments } from '../bubblewrap/layers.ts';
-import { namespaceArguments } from '../bubblewrap/plan.ts';
-import { findBubblewrap } from './host-site.ts';
+import type { Finding, SandboxRequest } from '../contract.ts';
+import { explainFailure, Unavailable } from '../shared/bubblewrap/failure.ts';
+import { mountArguments } from '../shared/bubblewrap/layers.ts';
+import { namespaceArguments } from '../shared/bubblewrap/plan.ts';
+import { Keeper, keeperCommand } from '../shared/init.ts';
+import { findBubblewrap } from './confinement-host.ts';
 import { demandForConfinement, type Mode } from './mode.ts';
 
 /** Why bubblewrap does not work here, found with the real namespaces and nothing written. */

@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
-import type { Driver } from '../../src/backend/contract.ts';
-import { safeRootsOnHost } from '../../src/backend/safe-roots.ts';
-import { confinedTraits } from '../bubblewrap/confinement.ts';
+import type { Driver } from '../contract.ts';
+import { confinedTraits } from '../shared/bubblewrap/confinement.ts';
+import { safeRootsOnHost } from '../shared/plan/safe-roots.ts';
 import { LocalBackend } from './backend.ts';
 import { demandForConfinement, MODES, UNCONFINED } from './mode.ts';
 

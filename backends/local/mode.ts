@@ -1,4 +1,4 @@
-import type { SandboxRequest, Target } from '../../src/backend/contract.ts';
+import type { SandboxRequest, Target } from '../contract.ts';
 
 export const MODES = ['auto', 'required', 'off'] as const;
 export type Mode = (typeof MODES)[number];

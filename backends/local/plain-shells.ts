@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
-import type { Channel, SandboxRequest } from '../../src/backend/contract.ts';
 import { type ProcessChannel, reap, startProcess } from '../../src/base/host/process-channel.ts';
 import { foldersLeftOut, trustedEnv } from '../../src/base/host/programs.ts';
+import type { Channel, SandboxRequest } from '../contract.ts';
 import { commandEnvironment } from './environment.ts';
 
 /** Long enough for a shell whose input has ended to end its own children, which it alone can find. */

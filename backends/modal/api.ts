@@ -1,11 +1,11 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { App, ModalClient, ModalClientParams, Sandbox } from 'modal';
-import { withBackoff } from '../../src/backend/cloud/backoff.ts';
-import { refusedCredentials } from '../../src/backend/cloud/errors.ts';
-import type { DriverContext } from '../../src/backend/contract.ts';
-import { loadSdk } from '../../src/backend/sdk.ts';
 import { CordonError, messageOf } from '../../src/base/errors.ts';
 import { countdownSignal } from '../../src/base/waiting.ts';
+import type { DriverContext } from '../contract.ts';
+import { withBackoff } from '../shared/cloud/backoff.ts';
+import { refusedCredentials } from '../shared/cloud/errors.ts';
+import { loadSdk } from '../shared/sdk.ts';
 import { CREDENTIALS_FIX, readProfile, underProfile } from './profile.ts';
 
 type Sdk = typeof import('modal');

@@ -1,10 +1,10 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { CloudBackend } from '../../src/backend/cloud/backend.ts';
-import { diagnoseByListing } from '../../src/backend/cloud/calls.ts';
-import { identify, ownerLabel } from '../../src/backend/cloud/labels.ts';
-import { checkCloudRequest, previewOf } from '../../src/backend/cloud/request.ts';
-import type { Driver, DriverContext, FoundSandbox } from '../../src/backend/contract.ts';
+import type { Driver, DriverContext, FoundSandbox } from '../contract.ts';
+import { CloudBackend } from '../shared/cloud/backend.ts';
+import { diagnoseByListing } from '../shared/cloud/calls.ts';
+import { identify, ownerLabel } from '../shared/cloud/labels.ts';
+import { checkCloudRequest, previewOf } from '../shared/cloud/request.ts';
 import { Api } from './api.ts';
 import { Ledger } from './ledger.ts';
 import { networkOf, schema } from './options.ts';

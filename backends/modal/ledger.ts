@@ -2,8 +2,8 @@
 // several processes may share a session.
 import { appendFile, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { makePrivateFolder } from '../../src/backend/state-folder.ts';
 import { codeOf } from '../../src/base/errors.ts';
+import { makePrivateFolder } from '../shared/state-folder.ts';
 
 /**
  * - `awake`: the sandbox was taken into use, so any earlier snapshot is out of date.

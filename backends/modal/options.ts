@@ -1,9 +1,9 @@
 import type { SandboxCreateParams } from 'modal';
 import * as z from 'zod/mini';
-import { splitHosts } from '../../src/backend/cloud/hosts.ts';
-import { CLOUD_OPTIONS, notOffered } from '../../src/backend/cloud/options.ts';
-import { image, matching } from '../../src/backend/options.ts';
 import type { Network } from '../../src/policy/types.ts';
+import { splitHosts } from '../shared/cloud/hosts.ts';
+import { CLOUD_OPTIONS, notOffered } from '../shared/cloud/options.ts';
+import { image, matching } from '../shared/options.ts';
 
 const MEBIBYTE = 1024 ** 2;
 

@@ -2,9 +2,9 @@
 // is another (it has its own .env, and a library's caller may pass any), so the settings are gathered here.
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { missingCredentials } from '../../src/backend/cloud/errors.ts';
-import type { DriverContext } from '../../src/backend/contract.ts';
 import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
+import type { DriverContext } from '../contract.ts';
+import { missingCredentials } from '../shared/cloud/errors.ts';
 
 export const CREDENTIALS_FIX = 'Set MODAL_TOKEN_ID and MODAL_TOKEN_SECRET, or run `modal token new`.';
 

@@ -1,8 +1,8 @@
 import type { Image, Sandbox, SandboxCreateParams } from 'modal';
-import { sandboxLabels, sandboxName } from '../../src/backend/cloud/labels.ts';
-import { DAY_MS, lingerMs } from '../../src/backend/cloud/lifetime.ts';
-import type { Machine, Provider } from '../../src/backend/cloud/provider.ts';
-import type { SandboxRequest } from '../../src/backend/contract.ts';
+import type { SandboxRequest } from '../contract.ts';
+import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
+import { DAY_MS, lingerMs } from '../shared/cloud/lifetime.ts';
+import type { Machine, Provider } from '../shared/cloud/provider.ts';
 import type { Api } from './api.ts';
 import { type Entry, Ledger } from './ledger.ts';
 import { type MachineParts, ModalMachine } from './machine.ts';

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import type { Channel, SandboxRequest, Target, TerminalBackend } from '../../src/backend/contract.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { trustedEnv } from '../../src/base/host/programs.ts';
+import type { Channel, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
 import { Connection } from './connection.ts';
 import { Peer } from './handshake.ts';
 import { isConfined, type Options } from './options.ts';

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import type { Channel } from '../../src/backend/contract.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { Countdown } from '../../src/base/waiting.ts';
+import type { Channel } from '../contract.ts';
 import { printable } from './printable.ts';
 
 const ANSWER_SECONDS = 60;

@@ -1,6 +1,6 @@
 import ssh2, { type AuthHandlerMiddleware, type CipherAlgorithm, type Client } from 'ssh2';
-import type { Question } from '../../src/backend/contract.ts';
 import { Countdown } from '../../src/base/waiting.ts';
+import type { Question } from '../contract.ts';
 import { HostTrust, type Person } from './host-trust.ts';
 import { Login, type Secrets } from './login.ts';
 import { printable } from './printable.ts';

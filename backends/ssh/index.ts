@@ -1,7 +1,7 @@
-import type { Driver, Finding, SandboxRequest } from '../../src/backend/contract.ts';
-import { refuseUnenforceable } from '../../src/backend/refusals.ts';
 import { CordonError, messageOf } from '../../src/base/errors.ts';
 import { removalScript } from '../../src/base/host/janitor.ts';
+import type { Driver, Finding, SandboxRequest } from '../contract.ts';
+import { refuseUnenforceable } from '../shared/refusals.ts';
 import { SshBackend } from './backend.ts';
 import { converse } from './dialogue.ts';
 import { isConfined, type Options, readOptions } from './options.ts';
@@ -32,7 +32,7 @@ async function diagnose(options: Options, request: SandboxRequest): Promise<Find
 /** A confined session has its private /tmp and home there. They are hidden from a confined shell. */
 async function discard(options: Options, request: SandboxRequest): Promise<void> {
   if (options.sandbox === 'off' || !isConfined(options, request)) return;
-  const { REMOTE_STATE } = await import('../bubblewrap/remote.ts');
+  const { REMOTE_STATE } = await import('../shared/bubblewrap/remote.ts');
   const folder = `${REMOTE_STATE}/${request.id}`;
   const backend = new SshBackend(
     { ...options, cwd: '~', sandbox: 'off' },
@@ -55,7 +55,7 @@ const ssh: Driver = (reader) => {
     create: (request) => create(options, request),
     async preview(request) {
       const { possibleHarms } = isConfined(options, request)
-        ? (await import('../bubblewrap/confinement.ts')).confinedTraits(request.network)
+        ? (await import('../shared/bubblewrap/confinement.ts')).confinedTraits(request.network)
         : UNCONFINED;
       return { possibleHarms, onHost: false };
     },

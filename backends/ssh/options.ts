@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import * as z from 'zod/mini';
-import type { OptionReader, SandboxRequest } from '../../src/backend/contract.ts';
-import { text } from '../../src/backend/options.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { modeWithOff } from '../../src/config/units.ts';
+import type { OptionReader, SandboxRequest } from '../contract.ts';
+import { text } from '../shared/options.ts';
 import { parseDestination, type Route, resolveRoute, USER_NAME } from './route.ts';
 
 const schema = z.strictObject({

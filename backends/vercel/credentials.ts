@@ -1,5 +1,5 @@
-import { missingCredentials } from '../../src/backend/cloud/errors.ts';
 import type { Environment } from '../../src/config/settings.ts';
+import { missingCredentials } from '../shared/cloud/errors.ts';
 
 export const CREDENTIALS_FIX =
   'Set VERCEL_TOKEN, VERCEL_TEAM_ID and VERCEL_PROJECT_ID, or a fresh VERCEL_OIDC_TOKEN from `vercel env pull`.';

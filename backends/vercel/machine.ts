@@ -1,12 +1,12 @@
 import type { Readable } from 'node:stream';
 import type { Command, Sandbox, Session } from '@vercel/sandbox';
-import { allowing, RequestFailed } from '../../src/backend/cloud/calls.ts';
-import { keepAwake } from '../../src/backend/cloud/lifetime.ts';
-import { LogChannel, type LoggedProcess } from '../../src/backend/cloud/log-channel.ts';
-import type { Machine } from '../../src/backend/cloud/provider.ts';
-import { uploadInPieces } from '../../src/backend/cloud/upload.ts';
-import type { Channel } from '../../src/backend/contract.ts';
 import { CordonError } from '../../src/base/errors.ts';
+import type { Channel } from '../contract.ts';
+import { allowing, RequestFailed } from '../shared/cloud/calls.ts';
+import { keepAwake } from '../shared/cloud/lifetime.ts';
+import { LogChannel, type LoggedProcess } from '../shared/cloud/log-channel.ts';
+import type { Machine } from '../shared/cloud/provider.ts';
+import { uploadInPieces } from '../shared/cloud/upload.ts';
 import { type Api, GONE, IN_TRANSITION, limited, NOT_FOUND } from './api.ts';
 
 const ifStopped = allowing(NOT_FOUND, GONE, IN_TRANSITION);

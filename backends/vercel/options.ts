@@ -1,9 +1,9 @@
 import type { NetworkPolicy } from '@vercel/sandbox';
 import * as z from 'zod/mini';
-import { splitHosts } from '../../src/backend/cloud/hosts.ts';
-import { CLOUD_OPTIONS, notOffered } from '../../src/backend/cloud/options.ts';
-import { text } from '../../src/backend/options.ts';
 import type { Network } from '../../src/policy/types.ts';
+import { splitHosts } from '../shared/cloud/hosts.ts';
+import { CLOUD_OPTIONS, notOffered } from '../shared/cloud/options.ts';
+import { text } from '../shared/options.ts';
 
 const MEMORY_PER_CPU = 2 * 1024 ** 3;
 

@@ -1,9 +1,9 @@
 import type { Sandbox } from '@vercel/sandbox';
-import { allowing, mayPass } from '../../src/backend/cloud/calls.ts';
-import { sandboxLabels, sandboxName } from '../../src/backend/cloud/labels.ts';
-import { keepMs, lingerMs } from '../../src/backend/cloud/lifetime.ts';
-import type { Machine, Provider } from '../../src/backend/cloud/provider.ts';
-import type { SandboxRequest } from '../../src/backend/contract.ts';
+import type { SandboxRequest } from '../contract.ts';
+import { allowing, mayPass } from '../shared/cloud/calls.ts';
+import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
+import { keepMs, lingerMs } from '../shared/cloud/lifetime.ts';
+import type { Machine, Provider } from '../shared/cloud/provider.ts';
 import { type Api, GONE, IN_TRANSITION, limited, NOT_FOUND } from './api.ts';
 import { VercelMachine } from './machine.ts';
 import { cpusOf, networkPolicyOf, type Options } from './options.ts';

@@ -1,5 +1,5 @@
+import type { Question } from '../../backends/contract.ts';
 import type { ApprovalAnswer, OnApproval } from '../approval/types.ts';
-import type { Question } from '../backend/contract.ts';
 import { visibleLines } from '../base/text/format.ts';
 import { approvalChoices, renderApproval } from '../wording/approval.ts';
 import { converse as converseOnTerminal } from './prompt-terminal.ts';

@@ -1,4 +1,4 @@
-import type { OptionReader } from '../backend/contract.ts';
+import type { OptionReader } from '../../backends/contract.ts';
 import { expandPath } from './home.ts';
 import type { BackendSettings } from './settings.ts';
 import { validate } from './validate.ts';

@@ -1,5 +1,5 @@
+import type { Question } from '../../backends/contract.ts';
 import type { OnApproval } from '../approval/types.ts';
-import type { Question } from '../backend/contract.ts';
 import { CordonError } from '../base/errors.ts';
 import { suggest } from '../config/nearest.ts';
 import { isMapping } from '../config/plain.ts';

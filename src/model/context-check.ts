@@ -1,4 +1,4 @@
-import type { Finding } from '../backend/contract.ts';
+import type { Finding } from '../../backends/contract.ts';
 import { digits } from '../base/text/format.ts';
 import type { Environment } from '../config/settings.ts';
 import type { Endpoint } from './endpoint.ts';

@@ -1,6 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { basename } from 'node:path';
-import type { HostProxy } from '../backend/contract.ts';
+import type { HostProxy } from '../../backends/contract.ts';
 
 const FOLDER = '/run/cordon/relay';
 

@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import type { Duplex } from 'node:stream';
-import type { Channel, HostProxy, RefusedHost, Relay } from '../backend/contract.ts';
+import type { Channel, HostProxy, RefusedHost, Relay } from '../../backends/contract.ts';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { listsLoopback } from '../policy/hosts.ts';
 import { createFilter, type Surroundings, THIS_MACHINE } from './filter.ts';

@@ -1,4 +1,4 @@
-import type { RefusedHost } from '../backend/contract.ts';
+import type { RefusedHost } from '../../backends/contract.ts';
 
 const MOST_KEPT = 100;
 

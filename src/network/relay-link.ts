@@ -1,6 +1,6 @@
 import { createServer, type ServerHttp2Stream } from 'node:http2';
 import { Duplex } from 'node:stream';
-import type { Channel } from '../backend/contract.ts';
+import type { Channel } from '../../backends/contract.ts';
 import { Countdown } from '../base/waiting.ts';
 import { MOST_CONNECTIONS, READY, RELAY_PROGRAM } from './relay-program.ts';
 

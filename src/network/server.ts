@@ -3,7 +3,7 @@ import { Agent, createServer, type IncomingMessage } from 'node:http';
 import { connect, isIP, type LookupFunction, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { RequestError, Server } from 'proxy-chain';
-import type { RefusedHost } from '../backend/contract.ts';
+import type { RefusedHost } from '../../backends/contract.ts';
 import { codeOf, messageOf } from '../base/errors.ts';
 import { addressOf, canonicalHost, type Destination } from '../policy/hosts.ts';
 import type { Passage } from './filter.ts';

@@ -1,10 +1,10 @@
 import { resolve } from 'node:path';
-import { factsOnHost } from '../backend/host-facts.ts';
 import { holdsHome } from '../base/host/user-settings.ts';
 import type { LoadOptions } from '../config/settings.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import { NO_FACTS } from '../policy/judge.ts';
 import type { Facts, Judgement, Place, Questions } from '../policy/types.ts';
+import { factsOnHost } from '../sandbox/host-facts.ts';
 import { configureDriver } from './drivers.ts';
 import { requestFor } from './request.ts';
 import { readSettings } from './runtime.ts';

@@ -1,4 +1,4 @@
-import type { Finding } from '../backend/contract.ts';
+import type { Finding } from '../../backends/contract.ts';
 import { CordonError } from '../base/errors.ts';
 import { storeFile } from '../base/store/store.ts';
 import type { Settings } from '../config/settings.ts';

@@ -1,6 +1,6 @@
 import { isAbsolute } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import type { ConfiguredDriver, Driver } from '../backend/contract.ts';
+import type { ConfiguredDriver, Driver } from '../../backends/contract.ts';
 import { CordonError, messageOf } from '../base/errors.ts';
 import { optionReader } from '../config/options.ts';
 import type { BackendSettings } from '../config/settings.ts';

@@ -1,5 +1,5 @@
 import { fileURLToPath } from 'node:url';
-import type { ConfiguredDriver, SandboxRequest } from '../backend/contract.ts';
+import type { ConfiguredDriver, SandboxRequest } from '../../backends/contract.ts';
 import { recordWritable, tempFolderOf } from '../base/host/writable.ts';
 import { isWithin } from '../base/paths.ts';
 import type { Settings } from '../config/settings.ts';

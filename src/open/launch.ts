@@ -1,7 +1,7 @@
 import { existsSync, promises as fs } from 'node:fs';
+import type { SandboxRequest } from '../../backends/contract.ts';
 import { createApprover } from '../approval/approver.ts';
 import type { Approver, OnApproval } from '../approval/types.ts';
-import type { SandboxRequest } from '../backend/contract.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import type { Door } from '../sandbox/door.ts';
 import { Notices } from '../sandbox/notices.ts';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { SandboxRequest } from '../backend/contract.ts';
+import type { SandboxRequest } from '../../backends/contract.ts';
 import type { Environment, Settings } from '../config/settings.ts';
 import type { Policy } from '../policy/types.ts';
 

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
-import { onceEach } from '../backend/kept-sandbox.ts';
+import { onceEach } from '../../backends/shared/restarting-sandbox.ts';
 import { CordonError, messageOf } from '../base/errors.ts';
 import { removalScript } from '../base/host/janitor.ts';
 import { SYSTEM_PATH } from '../base/host/programs.ts';

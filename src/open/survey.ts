@@ -1,5 +1,5 @@
 import { existsSync, readdirSync } from 'node:fs';
-import type { FoundSandbox } from '../backend/contract.ts';
+import type { FoundSandbox } from '../../backends/contract.ts';
 import { messageOf } from '../base/errors.ts';
 import type { DetachedJob } from '../sessions/jobs.ts';
 import { type Claim, readClaims } from '../sessions/owners.ts';

@@ -1,5 +1,5 @@
 import PQueue from 'p-queue';
-import type { TerminalBackend } from '../backend/contract.ts';
+import type { TerminalBackend } from '../../backends/contract.ts';
 import { CordonError, messageOf } from '../base/errors.ts';
 import type { DraftJanitor } from '../base/host/janitor.ts';
 import { LONGEST_TIMER_MS } from '../base/waiting.ts';

@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
+import type { TerminalBackend } from '../../backends/contract.ts';
 import type { Stopped } from '../audit/types.ts';
-import type { TerminalBackend } from '../backend/contract.ts';
 import { foldersBetween } from '../base/paths.ts';
 import type { ShellState } from '../policy/types.ts';
 import type { Site } from './site.ts';

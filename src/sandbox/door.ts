@@ -1,4 +1,4 @@
-import type { Target, TerminalBackend } from '../backend/contract.ts';
+import type { Target, TerminalBackend } from '../../backends/contract.ts';
 import type { PlannedChange } from '../base/text/change.ts';
 import type { Action, Judgement, PathFact } from '../policy/types.ts';
 import type { State } from '../shell/state.ts';

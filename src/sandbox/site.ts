@@ -1,4 +1,4 @@
-import type { Enforced } from '../backend/contract.ts';
+import type { Enforced } from '../../backends/contract.ts';
 import { NO_FACTS } from '../policy/judge.ts';
 import type {
   Action,

@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import type { SandboxRequest, Target } from '../backend/contract.ts';
+import type { SandboxRequest, Target } from '../../backends/contract.ts';
 import { CordonError } from '../base/errors.ts';
 import { DraftJanitor } from '../base/host/janitor.ts';
 import { holdsHome } from '../base/host/user-settings.ts';

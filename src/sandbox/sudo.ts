@@ -1,4 +1,4 @@
-import type { SandboxRequest } from '../backend/contract.ts';
+import type { SandboxRequest } from '../../backends/contract.ts';
 import { quote } from '../base/text/quote.ts';
 import type { Site } from './site.ts';
 

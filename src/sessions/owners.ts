@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readlinkSync, symlinkSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { makePrivateFolder } from '../backend/state-folder.ts';
+import { makePrivateFolder } from '../../backends/shared/state-folder.ts';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { livenessOf, type ProcessMark, thisProcess } from '../base/host/liveness.ts';
 

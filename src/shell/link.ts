@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import type { Channel } from '../backend/contract.ts';
+import type { Channel } from '../../backends/contract.ts';
 import { CordonError } from '../base/errors.ts';
 import { quote } from '../base/text/quote.ts';
 import { Countdown } from '../base/waiting.ts';

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Channel } from '../backend/contract.ts';
+import type { Channel } from '../../backends/contract.ts';
 import { CordonError } from '../base/errors.ts';
 import { Supervisor, type SupervisorOptions } from './supervisor.ts';
 import { overText } from './text-channel.ts';

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import type { Channel } from '../backend/contract.ts';
+import type { Channel } from '../../backends/contract.ts';
 import { Job, type JobEnding, type JobRequest } from './job.ts';
 import { type Greeting, Link, type LinkOptions, type Stream } from './link.ts';
 import { Watcher } from './watch.ts';

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { PassThrough, Writable } from 'node:stream';
-import type { Channel } from '../backend/contract.ts';
+import type { Channel } from '../../backends/contract.ts';
 import { compact } from './script-text.ts';
 import codecScript from './scripts/text-codec.sh';
 

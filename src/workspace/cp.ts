@@ -1,10 +1,10 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { basename, dirname, join, posix, resolve } from 'node:path';
-import { resolveOnHost } from '../backend/host-facts.ts';
 import { CordonError, messageOf } from '../base/errors.ts';
 import { absoluteFrom, temporaryName } from '../base/paths.ts';
 import type { PathFact } from '../policy/types.ts';
 import type { Door } from '../sandbox/door.ts';
+import { resolveOnHost } from '../sandbox/host-facts.ts';
 import { kindOf, look, walk } from './host-files.ts';
 import { Keeper } from './keep.ts';
 import { keepReplaced } from './keep-replaced.ts';

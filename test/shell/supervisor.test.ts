@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { Writable } from 'node:stream';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { resolveOnHost } from '../../src/backend/host-facts.ts';
+import { resolveOnHost } from '../../src/sandbox/host-facts.ts';
 import { gatherFacts } from '../../src/shell/facts.ts';
 import { describeWith } from '../support/needs.ts';
 import { processesRunning, uniqueSleep } from '../support/processes.ts';

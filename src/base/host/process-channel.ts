@@ -1,5 +1,5 @@
 import type { Readable, Writable } from 'node:stream';
-import type { Channel } from '../../backend/contract.ts';
+import type { Channel } from '../../../backends/contract.ts';
 import type { Environment } from '../../config/settings.ts';
 import { CordonError } from '../errors.ts';
 import { type ChildProcess, startProgram } from './spawn.ts';

@@ -1,6 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { join } from 'node:path';
-import type { SandboxRequest } from '../../backend/contract.ts';
+import type { SandboxRequest } from '../../../backends/contract.ts';
 import { CordonError } from '../errors.ts';
 import { isWithin } from '../paths.ts';
 import { hostIdentityOf, hostMachine } from './host-machine.ts';

@@ -1,5 +1,5 @@
+import type { Question } from '../../../backends/contract.ts';
 import type { ApprovalRequest } from '../../approval/types.ts';
-import type { Question } from '../../backend/contract.ts';
 import { CordonError, type ErrorCode, messageOf } from '../../base/errors.ts';
 import { forkSelf } from '../../base/host/spawn.ts';
 import { type Detached, type DetachRequest, detach } from '../../open/detach.ts';

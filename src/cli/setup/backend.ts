@@ -1,4 +1,4 @@
-import type { Finding } from '../../backend/contract.ts';
+import type { Finding } from '../../../backends/contract.ts';
 import type { Settings } from '../../config/settings.ts';
 import { diagnose, tryBackend } from '../../open/diagnosis.ts';
 import { openRuntime, type RuntimeOptions } from '../../open.ts';

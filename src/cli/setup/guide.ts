@@ -1,5 +1,5 @@
 import * as clack from '@clack/prompts';
-import type { Finding } from '../../backend/contract.ts';
+import type { Finding } from '../../../backends/contract.ts';
 import { CordonError } from '../../base/errors.ts';
 import { visible, visibleLines } from '../../base/text/format.ts';
 

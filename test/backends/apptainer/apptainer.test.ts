@@ -4,12 +4,12 @@ import { createServer } from 'node:net';
 import { dirname } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import apptainer from '../../../backends/apptainer/index.ts';
-import { configure, requestFor } from '../../backend/driving.ts';
-import { driveAsUser } from '../../backend/driving-as-user.ts';
 import { describeWith } from '../../support/needs.ts';
 import { ordinaryWorld } from '../../support/ordinary-user.ts';
 import { processesNaming, uniqueSleep } from '../../support/processes.ts';
 import { jsonLines, world } from '../../support/world.ts';
+import { configure, requestFor } from '../shared/driving.ts';
+import { driveAsUser } from '../shared/driving-as-user.ts';
 
 const options = { binary: process.env.LAB_APPTAINER, image: process.env.LAB_APPTAINER_IMAGE };
 const ON_APPTAINER = { terminal: { backend: 'box' }, backends: { box: { type: 'apptainer', ...options } } };

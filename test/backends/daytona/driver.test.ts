@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { describeWith } from '../../support/needs.ts';
-import { benchFor, faultTests, lifeCycleTests } from '../cloud/behaviour.ts';
-import { MACHINE_NEEDS } from '../cloud/machine.ts';
+import { benchFor, faultTests, lifeCycleTests } from '../shared/cloud/behaviour.ts';
+import { MACHINE_NEEDS } from '../shared/cloud/machine.ts';
 import { startDaytona } from './stand-in.ts';
 
 const bench = benchFor('daytona', startDaytona);

@@ -6,8 +6,8 @@ import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
 import { WebSocketServer } from 'ws';
-import { TestMachine } from '../cloud/machine.ts';
-import { Log, pageOf, Refusal, StandIn, writeTo } from '../cloud/stand-in.ts';
+import { TestMachine } from '../shared/cloud/machine.ts';
+import { Log, pageOf, Refusal, StandIn, writeTo } from '../shared/cloud/stand-in.ts';
 
 const [STDOUT, STDERR] = ['\x01\x01\x01', '\x02\x02\x02'];
 const PIECE = 1024;

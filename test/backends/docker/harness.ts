@@ -6,7 +6,7 @@ import { onTestFinished } from 'vitest';
 import * as z from 'zod/mini';
 import { unless } from '../../../backends/docker/daemon.ts';
 import driver from '../../../backends/docker/index.ts';
-import { protectionsAt } from '../../backend/protections.ts';
+import { protectionsAt } from '../shared/protections.ts';
 
 export const { LAB_DOCKER_HOST, LAB_IMAGE, LAB_IMAGE_BUSYBOX } = process.env;
 

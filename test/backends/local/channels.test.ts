@@ -3,10 +3,10 @@ import { existsSync, readdirSync } from 'node:fs';
 import { buffer, text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import local from '../../../backends/local/index.ts';
-import { configure, drive, requestFor, shellOn } from '../../backend/driving.ts';
 import { describeWith } from '../../support/needs.ts';
 import { processesNaming, uniqueSleep } from '../../support/processes.ts';
 import { world } from '../../support/world.ts';
+import { configure, drive, requestFor, shellOn } from '../shared/driving.ts';
 
 const LEADS_SESSION = 'set -- $(cat /proc/$PPID/stat); [ "$1" = "$6" ] && echo leader';
 const IGNORED_SIGNALS = "sed -n 's/^SigIgn:\\s*//p' /proc/self/status";

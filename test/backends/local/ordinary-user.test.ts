@@ -2,11 +2,11 @@ import { existsSync, readdirSync, statSync } from 'node:fs';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import local from '../../../backends/local/index.ts';
-import { drive } from '../../backend/driving.ts';
-import { driveAsUser } from '../../backend/driving-as-user.ts';
 import { describeWith } from '../../support/needs.ts';
 import { ordinaryWorld } from '../../support/ordinary-user.ts';
 import { processesNaming, uniqueSleep } from '../../support/processes.ts';
+import { drive } from '../shared/driving.ts';
+import { driveAsUser } from '../shared/driving-as-user.ts';
 
 describeWith(['bubblewrap'], 'confined, as an ordinary user', () => {
   test('commits under their own name, owns what is made (I8), and cannot undo a protection', async () => {

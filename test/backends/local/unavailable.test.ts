@@ -1,11 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { explainFailure, Unavailable } from '../../../backends/bubblewrap/failure.ts';
 import local from '../../../backends/local/index.ts';
-import { configure, drive, requestFor } from '../../backend/driving.ts';
+import { explainFailure, Unavailable } from '../../../backends/shared/bubblewrap/failure.ts';
 import { describeWith } from '../../support/needs.ts';
 import { world } from '../../support/world.ts';
+import { configure, drive, requestFor } from '../shared/driving.ts';
 
 /** A world whose `bwrap` is a stand-in script, for failures that this machine does not have. */
 function worldWithBwrap(script) {

@@ -1,6 +1,6 @@
 import { conformance } from '../../support/conformance.ts';
 import { describeWith } from '../../support/needs.ts';
-import { MACHINE_NEEDS } from '../cloud/machine.ts';
+import { MACHINE_NEEDS } from '../shared/cloud/machine.ts';
 import { ModalStandIn } from './stand-in.ts';
 
 describeWith(MACHINE_NEEDS, 'Modal, against its stand-in', () =>

@@ -4,7 +4,7 @@ import { mainCommand, shellCommand } from '../../../backends/modal/scripts.ts';
 import { collectGarbage, listSandboxes, stopSession } from '../../../src/open/sessions.ts';
 import { describeWith } from '../../support/needs.ts';
 import { world } from '../../support/world.ts';
-import { MACHINE_NEEDS, TestMachine } from '../cloud/machine.ts';
+import { MACHINE_NEEDS, TestMachine } from '../shared/cloud/machine.ts';
 import { modalLab } from './harness.ts';
 import { RESULT } from './sandbox.ts';
 import { badGateway, throttled } from './stand-in.ts';

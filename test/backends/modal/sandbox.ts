@@ -1,6 +1,6 @@
 // One sandbox of the stand-in, with Modal's ways of ending: its main process exits, it idles, or its time is up.
 import { randomBytes } from 'node:crypto';
-import { TestMachine } from '../cloud/machine.ts';
+import { TestMachine } from '../shared/cloud/machine.ts';
 import { Exec } from './router.ts';
 
 export const RESULT = { success: 1, failure: 2, terminated: 3, timeout: 4 };

@@ -3,7 +3,7 @@ import { Api } from '../../../backends/modal/api.ts';
 import { readProfile } from '../../../backends/modal/profile.ts';
 import { describeWith } from '../../support/needs.ts';
 import { world } from '../../support/world.ts';
-import { MACHINE_NEEDS } from '../cloud/machine.ts';
+import { MACHINE_NEEDS } from '../shared/cloud/machine.ts';
 import { modalLab } from './harness.ts';
 
 const FILE = `[default]

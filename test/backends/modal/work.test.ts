@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { commitAll, failingTestTask } from '../../support/agent-task.ts';
 import { modelServer } from '../../support/model-server.ts';
 import { describeWith } from '../../support/needs.ts';
-import { MACHINE_NEEDS } from '../cloud/machine.ts';
+import { MACHINE_NEEDS } from '../shared/cloud/machine.ts';
 import { modalLab } from './harness.ts';
 import { badGateway, throttled } from './stand-in.ts';
 

@@ -2,8 +2,8 @@
 // the documented ones of the Hobby plan. The status for a name that is taken is a guess.
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { TestMachine } from '../cloud/machine.ts';
-import { Log, pageOf, Refusal, StandIn, writeTo } from '../cloud/stand-in.ts';
+import { TestMachine } from '../shared/cloud/machine.ts';
+import { Log, pageOf, Refusal, StandIn, writeTo } from '../shared/cloud/stand-in.ts';
 import './redirect.mjs';
 
 const CWD = '/vercel/sandbox';

@@ -12,7 +12,7 @@ import { recordWritable } from '../../../src/base/host/writable.ts';
 import { registerDriver } from '../../../src/open/drivers.ts';
 import { recordExposure } from '../../../src/open/exposure.ts';
 import { openSandbox } from '../../../src/open/sandbox.ts';
-import { throughScripts } from '../../backends/bubblewrap/drivers.ts';
+import { throughScripts } from '../../backends/shared/bubblewrap/drivers.ts';
 import { describeWith } from '../../support/needs.ts';
 import { CLI, world } from '../../support/world.ts';
 

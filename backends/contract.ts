@@ -1,0 +1,172 @@
+import type { Readable, Writable } from 'node:stream';
+import type { Environment } from '../src/config/settings.ts';
+import type { Harm, Network, Place, Protections } from '../src/policy/types.ts';
+
+export type Enforced = { filesystem: boolean; network: boolean; processes: boolean };
+
+/** A POSIX `sh` on the target, reading its script from stdin. */
+export type Channel = {
+  stdin: Writable;
+  stdout: Readable;
+  stderr: Readable;
+  /** Settles, and never rejects, when the process or the link has ended. It holds the cause if the driver knows one. */
+  closed: Promise<string | undefined>;
+  /** Drops the link at once. Harmless when it has already ended. */
+  destroy(): void;
+};
+
+/** What a running sandbox is like. */
+export type Target = {
+  /** For the audit: an image, or `user@host`. */
+  label: string;
+  /** Where the workspace is on the target. */
+  workspace: string;
+  /** `shared` is the host's own folder, `remote` another machine's, and `copy` an empty one that Cordon fills. */
+  workspaceKind: 'shared' | 'remote' | 'copy';
+  /** For a `remote` workspace's checkpoints, where `~/.cache/cordon` cannot be written or would not last. */
+  cacheFolder?: string;
+  /** See `Place`, for both. */
+  workspaceIsRoot?: false;
+  containerMounts?: string[];
+  /** Whether the target has files of its own from an earlier use of this session. */
+  resumed?: boolean;
+  enforced: Enforced;
+  possibleHarms: Harm[];
+  /** Variables for every command. They travel inside the channel, so they are in no process's arguments. */
+  env?: Record<string, string>;
+  /** The link carries only lines of UTF-8, and may deliver one whole write twice. */
+  textOnly?: boolean;
+  /** Each write is a request to a service, so as few as possible are made. `textOnly` implies it. */
+  frugal?: boolean;
+  /** For links that can die without an end of file: the shell ends this long after the last heartbeat. */
+  leaseSeconds?: number;
+};
+
+/** One sandbox. Running commands, moving files and keeping shell state are all built above this. */
+export interface TerminalBackend {
+  /** Creates or wakes the sandbox. When it fails or is cancelled, nothing is left. */
+  start(signal?: AbortSignal): Promise<Target>;
+  /**
+   * Starts one more `sh`, with `HOME` set. All of them share files, processes and network. It reconnects or
+   * recreates the sandbox if it must, with a notice of what was lost. It resolves to `busy` when the target allows
+   * no more channels until one closes.
+   */
+  spawn(): Promise<Channel | 'busy'>;
+  /** Removes the sandbox. A named session is only put to rest, with its files. Harmless the second time. */
+  stop(): Promise<void>;
+  /** Called, with every channel closed, after `idleSeconds` with nothing to do. The next `spawn` wakes it. */
+  rest?(): Promise<void>;
+  /** Called before each action, so it must be cheap. True when earlier channels are no longer safe to use. */
+  refresh?(): Promise<boolean>;
+  /** A channel outside the confinement, for one command that a person has allowed there. */
+  spawnUnconfined?(): Promise<Channel>;
+  /** What the driver knows of why a command failed, such as a kill for lack of memory. */
+  explainExit?(exitCode: number): Promise<string | undefined>;
+  /** For a named session that shares the host's folders: whether a process of its own will run on after `stop`. */
+  leftRunning?(): Promise<boolean>;
+  /** A faster way than a channel to make a file on the target, readable by its commands. Archives go by it. */
+  upload?(path: string, content: Readable): Promise<void>;
+  /** The same, for reading one. */
+  download?(path: string): Promise<AsyncIterable<Uint8Array>>;
+  /** The connections that it has refused since it was last asked. */
+  takeRefusedHosts?(): RefusedHost[];
+}
+
+export type RefusedHost = { host: string; why: string };
+
+/** The process in a sandbox through which commands reach the proxy. */
+export type Relay = {
+  /** Starts it again if it has ended. Cheap when it has not, and never rejects. */
+  revive(): Promise<void>;
+  /** Ends it, as when its sandbox has been replaced. */
+  drop(): void;
+};
+
+/** Lets a sandbox that has no network reach the listed hosts, and no others. */
+export type HostProxy = {
+  /** This machine's Node, to mount read-only. A driver that does not ask for it needs `node` in the sandbox. */
+  relayFiles(): { source: string; target: string }[];
+  /** Starts a relay in a shell that `spawn` gives. Call it once for each network namespace. */
+  connect(spawn: () => Promise<Channel>): Promise<Relay>;
+  /** For `Target.env`, once a relay is connected. */
+  readonly env: Record<string, string>;
+  takeRefused(): RefusedHost[];
+  /** Ends every relay and connection. */
+  close(): void;
+};
+
+/** A question for the person at the terminal. */
+export type Question = { kind: 'confirm' | 'secret'; text: string };
+
+/** What Cordon asks of a driver. Paths are on the host. */
+export type SandboxRequest = {
+  /** Lower-case letters and digits. A named session has the same one every time. */
+  id: string;
+  session: string | null;
+  /** Identifies this user's store. Label sandboxes with it, so that `list` finds nobody else's. */
+  owner: string;
+  workspace: string;
+  hostHome: string;
+  /** The host's environment, for the driver's own use. Commands must not inherit its credentials. */
+  hostEnv: Environment;
+  /** A private folder for this sandbox, not yet created. It is removed with the sandbox. */
+  stateDir: string;
+  /** A folder for package caches, not yet created, which outlives the sandbox. */
+  cacheDir: string;
+  /** The host's workspace must be out of reach: the driver gives an empty one and reports `copy`, or refuses. */
+  copyWorkspace: boolean;
+  /** Only a detached job will be looked at, so a sandbox that runs must be used as it is, and never rebuilt. */
+  visiting?: boolean | undefined;
+  /** Only one command will run, so the sandbox may end when its first shell does. */
+  oneCommand?: boolean | undefined;
+  /** Refuse to start unless the operating system confines the commands. */
+  requireSandbox: boolean;
+  network: Network;
+  /** For a driver that enforces a list in `network` by cutting the sandbox off. */
+  openProxy(hosts: readonly string[]): Promise<HostProxy>;
+  credentials: string[];
+  ports: number[];
+  /** How long a named session stays awake with nothing to do. */
+  idleSeconds: number;
+  protections(place: Place): Protections;
+  notice(text: string): void;
+  /** Passing news, such as a download's progress. */
+  progress(text: string): void;
+  /** Absent when there is nobody to ask. A confirmation resolves to `yes`; a refusal to undefined. */
+  ask?(question: Question): Promise<string | undefined>;
+};
+
+export type DriverContext = Pick<SandboxRequest, 'owner' | 'hostHome' | 'hostEnv'> & {
+  /** Holds each sandbox's `stateDir`, under its id. */
+  stateRoot?: string;
+};
+
+/** A sandbox found by its labels. */
+export type FoundSandbox = { id: string; session: string | null; running: boolean; remove(): Promise<void> };
+
+/** One line of `cordon doctor`. */
+export type Finding = { level: 'ok' | 'warning' | 'error'; text: string; fix?: string };
+
+/** Turns a backend's section of the config into typed options. Errors name the file, line and key. */
+export type OptionReader = {
+  parse<Options>(schema: import('zod').core.$ZodType<Options>): Options;
+  /** Expands `~`, and resolves against the config file's folder. */
+  path(written: string): string;
+};
+
+export type ConfiguredDriver = {
+  /** Refuses, by name, whatever in the request it cannot enforce. */
+  create(request: SandboxRequest): TerminalBackend;
+  /** What `start` would report, as far as can be told without starting. `onHost`: paths mean the host's own. */
+  preview(request: SandboxRequest): Promise<Pick<Target, 'possibleHarms' | 'containerMounts'> & { onHost: boolean }>;
+  /** The host's folders, besides the workspace, that the sandbox can write. Cordon runs no program from them. */
+  writableOnHost?(request: SandboxRequest): string[];
+  /** Whether a process there runs on with no Cordon connected. If not, a Cordon process holds a detached job. */
+  keepsJobs?(request: SandboxRequest): boolean;
+  list?(context: DriverContext): Promise<FoundSandbox[]>;
+  /** Removes what a session has kept where `list` does not look, for `cordon stop`. */
+  discard?(request: SandboxRequest): Promise<void>;
+  diagnose?(request: SandboxRequest): Promise<Finding[]>;
+};
+
+export type Driver = (options: OptionReader) => ConfiguredDriver;

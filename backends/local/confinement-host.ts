@@ -1,0 +1,53 @@
+import { writeFileSync } from 'node:fs';
+import type { Socket } from 'node:net';
+import { dirname, join } from 'node:path';
+import { hostIdentityOf, hostMachine } from '../../src/base/host/host-machine.ts';
+import { firstChange } from '../../src/base/host/machine.ts';
+import { startProcess } from '../../src/base/host/process-channel.ts';
+import { findProgram } from '../../src/base/host/programs.ts';
+import type { Environment } from '../../src/config/settings.ts';
+import type { SandboxRequest } from '../contract.ts';
+import { notInstalled, Unavailable } from '../shared/bubblewrap/failure.ts';
+import { INSIDE, type Plan, type Site } from '../shared/bubblewrap/types.ts';
+import { keeperCommand, type Launched } from '../shared/init.ts';
+import { cacheOf, makePrivateFolder, type StateFolder } from '../shared/state-folder.ts';
+import { commandEnvironment } from './environment.ts';
+
+export function findBubblewrap({ hostEnv, workspace }: SandboxRequest): string {
+  if (process.platform !== 'linux') {
+    throw new Unavailable('bubblewrap runs only on Linux', 'For isolation, use the docker backend.');
+  }
+  const program = findProgram('bwrap', hostEnv, workspace);
+  if (!program) throw notInstalled();
+  return program;
+}
+
+/** bwrap stays in the sandbox as its PID 1, where anyone can read its environment, so that must be clean already. */
+function launch(bwrap: string, { folders, files, args }: Plan, env: Environment): Launched {
+  for (const folder of folders) makePrivateFolder(folder);
+  for (const { path, content } of files) writeFileSync(path, content, { mode: 0o600 });
+  const started = startProcess(bwrap, ['--args', '6', ...keeperCommand(INSIDE.pipes, true)], { env, pipes: 7 });
+  const [stdin, stdout, stderr, argumentPipe] = started.child.stdio.slice(3) as [Socket, Socket, Socket, Socket];
+  argumentPipe.on('error', () => {});
+  argumentPipe.end(`${args.join('\0')}\0`, () => argumentPipe.destroy());
+  return { process: started, firstPipes: [stdin, stdout, stderr], kill: () => started.child.kill('SIGKILL') };
+}
+
+export function hostSite(request: SandboxRequest, bwrap: string, { runDir, run }: StateFolder): Site {
+  const { hostEnv, workspace, stateDir } = request;
+  // It can be hidden only if it exists.
+  makePrivateFolder(dirname(stateDir));
+  return {
+    machine: hostMachine(hostEnv, workspace),
+    uid: process.getuid?.() ?? 0,
+    env: hostEnv,
+    home: request.hostHome,
+    workspace,
+    stateDir,
+    runDir,
+    cacheDir: cacheOf(join(request.cacheDir, 'local'), workspace),
+    run,
+    launch: async (plan) => launch(bwrap, plan, commandEnvironment(request)),
+    changed: (watched) => firstChange(watched, hostIdentityOf),
+  };
+}

@@ -1,0 +1,57 @@
+import { join } from 'node:path';
+import { isWithin } from '../../../src/base/paths.ts';
+import type { Layer } from './layers.ts';
+import { type Features, INSIDE, type Site } from './types.ts';
+
+type Cache = {
+  name: string;
+  /** In the home folder. */
+  folder: string;
+  /** Moves the cache. Absent where a move breaks something: pnpm refuses to work with a store at a new path. */
+  variable?: string;
+  /** It holds only downloads, so a private one that lasts is worth more than sight of the machine's own. */
+  onlyDownloads?: true;
+};
+
+const CACHES: Cache[] = [
+  { name: 'npm', folder: '.npm', variable: 'npm_config_cache', onlyDownloads: true },
+  { name: 'pip', folder: '.cache/pip', variable: 'PIP_CACHE_DIR', onlyDownloads: true },
+  { name: 'uv', folder: '.cache/uv', variable: 'UV_CACHE_DIR', onlyDownloads: true },
+  { name: 'go-build', folder: '.cache/go-build', variable: 'GOCACHE', onlyDownloads: true },
+  { name: 'bun', folder: '.bun/install/cache', variable: 'BUN_INSTALL_CACHE_DIR', onlyDownloads: true },
+  { name: 'xdg', folder: '.cache', variable: 'XDG_CACHE_HOME' },
+  { name: 'go', folder: 'go/pkg/mod', variable: 'GOMODCACHE' },
+  { name: 'yarn', folder: '.yarn/berry' },
+  { name: 'pnpm', folder: '.local/share/pnpm/store' },
+  { name: 'cargo', folder: '.cargo/registry' },
+  { name: 'cargo-git', folder: '.cargo/git' },
+  { name: 'maven', folder: '.m2/repository' },
+  { name: 'gradle', folder: '.gradle' },
+];
+
+export type FoundCache = Cache & { real: string | undefined };
+
+/** The caches that need help: one inside a writable root is the user's to share. */
+export async function findCaches({ machine, home, env }: Site, writableRoots: string[]): Promise<FoundCache[]> {
+  const found = CACHES.map(async (cache) => {
+    const path = (cache.variable && env[cache.variable]) || join(home, cache.folder);
+    const entry = await machine.look(path);
+    if (writableRoots.some((root) => isWithin(root, entry?.real ?? path))) return [];
+    return [{ ...cache, real: entry?.kind === 'folder' ? entry.real : undefined }];
+  });
+  return (await Promise.all(found)).flat();
+}
+
+/** Writable caches through which nothing reaches the machine's own, whose content runs unconfined later. */
+export function planCaches(caches: FoundCache[], cacheDir: string, features: Features) {
+  const moved = join(cacheDir, 'moved');
+  const layers: Layer[] = [{ kind: 'private', path: INSIDE.cache, source: moved }];
+  const env: Record<string, string> = {};
+  for (const { name, variable, onlyDownloads, real } of caches) {
+    if (real && features.overlay && !onlyDownloads) layers.push({ kind: 'overlay', path: real });
+    else if (variable) env[variable] = `${INSIDE.cache}/${name}`;
+    // Beside `moved` and not in it, where a sandbox could swap the source of this mount for a link.
+    else if (real) layers.push({ kind: 'private', path: real, source: join(cacheDir, name) });
+  }
+  return { layers, env };
+}

@@ -1,0 +1,124 @@
+import { randomBytes } from 'node:crypto';
+import { dirname, join } from 'node:path';
+import { CordonError } from '../../../src/base/errors.ts';
+import { removalScript } from '../../../src/base/host/janitor.ts';
+import { isWithin } from '../../../src/base/paths.ts';
+import { quote } from '../../../src/base/text/quote.ts';
+import type { Channel, SandboxRequest, Target, TerminalBackend } from '../../contract.ts';
+import { keeperCommand, type RunScript } from '../init.ts';
+import { refuseUnenforceable } from '../refusals.ts';
+import { cacheOf } from '../state-folder.ts';
+import { confine, confinedTraits } from './confinement.ts';
+import { notInstalled } from './failure.ts';
+import { FUNCTIONS, remoteChange, remoteMachine } from './remote-machine.ts';
+import { RemoteShell } from './remote-shell.ts';
+import { INSIDE, type Plan, type Site } from './types.ts';
+
+export type RemoteConfinement = Required<Pick<TerminalBackend, 'spawn' | 'refresh' | 'stop'>> & {
+  target: Omit<Target, 'label'>;
+};
+
+export type RemoteOptions = {
+  run: RunScript;
+  /** Absolute, on that machine. */
+  workspace: string;
+  request: SandboxRequest;
+  signal?: AbortSignal;
+};
+
+/** Holds each sandbox's own files, in the remote home. */
+export const REMOTE_STATE = '.cordon/remote';
+
+/** These scripts run outside the sandbox, which may be able to write a folder that comes earlier on the PATH there. */
+const SYSTEM_FIRST = 'for _bin in /bin /usr/bin; do case :$PATH: in *:$_bin:*) PATH=$_bin:$PATH ;; esac; done';
+
+async function runOrFail(run: RunScript, script: string): Promise<Channel> {
+  const channel = await run(script);
+  if (channel !== 'busy') return channel;
+  throw new CordonError(
+    'BACKEND_FAILED',
+    "The machine allows too few channels: a sandbox there needs two besides its shells. Raise sshd's MaxSessions.",
+  );
+}
+
+function launchScript(bwrap: string, { folders, files, args }: Plan): string {
+  const writes = files.map(({ path, content }) => ` && printf %s ${quote(content)} >${quote(path)}`);
+  return `(${SYSTEM_FIRST}; umask 77 && mkdir -p ${folders.map(quote).join(' ')}${writes.join('')}) || exit
+exec ${[bwrap, ...args, ...keeperCommand(INSIDE.pipes, false)].map(quote).join(' ')}`;
+}
+
+async function openSite(shell: RemoteShell, { run, workspace, request }: RemoteOptions) {
+  const [, bwrap, uid, variables = ''] = await Promise.all(
+    [`${SYSTEM_FIRST}\n${FUNCTIONS}`, 'command -v bwrap', 'id -u', 'cat /proc/$$/environ'].map((script) =>
+      shell.ask(script),
+    ),
+  );
+  if (!bwrap?.startsWith('/')) throw notInstalled();
+  const env = Object.fromEntries([...variables.matchAll(/([^\0=]+)=([^\0]*)/g)].map((match) => match.slice(1)));
+  const home: string = env.HOME ?? '/';
+  // After a dropped link the old shell may clean up late, so it must not share a folder with the new one.
+  const unique = randomBytes(6).toString('hex');
+  const stateDir = join(home, REMOTE_STATE, request.session === null ? `${request.id}-${unique}` : request.id);
+  const runDir = join(stateDir, `run-${unique}`);
+  const cleanUp = `trap '' HUP PIPE TERM; { ${removalScript(request.session === null ? stateDir : runDir)}; } 2>&-`;
+  const [resumed] = await Promise.all([
+    shell.ask(`[ -d ${quote(stateDir)}/tmp ]`),
+    shell.ask(`trap ${quote(cleanUp)} EXIT; trap exit HUP PIPE TERM; (umask 77; mkdir -p ${quote(dirname(stateDir))})`),
+  ]);
+  const site: Site = {
+    machine: remoteMachine(shell),
+    uid: Number(uid),
+    env,
+    home,
+    workspace,
+    workspaceAdvice: "Set the backend's cwd to a project folder",
+    stateDir,
+    runDir,
+    cacheDir: cacheOf(join(home, '.cordon/cache/remote'), workspace),
+    run: (script) => run(`${SYSTEM_FIRST}\n${script}`),
+    async launch(plan) {
+      const process = await runOrFail(run, launchScript(bwrap.trimEnd(), plan));
+      return { process, kill: () => process.destroy() };
+    },
+    changed: (watched) => remoteChange(shell, watched),
+  };
+  return { site, resumed: resumed !== undefined };
+}
+
+/** Whoever asks for confinement does not expect a script to reach their start-up files. */
+function withReadOnlyWorkspace(request: SandboxRequest): SandboxRequest {
+  return { ...request, protections: (place) => request.protections({ ...place, workspaceIsRoot: false }) };
+}
+
+/**
+ * Confines shells with bubblewrap on a machine that can only be asked to run scripts. It holds two channels besides
+ * its shells, and ends with them: after the link drops, call it again.
+ */
+export async function confineRemotely(options: RemoteOptions): Promise<RemoteConfinement> {
+  const { request, workspace } = options;
+  refuseUnenforceable(request, 'ssh');
+  const shell = new RemoteShell(await runOrFail(options.run, 'exec /bin/sh'));
+  try {
+    const { site, resumed } = await openSite(shell, options);
+    const holdsHome =
+      !request.copyWorkspace && isWithin(workspace, (await site.machine.look(site.home))?.real ?? site.home);
+    const sandbox = confine(site, holdsHome ? withReadOnlyWorkspace(request) : request);
+    await sandbox.start(options.signal);
+    return {
+      target: {
+        workspace: request.copyWorkspace ? INSIDE.copyWorkspace : workspace,
+        workspaceKind: request.copyWorkspace ? 'copy' : 'remote',
+        ...(holdsHome ? { workspaceIsRoot: false } : {}),
+        cacheFolder: `${INSIDE.cache}/cordon`,
+        resumed,
+        ...confinedTraits(request.network),
+      },
+      spawn: () => sandbox.spawn(),
+      refresh: async () => !shell.alive || sandbox.refresh(),
+      stop: () => sandbox.stop().finally(() => shell.close()),
+    };
+  } catch (error) {
+    await shell.close();
+    throw error;
+  }
+}

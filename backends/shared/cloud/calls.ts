@@ -1,0 +1,94 @@
+import { CordonError, type ErrorCode, messageOf } from '../../../src/base/errors.ts';
+import { retryAfterMs } from '../../../src/base/waiting.ts';
+import type { Finding } from '../../contract.ts';
+import { withBackoff } from './backoff.ts';
+import { refusedCredentials } from './errors.ts';
+
+/** A request that failed. It has no status if no answer came. */
+export type Failure = { status: number | undefined; said: string; retryAfter?: string | null | undefined };
+
+export type Service = {
+  title: string;
+  credentialsFix: string;
+  /** Undefined for an error that is not a request's. */
+  failureOf(error: unknown): Failure | undefined;
+};
+
+export type CallOptions = {
+  signal?: AbortSignal | undefined;
+  /** Which failures are worth another try, where that is not `mayPass`. */
+  repeatIf?(failure: Failure): boolean;
+};
+
+export class RequestFailed extends CordonError {
+  readonly status: number | undefined;
+
+  constructor(code: ErrorCode, message: string, status: number | undefined, cause: unknown) {
+    super(code, message, { cause });
+    this.status = status;
+  }
+}
+
+export const mayPass = ({ status }: Failure): boolean => status === undefined || status === 429 || status >= 500;
+
+/** For `catch`: these statuses become undefined. */
+export const allowing =
+  (...statuses: number[]) =>
+  (error: unknown): undefined => {
+    if (error instanceof RequestFailed && statuses.includes(error.status ?? 0)) return undefined;
+    throw error;
+  };
+
+function explain({ title, credentialsFix, failureOf }: Service, what: string, error: unknown): CordonError {
+  if (error instanceof CordonError) return error;
+  const failure = failureOf(error);
+  if (!failure)
+    return new CordonError('BACKEND_FAILED', `${title} could not ${what}: ${messageOf(error)}`, { cause: error });
+  const { status, retryAfter } = failure;
+  const said = failure.said
+    .replace(/\s+/g, ' ')
+    .slice(0, 300)
+    .replace(/[. ]+$/, '');
+  if (status === 401 || status === 403) return refusedCredentials(title, said, credentialsFix);
+  if (status === undefined) {
+    const message = `Cannot reach ${title} to ${what}: ${said}. Check the network.`;
+    return new RequestFailed('BACKEND_UNREACHABLE', message, status, error);
+  }
+  const seconds = Math.ceil((retryAfterMs(retryAfter) ?? 0) / 1000);
+  const advice = mayPass(failure) ? ` Try again ${seconds ? `in ${seconds} seconds` : 'later'}.` : '';
+  return new RequestFailed(
+    'BACKEND_FAILED',
+    `${title} could not ${what} (HTTP ${status}): ${said}.${advice}`,
+    status,
+    error,
+  );
+}
+
+/** `what` continues "could not …". The attempt must be safe to repeat. It rejects with a `CordonError`. */
+export type Call = <Result>(
+  what: string,
+  attempt: (tries: number) => Promise<Result>,
+  options?: CallOptions,
+) => Promise<Result>;
+
+export function callerFor(service: Service): Call {
+  return (what, attempt, { signal, repeatIf = mayPass } = {}) => {
+    const passing = (error: unknown): false | number => {
+      const failure = error instanceof CordonError ? undefined : service.failureOf(error);
+      return failure !== undefined && repeatIf(failure) && (retryAfterMs(failure.retryAfter) ?? 0);
+    };
+    return withBackoff(attempt, { passing, signal }).catch((error: unknown) => {
+      throw explain(service, what, error);
+    });
+  };
+}
+
+/** Listing proves the SDK, the credentials and the way there, and costs nothing. */
+export async function diagnoseByListing(title: string, list: () => Promise<unknown>): Promise<Finding[]> {
+  try {
+    await list();
+    return [{ level: 'ok', text: `${title} accepts the credentials` }];
+  } catch (error) {
+    return [{ level: 'error', text: messageOf(error) }];
+  }
+}
