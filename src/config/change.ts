@@ -1,8 +1,8 @@
 import { CordonError } from '../base/errors.ts';
 import { setValue } from './edit.ts';
 import { loadSettings } from './load.ts';
+import { findSite } from './locations.ts';
 import type { LoadOptions, Settings } from './settings.ts';
-import { findSite } from './site.ts';
 
 /**
  * Sets or removes one key in the named config file, or else the user's, if the result still loads and passes `check`.

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CordonError } from '../base/errors.ts';
+import { type Link, openLink } from './attempt.ts';
 import { candidateRoots, type Endpoint } from './endpoint.ts';
 import {
   attemptsFor,
@@ -10,7 +11,6 @@ import {
   mayBeMended,
   needsResponses,
 } from './failure.ts';
-import { type Link, openLink } from './link.ts';
 import type { ModelRequest } from './types.ts';
 
 const DEFAULT_SILENCE_MS = 300_000;

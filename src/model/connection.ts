@@ -1,11 +1,11 @@
 import type { Environment } from '../config/settings.ts';
+import type { Link } from './attempt.ts';
 import { type Caller, createCaller } from './caller.ts';
 import { createDialect, type Prepared } from './dialect.ts';
 import { asksForLeast, isAboutEffort, nextEffort } from './effort.ts';
 import type { Endpoint } from './endpoint.ts';
 import { isWrongRoute, needsResponses, RequestError } from './failure.ts';
 import { fetchFor } from './fetch.ts';
-import type { Link } from './link.ts';
 import { wellFormed } from './sendable.ts';
 import type { ModelRequest } from './types.ts';
 import type { Wire, WireReply } from './wire.ts';

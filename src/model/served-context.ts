@@ -4,9 +4,9 @@
 
 import { digits } from '../base/text/format.ts';
 import type { Environment } from '../config/settings.ts';
+import { openLink } from './attempt.ts';
 import { candidateRoots, type Endpoint } from './endpoint.ts';
 import { fetchFor } from './fetch.ts';
-import { openLink } from './link.ts';
 import { PRESETS } from './presets.ts';
 import type { ServedContext } from './types.ts';
 

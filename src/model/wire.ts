@@ -1,4 +1,4 @@
-import type { Link } from './link.ts';
+import type { Link } from './attempt.ts';
 import type { Message, TokenCounts, ToolCall, ToolDefinition } from './types.ts';
 
 export type WireRequest = {

@@ -1,9 +1,9 @@
 import type { AgentResult, SendOptions } from '../agent/types.ts';
 import { CordonError, messageOf } from '../base/errors.ts';
 import { openConversations } from '../conversations/conversations.ts';
-import type { UsageLine } from '../conversations/usage.ts';
 import type { Message, Model } from '../model/types.ts';
 import { NO_USAGE, sumUsage } from '../model/usage.ts';
+import type { UsageLine } from '../model/usage-log.ts';
 import type { Door } from '../sandbox/door.ts';
 import { type AgentOptions, openAgent, type StoredAgent, withModelName } from './agent.ts';
 import { openRuntime, type Runtime, type RuntimeOptions, type UsageEvent } from './runtime.ts';

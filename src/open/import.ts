@@ -1,7 +1,7 @@
 import { messageOf } from '../base/errors.ts';
 import { type ImportPlan, type ImportStep, planImport } from '../config/hermes/import.ts';
 import { type ModelCheck, planSettings } from '../config/hermes/import-settings.ts';
-import type { Site } from '../config/site.ts';
+import type { Site } from '../config/locations.ts';
 import { resolveEndpoint } from '../model/endpoint.ts';
 import { planSchedules } from './import-schedules.ts';
 import { residentSteps } from './resident-import.ts';

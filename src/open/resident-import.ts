@@ -7,7 +7,7 @@ import { openStore, type Store, storeFile } from '../base/store/store.ts';
 import { counted } from '../base/text/format.ts';
 import { readDotenv } from '../config/dotenv.ts';
 import type { ImportPlan, ImportStep } from '../config/hermes/import.ts';
-import type { Site } from '../config/site.ts';
+import type { Site } from '../config/locations.ts';
 import { checkedContent, isSameEntry } from '../memory/entries.ts';
 import { readNotes } from '../memory/soul.ts';
 import { StoredMemory } from '../memory/stored.ts';

@@ -70,10 +70,7 @@ export async function openRuntime(options: RuntimeOptions = {}): Promise<Runtime
   const listeners = new Set<(event: UsageEvent) => void>();
 
   async function openModel(role: Role): Promise<Model> {
-    const [models, { recordUsage }] = await Promise.all([
-      import('../model/open.ts'),
-      import('../conversations/usage.ts'),
-    ]);
+    const [models, { recordUsage }] = await Promise.all([import('../model/open.ts'), import('../model/usage-log.ts')]);
     return models.openModel(role, settings.models, settings.env, (_, model, usage) => {
       recordUsage(store, { role, model, usage });
       for (const listener of listeners) listener({ role, model, usage });

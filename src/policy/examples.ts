@@ -1,7 +1,7 @@
 import { CordonError } from '../base/errors.ts';
 import { Judge, NO_FACTS } from './judge.ts';
 import { entriesOf } from './paths/guard.ts';
-import { Territory } from './paths/territory.ts';
+import { Territory } from './paths/path-rules.ts';
 import { effectsOf } from './read.ts';
 import type { Rule } from './rules/rule.ts';
 import type { Rulebook } from './rules/rulebook.ts';

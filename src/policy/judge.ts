@@ -1,7 +1,7 @@
 import type { Effect, Invocation, RunEffect } from './effects.ts';
-import { isLiteral, isUnknown, shown } from './marks.ts';
 import { absolute, normalise } from './paths/path.ts';
-import { type Hit, mayBeTracked, Territory } from './paths/territory.ts';
+import { type Hit, mayBeTracked, Territory } from './paths/path-rules.ts';
+import { isLiteral, isUnknown, shown } from './placeholders.ts';
 import { familyOf, usageOf } from './programs/table.ts';
 import {
   type CommandPattern,

@@ -1,6 +1,6 @@
 import type { Effect } from './effects.ts';
 import type { Ruling } from './judge.ts';
-import { shown } from './marks.ts';
+import { shown } from './placeholders.ts';
 import type { Effects } from './read.ts';
 import { quoteWords } from './rules/command-pattern.ts';
 import { type Rule, rankOf, stricter } from './rules/rule.ts';

@@ -1,10 +1,10 @@
 import type { Effect } from './effects.ts';
-import { unmarked } from './marks.ts';
+import { Budget, MAX_BYTES, TooComplex } from './parse/budget.ts';
+import { Recorder, type Site } from './parse/recorder.ts';
+import { newShell, union } from './parse/state.ts';
+import { Walk } from './parse/walk.ts';
 import { withHome } from './paths/path.ts';
-import { Budget, MAX_BYTES, TooComplex } from './shell/budget.ts';
-import { Recorder, type Site } from './shell/recorder.ts';
-import { newShell, union } from './shell/state.ts';
-import { Walk } from './shell/walk.ts';
+import { unmarked } from './placeholders.ts';
 import type { Action, Place, ShellState } from './types.ts';
 
 export type Effects = { effects: Effect[]; hosts: string[]; readsCommands: boolean };

@@ -1,4 +1,4 @@
-import { NUMBER, ONE, SET_CLOSE, SET_OPEN, SETUP_CODE, STAR, UNKNOWN } from './marks.ts';
+import { NUMBER, ONE, SET_CLOSE, SET_OPEN, SETUP_CODE, STAR, UNKNOWN } from './placeholders.ts';
 
 function inSet(set: string, char: string): boolean {
   if (set.includes(':')) return true;

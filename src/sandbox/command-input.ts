@@ -4,7 +4,7 @@ import { CordonError } from '../base/errors.ts';
 import { absoluteFrom } from '../base/paths.ts';
 import { quote } from '../base/text/quote.ts';
 import { isVariableName } from '../shell/exports.ts';
-import type { Input } from '../shell/job.ts';
+import type { Input } from '../shell/request.ts';
 import type { State } from '../shell/state.ts';
 import type { Core } from './core.ts';
 import type { Call, Pass } from './gate.ts';

@@ -1,8 +1,8 @@
 import { CordonError } from '../base/errors.ts';
 import type { ShellState } from '../policy/types.ts';
-import type { Input, JobEnding, JobRequest } from './job.ts';
 import type { Greeting } from './link.ts';
 import { Pool, type PoolOptions } from './pool.ts';
+import type { Input, JobEnding, JobRequest } from './request.ts';
 import { type Changes, changesIn, environmentOf, type State, setupFor } from './state.ts';
 
 export type CommandRequest = Omit<JobRequest, 'setup' | 'trackState'> & {

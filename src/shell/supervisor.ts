@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Channel } from '../../backends/contract.ts';
-import { Job, type JobEnding, type JobRequest } from './job.ts';
 import { type Greeting, Link, type LinkOptions, type Stream } from './link.ts';
+import { Job, type JobEnding, type JobRequest } from './request.ts';
 import { Watcher } from './watch.ts';
 
 export type SupervisorOptions = LinkOptions & {

@@ -1,7 +1,7 @@
 import { digits, table } from '../base/text/format.ts';
 import type { ModelSettings } from '../config/settings.ts';
-import type { UsageLine } from '../conversations/usage.ts';
 import { costOf } from '../model/usage.ts';
+import type { UsageLine } from '../model/usage-log.ts';
 
 const ESTIMATES = '~ has estimates in it, for requests that the server gave no counts for.\n';
 

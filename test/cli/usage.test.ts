@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { openStore } from '../../src/base/store/store.ts';
-import { recordUsage } from '../../src/conversations/usage.ts';
+import { recordUsage } from '../../src/model/usage-log.ts';
 import { modelServer } from '../support/model-server.ts';
 import { world } from '../support/world.ts';
 

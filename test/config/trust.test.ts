@@ -1,6 +1,6 @@
 import { symlinkSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { findSite } from '../../src/config/site.ts';
+import { findSite } from '../../src/config/locations.ts';
 import { fileSource } from '../../src/config/source.ts';
 import { readTextFile } from '../../src/config/text-file.ts';
 import { fingerprintOf, recordTrust } from '../../src/config/trust.ts';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { openStore } from '../../src/base/store/store.ts';
-import { findSite } from '../../src/config/site.ts';
+import { findSite } from '../../src/config/locations.ts';
 import { planSchedules } from '../../src/open/import-schedules.ts';
 import { openScheduling } from '../../src/open/schedules.ts';
 import { world } from '../support/world.ts';

@@ -1,7 +1,7 @@
 import { Argument } from 'commander';
 import { visible } from '../../base/text/format.ts';
 import { findHermesHome, type ImportPlan } from '../../config/hermes/import.ts';
-import { findSite } from '../../config/site.ts';
+import { findSite } from '../../config/locations.ts';
 import { planHermesImport } from '../../open/import.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { paint, printJson, write } from '../output.ts';

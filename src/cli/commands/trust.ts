@@ -2,7 +2,7 @@ import { CordonError } from '../../base/errors.ts';
 import { isWithin } from '../../base/paths.ts';
 import { visible, visibleLines } from '../../base/text/format.ts';
 import { acceptChanges, type Change, changesIn, describeChange, UNREADABLE } from '../../config/holds.ts';
-import { findSite, type Site } from '../../config/site.ts';
+import { findSite, type Site } from '../../config/locations.ts';
 import { readTextFile } from '../../config/text-file.ts';
 import { driverModulesOf, fingerprintOf, recordTrust, trustOf } from '../../config/trust.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';

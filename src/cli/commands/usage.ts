@@ -1,4 +1,4 @@
-import { usageLines } from '../../conversations/usage.ts';
+import { usageLines } from '../../model/usage-log.ts';
 import type { Runtime } from '../../open.ts';
 import { priced, usageTable } from '../../wording/usage.ts';
 import { parsePeriod } from '../audit/filter.ts';

@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { resolveBackends } from '../backends.ts';
 import { parseDotenv, readDotenv } from '../dotenv.ts';
+import type { Site } from '../locations.ts';
 import { resolveModels } from '../models.ts';
 import { type KeyPath, mapLeaves, valueAt } from '../plain.ts';
 import { rewriteFile } from '../rewrite.ts';
 import type { Environment, ModelSettings } from '../settings.ts';
-import type { Site } from '../site.ts';
 import { checkedSource, fileSource } from '../source.ts';
 import { readOrEmpty, type TextFile } from '../text-file.ts';
 import { parseYaml } from '../yaml-document.ts';

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { CordonError } from '../../base/errors.ts';
 import { expandPath } from '../home.ts';
-import type { Site } from '../site.ts';
+import type { Site } from '../locations.ts';
 import type { LeftOut } from './translation.ts';
 
 /** What one step would do. Nothing in it shows a secret. */

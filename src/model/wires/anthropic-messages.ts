@@ -1,6 +1,6 @@
 import Anthropic from '@anthropic-ai/sdk';
+import type { Link } from '../attempt.ts';
 import type { Endpoint } from '../endpoint.ts';
-import type { Link } from '../link.ts';
 import { inOrder, type Part } from '../replay.ts';
 import { parseObject } from '../sendable.ts';
 import type { Message } from '../types.ts';

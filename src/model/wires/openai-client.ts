@@ -1,5 +1,5 @@
 import OpenAI from 'openai';
-import type { Link } from '../link.ts';
+import type { Link } from '../attempt.ts';
 
 export const clientFor = (link: Link): OpenAI => new OpenAI(link.client);
 

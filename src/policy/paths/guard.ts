@@ -1,5 +1,5 @@
 import { isWithin } from '../../base/paths.ts';
-import { isLiteral } from '../marks.ts';
+import { isLiteral } from '../placeholders.ts';
 import { many } from '../rules/match.ts';
 import { type Rule, rankOf } from '../rules/rule.ts';
 import type { Facts, Place } from '../types.ts';

@@ -1,4 +1,4 @@
-import { isLiteral, SETUP_CODE, UNKNOWN } from '../marks.ts';
+import { isLiteral, SETUP_CODE, UNKNOWN } from '../placeholders.ts';
 
 const isRooted = (path: string): boolean => path[0] === '/' || path[0] === UNKNOWN || path[0] === SETUP_CODE;
 

@@ -1,6 +1,6 @@
-import { DEEP, isLiteral, isUnknown, NUMBER, ONE, SET_OPEN, STAR, withGlobs } from '../marks.ts';
-import { expandBraces } from '../shell/braces.ts';
-import { Budget } from '../shell/budget.ts';
+import { expandBraces } from '../parse/braces.ts';
+import { Budget } from '../parse/budget.ts';
+import { DEEP, isLiteral, isUnknown, NUMBER, ONE, SET_OPEN, STAR, withGlobs } from '../placeholders.ts';
 import type { Place } from '../types.ts';
 import { isAnyText, wildcard } from '../wildcard.ts';
 import { absolute, normalise, segmentsOf, withHome } from './path.ts';

@@ -1,5 +1,5 @@
 import { isWithin } from '../../base/paths.ts';
-import { DEEP, isLiteral, shown } from '../marks.ts';
+import { DEEP, isLiteral, shown } from '../placeholders.ts';
 import type { Protections } from '../types.ts';
 import { type Entry, Guard } from './guard.ts';
 import { normalise, splitLiteral } from './path.ts';

@@ -1,6 +1,6 @@
 import type { Call } from '../effects.ts';
-import { isUnknown, STAR } from '../marks.ts';
 import { absolute, baseName } from '../paths/path.ts';
+import { isUnknown, STAR } from '../placeholders.ts';
 import type { Arguments } from './arguments.ts';
 
 type Placing = {

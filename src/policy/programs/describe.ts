@@ -1,6 +1,6 @@
 import type { Call, PathDetails } from '../effects.ts';
-import { NUMBER, PIDS, SETUP_CODE, STAR } from '../marks.ts';
 import { absolute, withHome } from '../paths/path.ts';
+import { NUMBER, PIDS, SETUP_CODE, STAR } from '../placeholders.ts';
 import { subcommandLength } from '../rules/match.ts';
 import { type Arguments, listOf } from './arguments.ts';
 import { HANDLERS } from './handlers.ts';

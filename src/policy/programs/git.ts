@@ -1,9 +1,9 @@
 import { isWithin } from '../../base/paths.ts';
 import type { Call } from '../effects.ts';
-import { isUnknown, STAR } from '../marks.ts';
+import { isHarmlessHelper } from '../parse/variables.ts';
 import { absolute, baseName, normalise } from '../paths/path.ts';
+import { isUnknown, STAR } from '../placeholders.ts';
 import { fits } from '../rules/match.ts';
-import { isHarmlessHelper } from '../shell/variables.ts';
 import type { Arguments } from './arguments.ts';
 import { writeCopies } from './copy.ts';
 import { someFilesIn } from './search.ts';

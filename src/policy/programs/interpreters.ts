@@ -1,5 +1,5 @@
 import type { Call } from '../effects.ts';
-import { UNKNOWN } from '../marks.ts';
+import { UNKNOWN } from '../placeholders.ts';
 import type { Arguments } from './arguments.ts';
 import type { Program } from './table.ts';
 import { show } from './text.ts';

@@ -1,5 +1,5 @@
 import type { Call, Launch } from '../effects.ts';
-import { SETUP_CODE, UNKNOWN } from '../marks.ts';
+import { SETUP_CODE, UNKNOWN } from '../placeholders.ts';
 import type { Arguments } from './arguments.ts';
 
 /** Takes the `NAME=value` words off the front of a command. */

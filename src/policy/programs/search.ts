@@ -1,6 +1,6 @@
 import type { Call } from '../effects.ts';
-import { DEEP, isUnknown, ONE, STAR, UNKNOWN, withGlobs } from '../marks.ts';
 import { baseName } from '../paths/path.ts';
+import { DEEP, isUnknown, ONE, STAR, UNKNOWN, withGlobs } from '../placeholders.ts';
 import { Arguments } from './arguments.ts';
 import type { Program } from './table.ts';
 

@@ -1,6 +1,6 @@
 import type { Call } from '../effects.ts';
-import { isLiteral, isUnknown, NUMBER, STAR, UNKNOWN } from '../marks.ts';
 import { absolute, baseName } from '../paths/path.ts';
+import { isLiteral, isUnknown, NUMBER, STAR, UNKNOWN } from '../placeholders.ts';
 import { Arguments } from './arguments.ts';
 
 const ESCAPES: Record<string, string> = { n: '\n', t: '\t', '\\': '\\', '0': '\n' };

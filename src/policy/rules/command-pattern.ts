@@ -1,6 +1,6 @@
 import type { Invocation } from '../effects.ts';
-import { isUnknown, NUMBER, STAR, shown, unmarked } from '../marks.ts';
 import { withHome } from '../paths/path.ts';
+import { isUnknown, NUMBER, STAR, shown, unmarked } from '../placeholders.ts';
 import { wildcard } from '../wildcard.ts';
 
 // Patterns as `command_allowlist`, `approvals.deny` and grants write them: shell words, where a bare `*` is any text.

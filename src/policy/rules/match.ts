@@ -1,4 +1,4 @@
-import { STAR } from '../marks.ts';
+import { STAR } from '../placeholders.ts';
 import { type Arguments, type FlagList, listOf } from '../programs/arguments.ts';
 import { wildcard } from '../wildcard.ts';
 

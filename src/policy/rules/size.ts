@@ -1,6 +1,6 @@
 import { CordonError } from '../../base/errors.ts';
+import { TooComplex } from '../parse/budget.ts';
 import { formsOf } from '../paths/pattern.ts';
-import { TooComplex } from '../shell/budget.ts';
 import { many } from './match.ts';
 import type { Rule } from './rule.ts';
 

@@ -3,8 +3,8 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { planImport } from '../../../src/config/hermes/import.ts';
 import { planSettings } from '../../../src/config/hermes/import-settings.ts';
+import { findSite } from '../../../src/config/locations.ts';
 import { showSettings } from '../../../src/config/show.ts';
-import { findSite } from '../../../src/config/site.ts';
 import { HERMES_CONFIG, load, refusal } from '../../config/support.ts';
 import { world } from '../../support/world.ts';
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { PROVIDERS } from '../../../src/config/hermes/providers.ts';
-import { findSite } from '../../../src/config/site.ts';
+import { findSite } from '../../../src/config/locations.ts';
 import { resolveEndpoint } from '../../../src/model/endpoint.ts';
 import { PRESETS } from '../../../src/model/presets.ts';
 import { planHermesImport } from '../../../src/open/import.ts';

@@ -1,6 +1,6 @@
 import type { Call, Invocation, Launch, Stream } from '../effects.ts';
-import { isLiteral, isUnknown, PIDS, shown, UNKNOWN } from '../marks.ts';
 import { absolute, baseName, normalise } from '../paths/path.ts';
+import { isLiteral, isUnknown, PIDS, shown, UNKNOWN } from '../placeholders.ts';
 import { describe } from '../programs/describe.ts';
 import { printf } from '../programs/text.ts';
 import { BUILTINS } from './builtins.ts';

@@ -1,7 +1,7 @@
 import defaults from '../../../policies/default.yaml';
 import { isWithin } from '../../base/paths.ts';
 import type { Finding, PathEffect } from '../effects.ts';
-import { DEEP, isLiteral, isUnknown, SET_CLOSE, SET_OPEN, STAR, UNKNOWN, withGlobs } from '../marks.ts';
+import { DEEP, isLiteral, isUnknown, SET_CLOSE, SET_OPEN, STAR, UNKNOWN, withGlobs } from '../placeholders.ts';
 import { listOf } from '../programs/arguments.ts';
 import type { Rule } from '../rules/rule.ts';
 import type { Rulebook } from '../rules/rulebook.ts';

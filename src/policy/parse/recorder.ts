@@ -1,7 +1,7 @@
 import { isWithin } from '../../base/paths.ts';
 import type { Access, Effect, Elsewhere, Finding, Invocation, PathDetails, PathEffect, Stream } from '../effects.ts';
-import { DEEP, isLiteral, NUMBER, STAR, UNKNOWN } from '../marks.ts';
 import { absolute, baseName, normalise } from '../paths/path.ts';
+import { DEEP, isLiteral, NUMBER, STAR, UNKNOWN } from '../placeholders.ts';
 import type { Place } from '../types.ts';
 import { wildcard } from '../wildcard.ts';
 import type { Budget } from './budget.ts';

@@ -1,5 +1,5 @@
 import type { Function as FunctionNode } from 'unbash';
-import { NUMBER, UNKNOWN, unmarked } from '../marks.ts';
+import { NUMBER, UNKNOWN, unmarked } from '../placeholders.ts';
 
 /** A scalar is an array of one. */
 type Variable = { values: readonly string[]; exported: boolean };

@@ -17,8 +17,8 @@ import {
   type While,
 } from 'unbash';
 import type { Stream } from '../effects.ts';
-import { isUnknown, NUMBER, SETUP_CODE, UNKNOWN } from '../marks.ts';
 import { absolute, baseName } from '../paths/path.ts';
+import { isUnknown, NUMBER, SETUP_CODE, UNKNOWN } from '../placeholders.ts';
 import { checkSubscripts, type Expander, expandArithmetic, expandHereDoc, expandText, expandWord } from './expand.ts';
 import { invoke } from './invoke.ts';
 import type { Recorder, Scope, Site } from './recorder.ts';

@@ -1,6 +1,6 @@
 import { guarded } from '../base/store/errors.ts';
 import type { Store } from '../base/store/store.ts';
-import type { Role, Usage } from '../model/types.ts';
+import type { Role, Usage } from './types.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE usage (

@@ -1,6 +1,6 @@
 import type { ArithmeticExpression, HereDoc, ParameterExpansionPart, ParsedScript, Word, WordPart } from 'unbash';
 import type { Stream } from '../effects.ts';
-import { isLiteral, isUnknown, NUMBER, STAR, UNKNOWN, withGlobs } from '../marks.ts';
+import { isLiteral, isUnknown, NUMBER, STAR, UNKNOWN, withGlobs } from '../placeholders.ts';
 import { wildcard } from '../wildcard.ts';
 import { expandBraces } from './braces.ts';
 import type { Budget } from './budget.ts';

@@ -1,4 +1,4 @@
-import { NUMBER, STAR } from '../marks.ts';
+import { NUMBER, STAR } from '../placeholders.ts';
 import type { Budget } from './budget.ts';
 
 /** A longer run of numbers is read as one unknown number. */

@@ -1,5 +1,5 @@
-import { isLiteral, isUnknown, UNKNOWN } from '../marks.ts';
 import { absolute, normalise } from '../paths/path.ts';
+import { isLiteral, isUnknown, UNKNOWN } from '../placeholders.ts';
 import type { Site } from './recorder.ts';
 import { assign, either, type Outcome, type State, textOf, valuesOf } from './state.ts';
 import { setVariable } from './variables.ts';
