@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { codeOf, messageOf } from '../base/errors.ts';
 import { clip } from '../base/text/clip.ts';
-import { Door } from '../sandbox/door.ts';
+import { Door } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
 

@@ -3,7 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, type ErrorCode } from '../base/errors.ts';
 import { sha256 } from '../base/sha256.ts';
 import { quote } from '../base/text/quote.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import type { ExecOptions, ExecResult } from '../sandbox/types.ts';
 
 export type Variation = { session?: string; env?: Record<string, string>; config?: Record<string, unknown> };

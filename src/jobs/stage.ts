@@ -1,5 +1,5 @@
 import type { Runtime } from '../open.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import type { JobLog, Secrets } from './log.ts';
 import type { StepResult } from './result.ts';
 

@@ -3,7 +3,7 @@ import { openTools } from '../open/agent.ts';
 import { checkpointTurn } from '../open/undo.ts';
 import { syncWorkspace } from '../open/workspace.ts';
 import type { Runtime } from '../open.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import type { Tool, ToolCallOptions, Tools } from '../tools/types.ts';
 
 type Opened = { sandbox: Door; tools: Tools };

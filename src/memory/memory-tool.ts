@@ -1,5 +1,5 @@
+import type { ActOnHost } from '../sandbox/host-act-types.ts';
 import { badCall } from '../tools/arguments.ts';
-import type { ActOnHost } from '../tools/host-act.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';
 import { checkedContent, fitting, isSameEntry, scopeOf, searchMemory } from './entries.ts';
 import type { MemoryChange, MemoryEntry, MemoryProvider, MemoryTarget, NewMemory } from './types.ts';

@@ -1,6 +1,6 @@
 import { clip } from '../base/text/clip.ts';
+import type { ActOnHost } from '../sandbox/host-act-types.ts';
 import { badCall } from '../tools/arguments.ts';
-import type { ActOnHost } from '../tools/host-act.ts';
 import type { Tool, ToolResult } from '../tools/types.ts';
 import type { Archive } from './archive.ts';
 

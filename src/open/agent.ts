@@ -7,7 +7,7 @@ import { openConversations } from '../conversations/conversations.ts';
 import type { MemoryProvider } from '../memory/types.ts';
 import type { Model } from '../model/types.ts';
 import { openRuntime, type Runtime, type RuntimeOptions } from '../open.ts';
-import { Door } from '../sandbox/door.ts';
+import { Door } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { createTools } from '../tools/registry.ts';
 import type { Tool, Tools } from '../tools/types.ts';

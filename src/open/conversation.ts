@@ -4,7 +4,7 @@ import { openConversations } from '../conversations/conversations.ts';
 import type { Message, Model } from '../model/types.ts';
 import { NO_USAGE, sumUsage } from '../model/usage.ts';
 import type { UsageLine } from '../model/usage-log.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import { type AgentOptions, openAgent, type StoredAgent, withModelName } from './agent.ts';
 import { openRuntime, type Runtime, type RuntimeOptions, type UsageEvent } from './runtime.ts';
 import { syncWorkspace } from './workspace.ts';

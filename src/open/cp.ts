@@ -1,9 +1,9 @@
 import { CordonError } from '../base/errors.ts';
 import { isWithin } from '../base/paths.ts';
+import { openHostGate } from '../sandbox/host-gate.ts';
+import { wiringOf } from '../sandbox/wiring.ts';
 import { type Copied, copyFromTarget, copyToTarget, type Transfer } from '../workspace/cp.ts';
-import { openHostGate } from './host-gate.ts';
 import { openRuntime, type RuntimeOptions } from './runtime.ts';
-import { wiringOf } from './wiring.ts';
 
 type End = { backend: string | undefined; path: string };
 

@@ -3,7 +3,7 @@ import { messageOf } from '../base/errors.ts';
 import { thisProcess } from '../base/host/liveness.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import type { CommandOptions } from '../sandbox/command-input.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import type { ExecResult } from '../sandbox/types.ts';
 import { logWriter } from '../sessions/held-job.ts';
 import { type Keeping, LOST } from '../sessions/jobs.ts';

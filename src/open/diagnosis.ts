@@ -5,7 +5,7 @@ import type { Settings } from '../config/settings.ts';
 import { checkContext } from '../model/context-check.ts';
 import { resolveEndpoint } from '../model/endpoint.ts';
 import { compilePolicy } from '../policy/compile.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import { configureDriver } from './drivers.ts';
 import { requestFor } from './request.ts';
 import { openRuntime, type Runtime, type RuntimeOptions } from './runtime.ts';

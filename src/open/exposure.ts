@@ -3,7 +3,7 @@ import type { ConfiguredDriver, SandboxRequest } from '../../backends/contract.t
 import { recordWritable, tempFolderOf } from '../base/host/writable.ts';
 import { isWithin } from '../base/paths.ts';
 import type { Settings } from '../config/settings.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 
 /** The folders of this machine that a sandbox is given, or that its changes are brought back to. */
 export function exposedFolders(driver: ConfiguredDriver, request: SandboxRequest): string[] {

@@ -4,10 +4,10 @@ import { runOnHost } from '../base/host/run-on-host.ts';
 import { sha256 } from '../base/sha256.ts';
 import { withLock } from '../base/store/lock.ts';
 import type { Sandbox } from '../sandbox/types.ts';
+import { type HostWiring, wiringOf } from '../sandbox/wiring.ts';
 import type { StorePlace } from '../workspace/checkpoint-store.ts';
 import { Checkpoints, type Occasion } from '../workspace/checkpoints.ts';
 import type { Host } from '../workspace/types.ts';
-import { type HostWiring, wiringOf } from './wiring.ts';
 
 /** Quick work shows no progress. */
 const QUIET_MS = 1000;

@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { messageOf } from '../base/errors.ts';
 import type { Notices } from '../sandbox/notices.ts';
 import type { Blueprint } from '../sandbox/start.ts';
+import type { Services } from '../sandbox/wiring.ts';
 import { readClaims } from '../sessions/owners.ts';
 import { Sessions, type Setting } from '../sessions/sessions.ts';
 import { passedThrough } from './request.ts';
-import type { Services } from './wiring.ts';
 
 /** Which sandbox this is, and what a named session keeps of it. */
 type Identity = Pick<Blueprint, 'savedState' | 'onChanges'> & {

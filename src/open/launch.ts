@@ -3,9 +3,10 @@ import type { SandboxRequest } from '../../backends/contract.ts';
 import { createApprover } from '../approval/approver.ts';
 import type { Approver, OnApproval } from '../approval/types.ts';
 import { compilePolicy } from '../policy/compile.ts';
-import type { Door } from '../sandbox/door.ts';
 import { Notices } from '../sandbox/notices.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import { startSandbox } from '../sandbox/start.ts';
+import { type HostWiring, rememberWiring, type Services, wiringOf } from '../sandbox/wiring.ts';
 import { claimSandbox } from '../sessions/owners.ts';
 import { hasJournals } from '../workspace/journal-folder.ts';
 import type { Snapshot } from '../workspace/snapshot.ts';
@@ -15,7 +16,6 @@ import { exposedFolders, recordExposure, recordSharedTemp } from './exposure.ts'
 import { identityFor } from './identity.ts';
 import { rehearseMeanwhile } from './rehearsal.ts';
 import { passedThrough, requestFor } from './request.ts';
-import { type HostWiring, rememberWiring, type Services, wiringOf } from './wiring.ts';
 
 /** How one sandbox is opened, and who hears from it. */
 export type SandboxOptions = {

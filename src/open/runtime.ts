@@ -6,10 +6,10 @@ import { expandPath } from '../config/home.ts';
 import { loadSettings } from '../config/load.ts';
 import type { LoadOptions, Settings } from '../config/settings.ts';
 import type { Model, Role, Usage } from '../model/types.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
+import type { HostWiring, Services } from '../sandbox/wiring.ts';
 import { registeredDrivers } from './drivers.ts';
 import { launchSandbox, type SandboxOptions, wireHost } from './launch.ts';
-import type { HostWiring, Services } from './wiring.ts';
 
 export type RuntimeOptions = LoadOptions &
   SandboxOptions & {

@@ -1,4 +1,4 @@
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import { openRuntime, type RuntimeOptions } from './runtime.ts';
 
 /** A sandbox with a runtime of its own, which closes with it. */

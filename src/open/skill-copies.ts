@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { CordonError } from '../base/errors.ts';
 import { quote } from '../base/text/quote.ts';
-import type { Door } from '../sandbox/door.ts';
-import type { Operation } from '../sandbox/perform.ts';
+import type { Operation } from '../sandbox/run-authorized.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import type { SkillCopies } from '../skills/view-tools.ts';
 
 /** In a private folder of the sandbox's temp folder. Each use copies anew, which undoes what a command did to the copy. */

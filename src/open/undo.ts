@@ -2,9 +2,11 @@ import { join, posix } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { holdsHome } from '../base/host/user-settings.ts';
 import { isWithin } from '../base/paths.ts';
-import type { Door } from '../sandbox/door.ts';
-import type { Site } from '../sandbox/site.ts';
+import { hostOf, openHostGate } from '../sandbox/host-gate.ts';
+import type { Site } from '../sandbox/policy-shell.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
+import { type HostWiring, wiringOf } from '../sandbox/wiring.ts';
 import type { FileAccess } from '../shell/files.ts';
 import {
   askFurtherBack,
@@ -19,8 +21,6 @@ import { keepFromTarget } from '../workspace/keep-from-target.ts';
 import { inFolder } from '../workspace/target.ts';
 import type { FileGate } from '../workspace/types.ts';
 import { inTurn, occasionIn, storeName, withCheckpointsAt, withHostCheckpoints } from './host-checkpoints.ts';
-import { hostOf, openHostGate } from './host-gate.ts';
-import { type HostWiring, wiringOf } from './wiring.ts';
 import { syncWorkspace } from './workspace.ts';
 
 /** An open sandbox, or none where the workspace is known to be the host's. */

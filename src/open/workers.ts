@@ -1,7 +1,7 @@
 import type { Settings } from '../config/settings.ts';
 import { resolveEndpoint } from '../model/endpoint.ts';
 import type { Role } from '../model/types.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 
 const ROLES: Role[] = ['main', 'approval', 'compression'];
 

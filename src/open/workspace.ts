@@ -2,14 +2,14 @@ import { messageOf } from '../base/errors.ts';
 import { refuseHomeAsWorkspace } from '../base/host/user-settings.ts';
 import type { Settings } from '../config/settings.ts';
 import { compilePolicy } from '../policy/compile.ts';
-import type { Door } from '../sandbox/door.ts';
+import { hostOf, openHostGate } from '../sandbox/host-gate.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
+import type { Wiring } from '../sandbox/wiring.ts';
 import { type CopyParts, finishReturns, type Synced, WorkspaceCopy } from '../workspace/copy.ts';
 import { fill } from '../workspace/fill.ts';
 import { type Snapshot, takeSnapshot } from '../workspace/snapshot.ts';
 import { checkpointHost } from './host-checkpoints.ts';
-import { hostOf, openHostGate } from './host-gate.ts';
-import type { Wiring } from './wiring.ts';
 
 export { type CopiedOut, clearResults, copyIn, copyOut } from '../workspace/artifacts.ts';
 export { savePatch } from '../workspace/patch.ts';

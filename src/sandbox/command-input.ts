@@ -6,7 +6,7 @@ import { quote } from '../base/text/quote.ts';
 import { isVariableName } from '../shell/exports.ts';
 import type { Input } from '../shell/request.ts';
 import type { State } from '../shell/state.ts';
-import type { Core } from './core.ts';
+import type { Core } from './call-queue.ts';
 import type { Call, Pass } from './gate.ts';
 import type { ExecOptions } from './types.ts';
 

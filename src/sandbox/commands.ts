@@ -6,12 +6,12 @@ import { steadyMs } from '../base/waiting.ts';
 import type { CommandEnding } from '../shell/shell.ts';
 import type { State } from '../shell/state.ts';
 import type { PathChange } from '../shell/watch.ts';
-import { aftermathOf } from './aftermath.ts';
+import type { Core } from './call-queue.ts';
 import { Capture } from './capture.ts';
 import { type CommandOptions, folderFrom, inputOf, scriptOf, stateFor } from './command-input.ts';
-import type { Core } from './core.ts';
 import type { Pass } from './gate.ts';
-import { startTrace } from './trace.ts';
+import { startTrace } from './observe/trace.ts';
+import { aftermathOf } from './observe/violations.ts';
 import type { ExecResult } from './types.ts';
 
 const OUTPUT_LIMIT = 1024 * 1024;

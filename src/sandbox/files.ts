@@ -3,10 +3,10 @@ import { absoluteFrom } from '../base/paths.ts';
 import { isSame, type PlannedChange } from '../base/text/change.ts';
 import type { Action, PathFact } from '../policy/types.ts';
 import * as remote from '../shell/files.ts';
+import type { Core } from './call-queue.ts';
 import { stepsFor } from './change-steps.ts';
-import type { Core } from './core.ts';
 import type { Call, Pass } from './gate.ts';
-import { perform } from './perform.ts';
+import { perform } from './run-authorized.ts';
 import { Turns } from './turns.ts';
 import type { FileOptions, Sandbox } from './types.ts';
 

@@ -3,7 +3,7 @@ import type { ApprovedBy, AuditLog, Intent, Outcome } from '../audit/types.ts';
 import type { Action, Judgement, Verdict } from '../policy/types.ts';
 import type { State } from '../shell/state.ts';
 import { asksForReadOnly } from './mounts.ts';
-import type { Judged, Site } from './site.ts';
+import type { Judged, Site } from './policy-shell.ts';
 
 export type Call = {
   tool: string;

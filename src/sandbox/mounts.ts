@@ -1,6 +1,6 @@
 import { isWithin } from '../base/paths.ts';
 import type { Judgement } from '../policy/types.ts';
-import type { Site } from './site.ts';
+import type { Site } from './policy-shell.ts';
 
 /** By the text of `/proc/mounts`, in which a later mount covers an earlier one. */
 export function isMountedReadOnly(table: string, path: string): boolean {

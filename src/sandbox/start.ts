@@ -7,14 +7,14 @@ import { isWithin } from '../base/paths.ts';
 import type { Place, Policy } from '../policy/types.ts';
 import { Shell } from '../shell/shell.ts';
 import type { State } from '../shell/state.ts';
-import { Core, type CoreParts } from './core.ts';
-import { Door } from './door.ts';
+import { Core, type CoreParts } from './call-queue.ts';
 import { Gate, type GateParts } from './gate.ts';
-import { HostWatcher } from './host-watcher.ts';
-import { Site } from './site.ts';
+import { HostWatcher } from './observe/host-watcher.ts';
+import { requireTracer } from './observe/trace.ts';
+import { tripwiresIn } from './observe/watched-files.ts';
+import { Site } from './policy-shell.ts';
+import { Door } from './sandbox.ts';
 import { Sudo } from './sudo.ts';
-import { requireTracer } from './trace.ts';
-import { tripwiresIn } from './tripwires.ts';
 
 export type Blueprint = Pick<GateParts, 'approver' | 'audit' | 'approvals' | 'beforeApproved'> &
   Pick<CoreParts, 'backend' | 'notices' | 'timeoutMs' | 'trace' | 'onChanges' | 'beforeReplace'> & {

@@ -1,6 +1,6 @@
 import type { SandboxRequest } from '../../backends/contract.ts';
 import { quote } from '../base/text/quote.ts';
-import type { Site } from './site.ts';
+import type { Site } from './policy-shell.ts';
 
 const REMEMBER_MS = 5 * 60_000;
 const TRIES = 3;

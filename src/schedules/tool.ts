@@ -1,6 +1,6 @@
 import { CordonError } from '../base/errors.ts';
 import { clip } from '../base/text/clip.ts';
-import type { ActOnHost } from '../tools/host-act.ts';
+import type { ActOnHost } from '../sandbox/host-act-types.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';
 import { planOf, type Surroundings, type Wish } from './plan.ts';
 import type { Runs } from './runs.ts';

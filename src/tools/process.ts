@@ -1,9 +1,9 @@
 import { stripVTControlCharacters } from 'node:util';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { clipLine } from '../base/text/clip.ts';
-import type { BackgroundProcess, StartOptions } from '../processes/process.ts';
-import { type Processes, processesOf } from '../processes/processes.ts';
-import { Door } from '../sandbox/door.ts';
+import type { BackgroundProcess, StartOptions } from '../sandbox/processes/process.ts';
+import { type Processes, processesOf } from '../sandbox/processes/processes.ts';
+import { Door } from '../sandbox/sandbox.ts';
 import { badCall } from './arguments.ts';
 import { whyUnfinished } from './commands.ts';
 import type { Tool, ToolContext, ToolResult } from './types.ts';

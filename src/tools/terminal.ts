@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import { HeadAndTail } from '../base/text/clip.ts';
-import { Door } from '../sandbox/door.ts';
+import { Door } from '../sandbox/sandbox.ts';
 import type { ExecOptions, Sandbox } from '../sandbox/types.ts';
 import { badCall } from './arguments.ts';
 import { whyUnfinished } from './commands.ts';

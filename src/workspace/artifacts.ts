@@ -3,7 +3,7 @@ import { join, posix } from 'node:path';
 import picomatch from 'picomatch';
 import { CordonError, messageOf } from '../base/errors.ts';
 import { temporaryName } from '../base/paths.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import { MAX_RETURN_BYTES, sameNames } from './changes.ts';
 import { look, walk } from './host-files.ts';
 import { Keeper } from './keep.ts';

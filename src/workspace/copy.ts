@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { withLock } from '../base/store/lock.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import { describeReturn, Homecoming, nothingReturned, type Returned } from './bring-back.ts';
 import { changedAmong, type Fetched, fetchChanges, type Survey, surveyChanges } from './changes.ts';
 import { givenRefs, saveCommits } from './commits.ts';

@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { quote } from '../base/text/quote.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import { MARKER } from './changes.ts';
 import type { Snapshot } from './snapshot.ts';
 import { inFolder, type TargetFolder } from './target.ts';

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { CordonError } from '../base/errors.ts';
 import { ownGit, RAW_ATTRIBUTES } from '../base/host/git.ts';
 import { temporaryName } from '../base/paths.ts';
-import type { Door } from '../sandbox/door.ts';
+import type { Door } from '../sandbox/sandbox.ts';
 import { fetchChanges, stagingIn, surveyChanges } from './changes.ts';
 import { someOf } from './names.ts';
 import { MEMBER_PREFIX } from './pack.ts';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { waitForJob } from '../../src/open/follow-job.ts';
 import { listSandboxes, stopSession } from '../../src/open/sessions.ts';
-import { TARGETS, until } from '../processes/targets.ts';
+import { TARGETS, until } from '../sandbox/processes/targets.ts';
 import { describeWith } from '../support/needs.ts';
 import { processesRunning, uniqueSleep } from '../support/processes.ts';
 import { auditOf } from '../support/sandbox.ts';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { waitForJob } from '../../src/open/follow-job.ts';
 import { stopSession } from '../../src/open/sessions.ts';
-import { TARGETS, until } from '../processes/targets.ts';
+import { TARGETS, until } from '../sandbox/processes/targets.ts';
 import { kubernetesLab } from '../support/kubernetes-lab.ts';
 import { describeWith } from '../support/needs.ts';
 import { auditOf } from '../support/sandbox.ts';

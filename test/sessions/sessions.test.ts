@@ -3,7 +3,7 @@ import Docker from 'dockerode';
 import { expect, test } from 'vitest';
 import { livenessOf, thisProcess } from '../../src/base/host/liveness.ts';
 import { collectGarbage, listSandboxes, stopSession } from '../../src/open/sessions.ts';
-import { TARGETS, until } from '../processes/targets.ts';
+import { TARGETS, until } from '../sandbox/processes/targets.ts';
 import { describeWith } from '../support/needs.ts';
 import { processesRunning, uniqueSleep } from '../support/processes.ts';
 import { jsonLines } from '../support/world.ts';

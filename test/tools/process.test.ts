@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { createTools } from '../../src/tools/registry.ts';
-import { sharedSandbox, TARGETS, until } from '../processes/targets.ts';
+import { sharedSandbox, TARGETS, until } from '../sandbox/processes/targets.ts';
 
 const shared = sharedSandbox(TARGETS[0], { config: { approvals: { deny: ['forbidden*'] } } });
 const call = async (name, args, options) => (await createTools(shared.door).call(name, args, options)).result;

@@ -1,8 +1,8 @@
 import { SYSTEM_PATH } from '../../base/host/programs.ts';
 import { runProgramSync } from '../../base/host/spawn.ts';
-import { Pty, type Size } from '../../processes/pty.ts';
 import type { CommandOptions } from '../../sandbox/command-input.ts';
-import type { Door } from '../../sandbox/door.ts';
+import { Pty, type Size } from '../../sandbox/processes/pty.ts';
+import type { Door } from '../../sandbox/sandbox.ts';
 import type { ExecResult } from '../../sandbox/types.ts';
 import { write } from '../output.ts';
 

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { quote } from '../../base/text/quote.ts';
-import type { BackgroundProcess } from '../../processes/process.ts';
-import { processesOf } from '../../processes/processes.ts';
+import type { BackgroundProcess } from '../../sandbox/processes/process.ts';
+import { processesOf } from '../../sandbox/processes/processes.ts';
 import { type Check, sleeper, type Trial } from '../trial.ts';
 
 async function start(t: Trial, command: string): Promise<BackgroundProcess> {

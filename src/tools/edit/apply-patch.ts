@@ -1,7 +1,7 @@
 import { CordonError, messageOf } from '../../base/errors.ts';
 import { isSame, type PlannedChange } from '../../base/text/change.ts';
-import { Door } from '../../sandbox/door.ts';
 import { LeftChanged } from '../../sandbox/files.ts';
+import { Door } from '../../sandbox/sandbox.ts';
 import { badCall } from '../arguments.ts';
 import { absolute } from '../paths.ts';
 import { changeFile, readIfThere, refuseStandIns, type Target, textOf } from './change.ts';

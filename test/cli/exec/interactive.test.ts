@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { TARGETS, worldOn } from '../../processes/targets.ts';
+import { TARGETS, worldOn } from '../../sandbox/processes/targets.ts';
 import { describeWith } from '../../support/needs.ts';
 import { terminal } from '../../support/terminal.ts';
 import { CLI, world } from '../../support/world.ts';

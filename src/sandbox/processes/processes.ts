@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import { CordonError } from '../base/errors.ts';
-import { scriptOf } from '../sandbox/command-input.ts';
-import type { Door } from '../sandbox/door.ts';
-import type { ExecResult } from '../sandbox/types.ts';
+import { CordonError } from '../../base/errors.ts';
+import { scriptOf } from '../command-input.ts';
+import type { Door } from '../sandbox.ts';
+import type { ExecResult } from '../types.ts';
 import { BackgroundProcess, type StartOptions } from './process.ts';
 
 export type Started =

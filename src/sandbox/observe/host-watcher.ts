@@ -1,5 +1,5 @@
 import { lstatSync, readdirSync, readFileSync, statSync } from 'node:fs';
-import { MAX_VIEW_BYTES, NOT_A_FILE, type PathChange, type WatchedPath } from '../shell/watch.ts';
+import { MAX_VIEW_BYTES, NOT_A_FILE, type PathChange, type WatchedPath } from '../../shell/watch.ts';
 
 function stampOf(path: string): string | undefined {
   try {

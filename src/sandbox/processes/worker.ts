@@ -1,12 +1,12 @@
 import { posix } from 'node:path';
 import { type Command, parse, type Word } from 'unbash';
-import { isWithin } from '../base/paths.ts';
-import { isCredentialName } from '../base/secrets/names.ts';
-import { quote } from '../base/text/quote.ts';
-import type { Door } from '../sandbox/door.ts';
-import type { Pass } from '../sandbox/gate.ts';
-import type { Site } from '../sandbox/site.ts';
-import type { State } from '../shell/state.ts';
+import { isWithin } from '../../base/paths.ts';
+import { isCredentialName } from '../../base/secrets/names.ts';
+import { quote } from '../../base/text/quote.ts';
+import type { State } from '../../shell/state.ts';
+import type { Pass } from '../gate.ts';
+import type { Site } from '../policy-shell.ts';
+import type { Door } from '../sandbox.ts';
 
 /** How a delegated agent starts: `setup` gives it its variables, and `command` is the one program. */
 export type Delegation = { setup: string; command: string; secrets: string[] };

@@ -1,5 +1,5 @@
 import { parse } from 'unbash';
-import { CordonError } from '../base/errors.ts';
+import { CordonError } from '../../base/errors.ts';
 
 /** Ctrl-C, Ctrl-D, Ctrl-Z and Ctrl-\ put no text on the line. */
 const SIGNAL_KEYS = ['\x03', '\x04', '\x1a', '\x1c'];

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { processesOf } from '../../src/processes/processes.ts';
-import { ShellInput } from '../../src/processes/shell-input.ts';
-import { describeWith } from '../support/needs.ts';
+import { processesOf } from '../../../src/sandbox/processes/processes.ts';
+import { ShellInput } from '../../../src/sandbox/processes/shell-input.ts';
+import { describeWith } from '../../support/needs.ts';
 import { outputUntil, sharedSandbox, TARGETS } from './targets.ts';
 
 test.each([

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { PlacedPolicy } from '../policy/types.ts';
-import type { FileGate } from './types.ts';
+import type { FileGate } from '../workspace/types.ts';
 
 /** Leave to write in a folder outside the safe roots covers its files, but for those with a rule of their own. */
 export const objectionsOf =

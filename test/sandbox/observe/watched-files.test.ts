@@ -1,9 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { describeWith } from '../../support/needs.ts';
+import { auditOf } from '../../support/sandbox.ts';
 import { sharedSandbox, TARGETS } from '../processes/targets.ts';
-import { describeWith } from '../support/needs.ts';
-import { auditOf } from '../support/sandbox.ts';
 
 for (const target of TARGETS.filter(({ name }) => name === 'local' || name === 'ssh')) {
   describeWith(target.needs, `tripwires on ${target.name}`, () => {

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { denialsInOutput } from '../../src/sandbox/denials.ts';
-import { describeWith } from '../support/needs.ts';
-import { auditOf, CONFINED, sandboxIn } from '../support/sandbox.ts';
-import { world } from '../support/world.ts';
+import { denialsInOutput } from '../../../src/sandbox/observe/denials.ts';
+import { describeWith } from '../../support/needs.ts';
+import { auditOf, CONFINED, sandboxIn } from '../../support/sandbox.ts';
+import { world } from '../../support/world.ts';
 
 test.each([
   ['s.sh: 1: cannot create /h/.ssh/k: Read-only file system', '/h/.ssh/k', 'write'],

@@ -1,6 +1,6 @@
 import { CordonError } from '../base/errors.ts';
 import type { Verdict } from '../policy/types.ts';
-import type { ActOnHost } from '../tools/host-act.ts';
+import type { ActOnHost } from './host-act-types.ts';
 import { intentOnHost, onRecord, recordBlocked } from './host-record.ts';
 import { wiringOf } from './wiring.ts';
 

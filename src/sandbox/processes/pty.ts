@@ -1,7 +1,7 @@
-import { CordonError } from '../base/errors.ts';
-import { quote } from '../base/text/quote.ts';
-import type { OutputChunk } from '../sandbox/types.ts';
-import type { Shell } from '../shell/shell.ts';
+import { CordonError } from '../../base/errors.ts';
+import { quote } from '../../base/text/quote.ts';
+import type { Shell } from '../../shell/shell.ts';
+import type { OutputChunk } from '../types.ts';
 
 export type Size = { columns: number; rows: number };
 

@@ -4,7 +4,7 @@ import type { Store } from '../base/store/store.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Model, Role } from '../model/types.ts';
 import type { Policy } from '../policy/types.ts';
-import type { Sandbox } from '../sandbox/types.ts';
+import type { Sandbox } from './types.ts';
 
 /** What the sandboxes of one runtime share. */
 export type Services = {

@@ -4,10 +4,10 @@ import { CordonError } from '../base/errors.ts';
 import { holdsHome } from '../base/host/user-settings.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Judgement, Place, PlacedPolicy, Policy } from '../policy/types.ts';
-import { describeVerdict } from '../sandbox/gate.ts';
-import { factsOnHost } from '../sandbox/host-facts.ts';
-import { objectionsOf } from '../workspace/objections.ts';
 import type { FileAccess, FileGate, Host } from '../workspace/types.ts';
+import { objectionsOf } from './file-gate.ts';
+import { describeVerdict } from './gate.ts';
+import { factsOnHost } from './host-facts.ts';
 import { intentOnHost, type Origin, onRecord, recordBlocked } from './host-record.ts';
 import type { HostWiring } from './wiring.ts';
 

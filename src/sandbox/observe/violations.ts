@@ -1,12 +1,12 @@
-import type { Outcome } from '../audit/types.ts';
-import { messageOf } from '../base/errors.ts';
-import type { CommandEnding } from '../shell/shell.ts';
-import type { State } from '../shell/state.ts';
-import type { PathChange } from '../shell/watch.ts';
-import type { Core } from './core.ts';
+import type { Outcome } from '../../audit/types.ts';
+import { messageOf } from '../../base/errors.ts';
+import type { CommandEnding } from '../../shell/shell.ts';
+import type { State } from '../../shell/state.ts';
+import type { PathChange } from '../../shell/watch.ts';
+import type { Core } from '../call-queue.ts';
+import type { Pass } from '../gate.ts';
 import { type Denial, denialsInOutput, explainDenials, refusedConnections } from './denials.ts';
-import type { Pass } from './gate.ts';
-import { warningsOf } from './tripwires.ts';
+import { warningsOf } from './watched-files.ts';
 
 export type Evidence = {
   ending: CommandEnding;

@@ -5,11 +5,11 @@ import type { DraftJanitor } from '../base/host/janitor.ts';
 import { LONGEST_TIMER_MS } from '../base/waiting.ts';
 import type { FileAccess } from '../shell/files.ts';
 import type { Changes, State } from '../shell/state.ts';
-import { refusedConnections } from './denials.ts';
 import type { Gate } from './gate.ts';
-import type { HostWatcher } from './host-watcher.ts';
 import type { Notices } from './notices.ts';
-import type { Site } from './site.ts';
+import { refusedConnections } from './observe/denials.ts';
+import type { HostWatcher } from './observe/host-watcher.ts';
+import type { Site } from './policy-shell.ts';
 import type { Sudo } from './sudo.ts';
 
 /** sshd allows ten channels by default. */

@@ -1,9 +1,9 @@
 import { posix } from 'node:path';
-import type { TerminalBackend } from '../../backends/contract.ts';
-import type { Stopped } from '../audit/types.ts';
-import { foldersBetween } from '../base/paths.ts';
-import type { ShellState } from '../policy/types.ts';
-import type { Site } from './site.ts';
+import type { TerminalBackend } from '../../../backends/contract.ts';
+import type { Stopped } from '../../audit/types.ts';
+import { foldersBetween } from '../../base/paths.ts';
+import type { ShellState } from '../../policy/types.ts';
+import type { Site } from '../policy-shell.ts';
 
 /** A path that the system refused, before we know whether the policy was the reason. */
 export type Denial = { path: string; access: 'write' | 'read'; cause: 'read_only' | 'permission' | 'missing' };

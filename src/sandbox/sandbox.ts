@@ -2,12 +2,12 @@ import type { Target, TerminalBackend } from '../../backends/contract.ts';
 import type { PlannedChange } from '../base/text/change.ts';
 import type { Action, Judgement, PathFact } from '../policy/types.ts';
 import type { State } from '../shell/state.ts';
+import type { Core } from './call-queue.ts';
 import type { CommandOptions } from './command-input.ts';
 import { runCommand } from './commands.ts';
-import type { Core } from './core.ts';
 import { Files } from './files.ts';
 import type { Pass } from './gate.ts';
-import { type Operation, perform } from './perform.ts';
+import { type Operation, perform } from './run-authorized.ts';
 import type { ExecResult, FileOptions, Sandbox, SandboxInfo } from './types.ts';
 
 /** A `Sandbox`, with the further calls that Cordon's own parts use. */

@@ -3,12 +3,12 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { openSandbox } from '../../src/open.ts';
-import { processesOf } from '../../src/processes/processes.ts';
-import { createTools } from '../../src/tools/registry.ts';
-import { modelServer } from '../support/model-server.ts';
-import { describeWith } from '../support/needs.ts';
-import { makeWorld, world } from '../support/world.ts';
+import { openSandbox } from '../../../src/open.ts';
+import { processesOf } from '../../../src/sandbox/processes/processes.ts';
+import { createTools } from '../../../src/tools/registry.ts';
+import { modelServer } from '../../support/model-server.ts';
+import { describeWith } from '../../support/needs.ts';
+import { makeWorld, world } from '../../support/world.ts';
 import { sharedSandbox, TARGETS, until } from './targets.ts';
 
 const WORKER_KEY = 'worker-key-0123456789';

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import { CordonError } from '../base/errors.ts';
-import { quote } from '../base/text/quote.ts';
+import { CordonError } from '../../base/errors.ts';
+import { quote } from '../../base/text/quote.ts';
+import type { Site } from '../policy-shell.ts';
 import type { Denial } from './denials.ts';
-import type { Site } from './site.ts';
 
 // `?` lets a call be absent on this architecture.
 const CALLS = 'open creat mkdir rmdir unlink rename link symlink chmod chown lchown truncate mknod'

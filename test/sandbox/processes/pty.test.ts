@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
-import { openSandbox } from '../../src/open.ts';
-import { processesOf } from '../../src/processes/processes.ts';
-import { describeWith } from '../support/needs.ts';
-import { world } from '../support/world.ts';
+import { openSandbox } from '../../../src/open.ts';
+import { processesOf } from '../../../src/sandbox/processes/processes.ts';
+import { describeWith } from '../../support/needs.ts';
+import { world } from '../../support/world.ts';
 import { outputUntil } from './targets.ts';
 
 const TOOLS = 'sh bash cat dd head sed grep rm mkdir mkfifo setsid sleep base64 fold uname stty tty readlink'.split(

@@ -1,11 +1,11 @@
 import { join } from 'node:path';
-import type { Outcome } from '../audit/types.ts';
-import { findProgram, SYSTEM_PATH } from '../base/host/programs.ts';
-import { runProgramSync } from '../base/host/spawn.ts';
-import { quote } from '../base/text/quote.ts';
-import { NO_FACTS } from '../policy/judge.ts';
-import { MAX_VIEW_BYTES, NOT_A_FILE, type PathChange, type WatchedPath } from '../shell/watch.ts';
-import type { Site } from './site.ts';
+import type { Outcome } from '../../audit/types.ts';
+import { findProgram, SYSTEM_PATH } from '../../base/host/programs.ts';
+import { runProgramSync } from '../../base/host/spawn.ts';
+import { quote } from '../../base/text/quote.ts';
+import { NO_FACTS } from '../../policy/judge.ts';
+import { MAX_VIEW_BYTES, NOT_A_FILE, type PathChange, type WatchedPath } from '../../shell/watch.ts';
+import type { Site } from '../policy-shell.ts';
 
 type Warning = Outcome['warnings'][number];
 

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, vi } from 'vitest';
-import { openSandbox } from '../../src/open.ts';
-import { sshLab } from '../support/ssh-lab.ts';
-import { makeWorld } from '../support/world.ts';
+import { openSandbox } from '../../../src/open.ts';
+import { sshLab } from '../../support/ssh-lab.ts';
+import { makeWorld } from '../../support/world.ts';
 
 export const PATIENCE = { timeout: 60_000, interval: 25 };
 export const until = (check) => vi.waitFor(check, PATIENCE);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { MAX_RUNNING, processesOf } from '../../src/processes/processes.ts';
-import { describeWith } from '../support/needs.ts';
+import { MAX_RUNNING, processesOf } from '../../../src/sandbox/processes/processes.ts';
+import { describeWith } from '../../support/needs.ts';
 import { outputUntil, sharedSandbox, TARGETS } from './targets.ts';
 
 for (const target of TARGETS) {

@@ -1,7 +1,7 @@
-import { CordonError } from '../base/errors.ts';
-import type { Door } from '../sandbox/door.ts';
-import type { CallOptions } from '../sandbox/types.ts';
-import type { State } from '../shell/state.ts';
+import { CordonError } from '../../base/errors.ts';
+import type { State } from '../../shell/state.ts';
+import type { Door } from '../sandbox.ts';
+import type { CallOptions } from '../types.ts';
 import type { Inbox } from './inbox.ts';
 import { ShellInput } from './shell-input.ts';
 

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import type { AuditLog, Intent, Outcome } from '../audit/types.ts';
-import type { SandboxInfo } from '../sandbox/types.ts';
+import type { SandboxInfo } from './types.ts';
 import type { HostWiring } from './wiring.ts';
 
 export type Origin = Pick<SandboxInfo, 'id' | 'session' | 'backend'>;

@@ -1,8 +1,8 @@
 import type { Outcome } from '../audit/types.ts';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
-import { aftermathOf } from './aftermath.ts';
-import type { Core } from './core.ts';
+import type { Core } from './call-queue.ts';
 import type { Call, Pass } from './gate.ts';
+import { aftermathOf } from './observe/violations.ts';
 
 /** Work of Cordon's own on the target. `action` must declare all that it reads and writes for its caller. */
 export type Operation = Pick<Call, 'tool' | 'action' | 'signal' | 'detail' | 'unconfined'> &
