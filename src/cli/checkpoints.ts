@@ -1,8 +1,8 @@
 import { isAbsolute } from 'node:path';
 import type { Command } from 'commander';
 import type { Settings } from '../config/settings.ts';
-import type { Subject } from '../open/undo.ts';
 import { openRuntime } from '../open.ts';
+import type { Subject } from '../workspace/checkpoints/undo.ts';
 import type { CommonFlags } from './command.ts';
 import { flagValue, runtimeOptionsOf } from './flags.ts';
 

@@ -1,6 +1,6 @@
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
-import type { Snapshot } from '../open/workspace.ts';
 import type { Door } from '../sandbox/sandbox.ts';
+import type { Snapshot } from '../workspace/sync/attach.ts';
 import { JobLog, type Secrets } from './log.ts';
 import { filesOf } from './out.ts';
 import type { Job } from './plan.ts';

@@ -5,7 +5,7 @@ import { isWithin } from '../base/paths.ts';
 import type { Settings } from '../config/settings.ts';
 import { readTextFile } from '../config/text-file.ts';
 import { realPathOf } from '../config/workspace.ts';
-import { clearResults } from '../open/workspace.ts';
+import { clearResults } from '../workspace/sync/attach.ts';
 
 /** Lists the jobs whose files an earlier run put in the folder. Nothing else there is ever replaced. */
 const RECORD = '.cordon-jobs';

@@ -4,7 +4,7 @@ import { CordonError } from '../base/errors.ts';
 import { isCredentialName } from '../base/secrets/names.ts';
 import { MIN_DISTINCT_LENGTH } from '../base/secrets/values.ts';
 import type { LoadOptions, Settings } from '../config/settings.ts';
-import { packWorkspace } from '../open/workspace.ts';
+import { packWorkspace } from '../workspace/sync/attach.ts';
 import { type Allowed, checkAllowed, tokenCeilingOf } from './allow.ts';
 import { type JobFile, readJobFile } from './file.ts';
 import { runJob } from './job.ts';

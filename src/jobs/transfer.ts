@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { counted } from '../base/text/format.ts';
-import { copyIn, copyOut, type Snapshot, savePatch } from '../open/workspace.ts';
+import { copyIn, copyOut, type Snapshot, savePatch } from '../workspace/sync/attach.ts';
 import type { JobResult } from './result.ts';
 import type { Stage } from './stage.ts';
 

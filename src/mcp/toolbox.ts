@@ -1,10 +1,10 @@
 import { CordonError, messageOf } from '../base/errors.ts';
 import { openTools } from '../open/agent.ts';
-import { checkpointTurn } from '../open/undo.ts';
-import { syncWorkspace } from '../open/workspace.ts';
 import type { Runtime } from '../open.ts';
 import type { Door } from '../sandbox/sandbox.ts';
 import type { Tool, ToolCallOptions, Tools } from '../tools/types.ts';
+import { checkpointTurn } from '../workspace/checkpoints/undo.ts';
+import { syncWorkspace } from '../workspace/sync/attach.ts';
 
 type Opened = { sandbox: Door; tools: Tools };
 export type Reply = { texts: string[]; failed: boolean };

@@ -78,7 +78,8 @@ export async function openAgent(runtime: Runtime, options: AgentOptions): Promis
     journal: resident?.journal ?? conversation,
     maxTurns: options.maxTurns ?? limits.maxTurns,
     tokenBudget: options.tokenBudget ?? limits.tokenBudget,
-    beforeFirstChange: async (cancel) => (await import('./undo.ts')).checkpointTurn(sandbox, cancel),
+    beforeFirstChange: async (cancel) =>
+      (await import('../workspace/checkpoints/undo.ts')).checkpointTurn(sandbox, cancel),
   });
   chargeReviews(runtime, agent);
   return Object.assign(agent, { conversationId: conversation.id, tools });

@@ -8,8 +8,8 @@ import type { Door } from '../sandbox/sandbox.ts';
 import { startSandbox } from '../sandbox/start.ts';
 import { type HostWiring, rememberWiring, type Services, wiringOf } from '../sandbox/wiring.ts';
 import { claimSandbox } from '../sessions/owners.ts';
-import { hasJournals } from '../workspace/journal-folder.ts';
-import type { Snapshot } from '../workspace/snapshot.ts';
+import { hasJournals } from '../workspace/sync/journal-folder.ts';
+import type { Snapshot } from '../workspace/sync/snapshot.ts';
 import { type ConfigHold, holdConfig } from './config-hold.ts';
 import { configureDriver } from './drivers.ts';
 import { exposedFolders, recordExposure, recordSharedTemp } from './exposure.ts';
@@ -118,9 +118,14 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
       approver,
       async beforeApproved(command, writes, cancel) {
         if (wiringOf(door)?.checkpoints)
-          await (await import('./undo.ts')).checkpointCommand(door, services.redact(command), writes, cancel);
+          await (await import('../workspace/checkpoints/undo.ts')).checkpointCommand(
+            door,
+            services.redact(command),
+            writes,
+            cancel,
+          );
       },
-      beforeReplace: async (...file) => (await import('./undo.ts')).keepFile(door, ...file),
+      beforeReplace: async (...file) => (await import('../workspace/checkpoints/undo.ts')).keepFile(door, ...file),
       approvals: { off: settings.approvals.mode === 'off', hasPerson: onApproval !== undefined },
       passed: passedThrough(settings),
       hostCwd: settings.cwd,
@@ -143,8 +148,9 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
     };
     rememberWiring(door, wiring);
     if (!wiring.throwaway && !options.visiting && hasJournals(settings.home))
-      await (await import('./workspace.ts')).finishEarlierReturns(door, wiring);
-    if (door.workspaceKind === 'copy') await (await import('./workspace.ts')).attachCopy(door, wiring, options);
+      await (await import('../workspace/sync/attach.ts')).finishEarlierReturns(door, wiring);
+    if (door.workspaceKind === 'copy')
+      await (await import('../workspace/sync/attach.ts')).attachCopy(door, wiring, options);
     const remoteWorkspace = door.workspaceKind === 'remote' ? door.info.workspace : null;
     identity.arrive?.({ target: door.info.target, remoteWorkspace, policyHash: policy.hash });
     return door;

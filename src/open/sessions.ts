@@ -9,7 +9,7 @@ import { compilePolicy } from '../policy/compile.ts';
 import { type DetachedJob, LOST } from '../sessions/jobs.ts';
 import { type Claim, readClaims } from '../sessions/owners.ts';
 import type { Session } from '../sessions/sessions.ts';
-import { mayHoldWork } from '../workspace/copy-record.ts';
+import { mayHoldWork } from '../workspace/sync/copy-record.ts';
 import { settleHoldsOf } from './config-hold.ts';
 import { configureDriver } from './drivers.ts';
 import { Kept } from './kept.ts';
@@ -51,7 +51,7 @@ async function bringBackLast(kept: Kept, session: Session, isListed: boolean): P
   const stateDir = stateDirOf(kept.runtime.settings.home, session.id);
   if (!isListed || !existsSync(session.workspace) || !mayHoldWork(stateDir)) return;
   const door = await openSandbox({ ...kept.optionsFor(session), session: session.name, visiting: true });
-  await (await import('./workspace.ts')).closeForGood(door);
+  await (await import('../workspace/sync/attach.ts')).closeForGood(door);
 }
 
 async function discardOnTarget(kept: Kept, session: Session): Promise<void> {

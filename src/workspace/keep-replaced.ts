@@ -1,13 +1,13 @@
 import { createReadStream } from 'node:fs';
 import { posix } from 'node:path';
 import { CordonError } from '../base/errors.ts';
-import { sameNames } from './changes.ts';
 import { kindOf, look, versionOf } from './host-files.ts';
 import type { Keeper } from './keep.ts';
 import { someOf } from './names.ts';
-import type { Member } from './pack.ts';
 import { withScratch } from './scratch.ts';
-import type { TargetFolder } from './target.ts';
+import { sameNames } from './sync/changes.ts';
+import type { Member } from './transfer/pack.ts';
+import type { TargetFolder } from './transfer/target.ts';
 
 const TYPE_NAMES: Record<string, string> = { f: 'a file', l: 'a link', d: 'a folder' };
 

@@ -1,6 +1,6 @@
 import { table, visibleLines } from '../../base/text/format.ts';
-import { diffWorkspace } from '../../open/undo.ts';
-import { describeCheckpoint, describeNotCovered } from '../../wording/undo.ts';
+import { describeCheckpoint, describeNotCovered } from '../../workspace/checkpoints/format.ts';
+import { diffWorkspace } from '../../workspace/checkpoints/undo.ts';
 import { type CheckpointFlags, withCheckpointArguments, withSubject } from '../checkpoints.ts';
 import type { DefineCommand } from '../command.ts';
 import { notice, paint, printJson, write } from '../output.ts';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { table, visible } from '../../base/text/format.ts';
-import { listCheckpoints, undoWorkspace } from '../../open/undo.ts';
-import { describeUndo } from '../../wording/undo.ts';
+import { describeUndo } from '../../workspace/checkpoints/format.ts';
+import { listCheckpoints, undoWorkspace } from '../../workspace/checkpoints/undo.ts';
 import { keptFolder } from '../../workspace/keep.ts';
 import { type CheckpointFlags, withCheckpointArguments, withSubject } from '../checkpoints.ts';
 import type { DefineCommand } from '../command.ts';

@@ -3,8 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { copyFromTarget, copyToTarget } from '../../workspace/cp.ts';
 import { versionOf, walk } from '../../workspace/host-files.ts';
+import { copyFromTarget, copyToTarget } from '../../workspace/transfer/cp.ts';
 import type { FileGate } from '../../workspace/types.ts';
 import { type Check, MIB } from '../trial.ts';
 

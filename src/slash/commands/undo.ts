@@ -1,8 +1,8 @@
 import { CordonError } from '../../base/errors.ts';
 import { clip, startOf } from '../../base/text/clip.ts';
 import { counted } from '../../base/text/format.ts';
-import { diffWorkspace, undoWorkspace } from '../../open/undo.ts';
-import { describeCheckpoint, describeNotCovered, describeUndo } from '../../wording/undo.ts';
+import { describeCheckpoint, describeNotCovered, describeUndo } from '../../workspace/checkpoints/format.ts';
+import { diffWorkspace, undoWorkspace } from '../../workspace/checkpoints/undo.ts';
 import type { SlashCommand } from '../types.ts';
 
 const MAX_DIFF_CHARS = 60_000;

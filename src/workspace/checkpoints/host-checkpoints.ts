@@ -1,0 +1,87 @@
+import { join } from 'node:path';
+import { trustedPath } from '../../base/host/programs.ts';
+import { runOnHost } from '../../base/host/run-on-host.ts';
+import { sha256 } from '../../base/sha256.ts';
+import { withLock } from '../../base/store/lock.ts';
+import type { Sandbox } from '../../sandbox/types.ts';
+import { type HostWiring, wiringOf } from '../../sandbox/wiring.ts';
+import type { Host } from '../types.ts';
+import type { StorePlace } from './checkpoint-store.ts';
+import { Checkpoints, type Occasion } from './checkpoints.ts';
+
+/** Quick work shows no progress. */
+const QUIET_MS = 1000;
+
+/** The sandboxes in which an agent works. What is done there between two turns' checkpoints belongs to a turn. */
+export const inTurn = new WeakSet<Sandbox>();
+
+export const occasionIn = (sandbox: Sandbox, reason: string): Occasion => ({
+  kind: inTurn.has(sandbox) ? 'step' : 'command',
+  reason,
+});
+
+export const storeName = (key: string): string => sha256(key).slice(0, 16);
+
+/** Works on one workspace's checkpoints, one process at a time, under the user's limits and with progress. */
+export async function withCheckpointsAt<Result>(
+  { settings, onProgress }: HostWiring,
+  { lock, ...place }: Omit<StorePlace, 'limits' | 'onProgress'> & { lock: string },
+  work: (checkpoints: Checkpoints) => Promise<Result>,
+): Promise<Result> {
+  let latest = 'Reading the workspace';
+  let isShown = false;
+  const timer = setInterval(() => {
+    isShown = true;
+    onProgress?.(latest);
+  }, QUIET_MS);
+  const hear = (text: string): void => {
+    latest = text;
+  };
+  try {
+    return await withLock(lock, () =>
+      work(new Checkpoints({ ...place, limits: settings.checkpoints, onProgress: hear })),
+    );
+  } finally {
+    clearInterval(timer);
+    if (isShown) onProgress?.('');
+  }
+}
+
+export function withHostCheckpoints<Result>(
+  wiring: HostWiring,
+  host: Host,
+  work: (checkpoints: Checkpoints) => Promise<Result>,
+): Promise<Result> {
+  const {
+    workspace: root,
+    env: { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL },
+  } = host;
+  const env = { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL, PATH: trustedPath(host.env, root) };
+  const base = join(host.home, 'checkpoints', storeName(root));
+  return withCheckpointsAt(
+    wiring,
+    {
+      root,
+      store: `${base}.git`,
+      lock: `${base}.lock`,
+      run: (script, options) => runOnHost('/bin/sh', ['-c', script], { ...options, env }),
+      isProtected: (path) => host.isProtected(join(root, path)),
+    },
+    work,
+  );
+}
+
+/** `replaced` are the relative paths that are about to be removed or replaced. An undo restores even the large or ignored. */
+export async function checkpointHost(
+  sandbox: Sandbox,
+  host: Host,
+  reason: string,
+  replaced: string[] = [],
+): Promise<void> {
+  const wiring = wiringOf(sandbox);
+  if (!wiring) return;
+  await withHostCheckpoints(wiring, host, async (checkpoints) => {
+    const { lacks } = await checkpoints.take(occasionIn(sandbox, reason));
+    if (replaced.some(lacks)) await checkpoints.include(replaced);
+  });
+}

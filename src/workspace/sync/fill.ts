@@ -1,0 +1,29 @@
+import { posix } from 'node:path';
+import { quote } from '../../base/text/quote.ts';
+import type { Door } from '../../sandbox/sandbox.ts';
+import { inFolder, type TargetFolder } from '../transfer/target.ts';
+import { MARKER } from './changes.ts';
+import type { Snapshot } from './snapshot.ts';
+
+/** A volume often belongs to another user than the commands do, and git then refuses the repository. */
+const SETTLE_GIT = `if [ -d .git ] && command -v git >/dev/null; then
+  git rev-parse 2>/dev/null || git config --global --add safe.directory "$PWD"
+  git update-index -q --refresh
+fi >/dev/null 2>&1`;
+
+export const markerOf = ({ isRepository }: { isRepository: boolean }): string =>
+  isRepository ? `.git/${MARKER}` : MARKER;
+
+export async function fillFolder(folder: TargetFolder, snapshot: Snapshot, cwd: string): Promise<void> {
+  await folder.receive(snapshot.archive());
+  // Commands start where the user is, which may be a folder that git ignores.
+  const start = posix.relative(folder.pass.site.place.workspace, cwd);
+  await folder.run(`enter; ${start.startsWith('..') ? '' : `mkdir -p ${quote(`./${start}`)}`}\n${SETTLE_GIT}`);
+}
+
+/** Gives a target's empty workspace the snapshot. */
+export function fill(door: Door, snapshot: Snapshot, signal?: AbortSignal): Promise<void> {
+  return inFolder(door, { tool: 'copy_in', access: 'write', signal }, (folder) =>
+    fillFolder(folder, snapshot, door.cwd),
+  );
+}

@@ -1,0 +1,25 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { look, versionOf } from '../host-files.ts';
+import { parentsOf } from '../names.ts';
+import { place } from '../transfer/place.ts';
+import type { Arrival } from '../transfer/unpack.ts';
+import type { Host } from '../types.ts';
+
+/** Where a sandbox's work goes when it cannot go in the workspace. */
+export const refugeOf = ({ home }: Host, sandboxId: string): string => join(home, 'returned', sandboxId);
+
+/** Saves an arrival under `files`, or `files-2` and so on where that would replace something. Returns its path. */
+export function saveInRefuge(refuge: string, arrival: Arrival): string {
+  for (let count = 1; ; count += 1) {
+    const root = join(refuge, count === 1 ? 'files' : `files-${count}`);
+    const path = join(root, arrival.path);
+    if (parentsOf(arrival.path).some((parent) => look(join(root, parent))?.isDirectory() === false)) continue;
+    if (!look(path)) {
+      mkdirSync(root, { recursive: true, mode: 0o700 });
+      place(root, arrival);
+      return path;
+    }
+    if (versionOf(path) === arrival.version) return path;
+  }
+}
