@@ -4,7 +4,7 @@ import { checked, OPEN_OPTIONS, type OpenOptions } from './library/options.ts';
 import { runConformance as run } from './open/conformance.ts';
 
 export type * from '../backends/contract.ts';
-export { registerDriver } from './open/drivers.ts';
+export { registerDriver } from './runtime/drivers.ts';
 export type { CheckResult, ConformanceReport };
 
 export async function runConformance(

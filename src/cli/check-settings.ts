@@ -1,7 +1,7 @@
 import { CordonError } from '../base/errors.ts';
 import type { Settings } from '../config/settings.ts';
-import { configureDriver } from '../open/drivers.ts';
 import { compilePolicy } from '../policy/compile.ts';
+import { configureDriver } from '../runtime/drivers.ts';
 import { notice } from './output.ts';
 
 /** Checks what loading leaves to others: the policy's rules, and the options of the backend that a key belongs to. */

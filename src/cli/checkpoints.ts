@@ -1,7 +1,7 @@
 import { isAbsolute } from 'node:path';
 import type { Command } from 'commander';
 import type { Settings } from '../config/settings.ts';
-import { openRuntime } from '../open.ts';
+import { openRuntime } from '../runtime/index.ts';
 import type { Subject } from '../workspace/checkpoints/undo.ts';
 import type { CommonFlags } from './command.ts';
 import { flagValue, runtimeOptionsOf } from './flags.ts';

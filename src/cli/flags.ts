@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import type { LoadOptions } from '../config/settings.ts';
-import type { RuntimeOptions } from '../open.ts';
+import type { RuntimeOptions } from '../runtime/index.ts';
 import type { CommonFlags } from './command.ts';
 import { notice, progress } from './output.ts';
 import { askPerson, hasTerminal, promptForApproval } from './prompt.ts';

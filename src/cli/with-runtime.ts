@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { openRuntime, type Runtime } from '../open.ts';
+import { openRuntime, type Runtime } from '../runtime/index.ts';
 import type { CommonFlags } from './command.ts';
 import { loadOptionsOf } from './flags.ts';
 import { notice, printJson, write } from './output.ts';

@@ -5,7 +5,7 @@ import { LONGEST_TIMER_MS } from '../base/waiting.ts';
 import type { LoadOptions } from '../config/settings.ts';
 import { type LiveConversation, openConversation } from '../open/conversation.ts';
 import { type Scheduling, scheduleTool } from '../open/schedules.ts';
-import type { Runtime } from '../open.ts';
+import type { Runtime } from '../runtime/index.ts';
 import type { SlashRegistry } from '../slash/registry.ts';
 import type { Adapter } from './adapter.ts';
 import type { Letter, Mailbox, Reply } from './mailbox.ts';

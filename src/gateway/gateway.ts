@@ -1,7 +1,7 @@
 import type { LoadOptions } from '../config/settings.ts';
 import { performRun } from '../open/scheduled-run.ts';
 import { openScheduling, type Scheduling } from '../open/schedules.ts';
-import { openRuntime, type Runtime } from '../open.ts';
+import { openRuntime, type Runtime } from '../runtime/index.ts';
 import { headlineOf } from '../schedules/words.ts';
 import { pause, together } from './patience.ts';
 import { servePlatform } from './platform.ts';

@@ -1,5 +1,5 @@
 import { atomically } from '../base/store/transaction.ts';
-import type { Runtime } from '../open.ts';
+import type { Runtime } from '../runtime/index.ts';
 import type { Presence } from '../schedules/types.ts';
 import type { Adapter, Outgoing } from './adapter.ts';
 import { split } from './split.ts';

@@ -1,9 +1,9 @@
 import { statSync } from 'node:fs';
 import { CordonError } from '../base/errors.ts';
 import type { LoadOptions, Settings } from '../config/settings.ts';
-import { configureDriver } from '../open/drivers.ts';
-import { readSettings } from '../open/runtime.ts';
-import { openRuntime, type Runtime } from '../open.ts';
+import { configureDriver } from '../runtime/drivers.ts';
+import { openRuntime, type Runtime } from '../runtime/index.ts';
+import { readSettings } from '../runtime/runtime.ts';
 import type { Job } from './plan.ts';
 
 const FOR_JOBS = { defaultPack: 'ci', distrustWorkspace: true } as const;

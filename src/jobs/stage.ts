@@ -1,4 +1,4 @@
-import type { Runtime } from '../open.ts';
+import type { Runtime } from '../runtime/index.ts';
 import type { Door } from '../sandbox/sandbox.ts';
 import type { JobLog, Secrets } from './log.ts';
 import type { StepResult } from './result.ts';

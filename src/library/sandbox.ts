@@ -1,4 +1,4 @@
-import { openSandbox as openDoor } from '../open.ts';
+import { openSandbox as openDoor } from '../runtime/index.ts';
 import type { ExecOptions, FileOptions, Sandbox } from '../sandbox/types.ts';
 import { checked, invalid, type Kinds, OPEN_OPTIONS, type OpenOptions } from './options.ts';
 

@@ -1,6 +1,6 @@
 import { CordonError, messageOf } from '../base/errors.ts';
 import { openTools } from '../open/agent.ts';
-import type { Runtime } from '../open.ts';
+import type { Runtime } from '../runtime/index.ts';
 import type { Door } from '../sandbox/sandbox.ts';
 import type { Tool, ToolCallOptions, Tools } from '../tools/types.ts';
 import { checkpointTurn } from '../workspace/checkpoints/undo.ts';

@@ -6,7 +6,7 @@ import type { FrontEnd } from '../config/settings.ts';
 import { openConversations } from '../conversations/conversations.ts';
 import type { MemoryProvider } from '../memory/types.ts';
 import type { Model } from '../model/types.ts';
-import { openRuntime, type Runtime, type RuntimeOptions } from '../open.ts';
+import { openRuntime, type Runtime, type RuntimeOptions } from '../runtime/index.ts';
 import { Door } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { createTools } from '../tools/registry.ts';

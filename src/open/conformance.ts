@@ -3,8 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { CHECKS, type CheckResult, type ConformanceReport, reportOf, Suite } from '../conformance/suite.ts';
 import type { Subject, Variation } from '../conformance/trial.ts';
-import type { RuntimeOptions } from './runtime.ts';
-import { openSandbox } from './sandbox.ts';
+import { openSandbox } from '../runtime/open-sandbox.ts';
+import type { RuntimeOptions } from '../runtime/runtime.ts';
 import { stopSession } from './sessions.ts';
 
 type Sections = Record<string, unknown>;

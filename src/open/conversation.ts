@@ -4,10 +4,10 @@ import { openConversations } from '../conversations/conversations.ts';
 import type { Message, Model } from '../model/types.ts';
 import { NO_USAGE, sumUsage } from '../model/usage.ts';
 import type { UsageLine } from '../model/usage-log.ts';
+import { openRuntime, type Runtime, type RuntimeOptions, type UsageEvent } from '../runtime/runtime.ts';
 import type { Door } from '../sandbox/sandbox.ts';
 import { syncWorkspace } from '../workspace/sync/attach.ts';
 import { type AgentOptions, openAgent, type StoredAgent, withModelName } from './agent.ts';
-import { openRuntime, type Runtime, type RuntimeOptions, type UsageEvent } from './runtime.ts';
 
 export type ConversationOptions = Omit<RuntimeOptions, 'signal'> &
   Pick<AgentOptions, 'frontEnd' | 'tools' | 'instructions'> & {

@@ -1,9 +1,9 @@
 import { CordonError } from '../base/errors.ts';
 import { isWithin } from '../base/paths.ts';
+import { openRuntime, type RuntimeOptions } from '../runtime/runtime.ts';
 import { openHostGate } from '../sandbox/host-gate.ts';
 import { wiringOf } from '../sandbox/wiring.ts';
 import { type Copied, copyFromTarget, copyToTarget, type Transfer } from '../workspace/transfer/cp.ts';
-import { openRuntime, type RuntimeOptions } from './runtime.ts';
 
 type End = { backend: string | undefined; path: string };
 

@@ -5,10 +5,10 @@ import type { Settings } from '../config/settings.ts';
 import { checkContext } from '../model/context-check.ts';
 import { resolveEndpoint } from '../model/endpoint.ts';
 import { compilePolicy } from '../policy/compile.ts';
+import { configureDriver } from '../runtime/drivers.ts';
+import { requestFor } from '../runtime/request.ts';
+import { openRuntime, type Runtime, type RuntimeOptions } from '../runtime/runtime.ts';
 import type { Door } from '../sandbox/sandbox.ts';
-import { configureDriver } from './drivers.ts';
-import { requestFor } from './request.ts';
-import { openRuntime, type Runtime, type RuntimeOptions } from './runtime.ts';
 
 export type Diagnosis = (Finding & { about: 'config' | 'policy' | 'backend' | 'model' })[];
 

@@ -1,8 +1,8 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, codeOf } from '../base/errors.ts';
+import type { RuntimeOptions } from '../runtime/runtime.ts';
 import type { DetachedJob, JobEnding, JobSite } from '../sessions/jobs.ts';
 import { Kept } from './kept.ts';
-import type { RuntimeOptions } from './runtime.ts';
 
 const POLL_MS = { first: 50, longest: 2000 };
 const RECONNECTS = 20;

@@ -2,14 +2,14 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { openAuditLog } from '../audit/log.ts';
 import { CordonError } from '../base/errors.ts';
+import { type Session, Sessions } from '../runtime/named-sessions.ts';
+import { openSandbox } from '../runtime/open-sandbox.ts';
+import { claimSandbox } from '../runtime/owners.ts';
+import { stateDirOf } from '../runtime/request.ts';
+import { openRuntime, type Runtime, type RuntimeOptions } from '../runtime/runtime.ts';
 import { HeldJob } from '../sessions/held-job.ts';
 import { type DetachedJob, DetachedJobs, type JobEnding, type JobSite } from '../sessions/jobs.ts';
-import { claimSandbox } from '../sessions/owners.ts';
-import { type Session, Sessions } from '../sessions/sessions.ts';
 import { TargetJob } from '../sessions/target-job.ts';
-import { stateDirOf } from './request.ts';
-import { openRuntime, type Runtime, type RuntimeOptions } from './runtime.ts';
-import { openSandbox } from './sandbox.ts';
 
 /** What one profile keeps between invocations: its sessions and their detached jobs. */
 export class Kept implements AsyncDisposable {

@@ -7,6 +7,7 @@ import { sessionSearchTool } from '../memory/search-tool.ts';
 import { soulSection } from '../memory/soul.ts';
 import { StoredMemory } from '../memory/stored.ts';
 import type { MemoryProvider } from '../memory/types.ts';
+import type { Runtime } from '../runtime/runtime.ts';
 import { actOnHost } from '../sandbox/host-act.ts';
 import { Door } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
@@ -15,7 +16,6 @@ import { skillManageTool } from '../skills/manage-tool.ts';
 import { skillsSection } from '../skills/prompt.ts';
 import { skillsListTool, skillViewTool } from '../skills/view-tools.ts';
 import type { Tool } from '../tools/types.ts';
-import type { Runtime } from './runtime.ts';
 import { scheduleTool } from './schedules.ts';
 import { skillCopies } from './skill-copies.ts';
 

@@ -2,12 +2,12 @@ import { resolve } from 'node:path';
 import type { AgentEvent } from '../agent/types.ts';
 import { messageOf } from '../base/errors.ts';
 import type { LoadOptions } from '../config/settings.ts';
+import type { Runtime } from '../runtime/runtime.ts';
 import { actOnHost } from '../sandbox/host-act.ts';
 import type { Runs } from '../schedules/runs.ts';
 import type { Claim, Run, RunEnding, Schedule } from '../schedules/types.ts';
 import { taskOf, UNATTENDED } from '../schedules/words.ts';
 import { type LiveConversation, openConversation } from './conversation.ts';
-import type { Runtime } from './runtime.ts';
 import { RENEW_MS } from './schedules.ts';
 
 type RunOptions = LoadOptions & { onNotice(text: string): void; signal: AbortSignal };

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { livenessOf, type ProcessMark, thisProcess } from '../base/host/liveness.ts';
 import type { Settings } from '../config/settings.ts';
+import type { Runtime } from '../runtime/runtime.ts';
 import { actOnHost } from '../sandbox/host-act.ts';
 import { Runs } from '../schedules/runs.ts';
 import { Schedules } from '../schedules/schedules.ts';
@@ -8,7 +9,6 @@ import { zoneNamed } from '../schedules/timing.ts';
 import { cronjobTool } from '../schedules/tool.ts';
 import type { Presence } from '../schedules/types.ts';
 import type { Tool } from '../tools/types.ts';
-import type { Runtime } from './runtime.ts';
 
 /** How often an owner gives a sign of life, and how long one in another container or machine may give none. */
 export const RENEW_MS = 15_000;

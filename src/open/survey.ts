@@ -1,13 +1,13 @@
 import { existsSync, readdirSync } from 'node:fs';
 import type { FoundSandbox } from '../../backends/contract.ts';
 import { messageOf } from '../base/errors.ts';
+import { configureDriver } from '../runtime/drivers.ts';
+import type { Session } from '../runtime/named-sessions.ts';
+import { type Claim, readClaims } from '../runtime/owners.ts';
+import { stateRootOf } from '../runtime/request.ts';
+import { type RuntimeOptions, readSettings } from '../runtime/runtime.ts';
 import type { DetachedJob } from '../sessions/jobs.ts';
-import { type Claim, readClaims } from '../sessions/owners.ts';
-import type { Session } from '../sessions/sessions.ts';
-import { configureDriver } from './drivers.ts';
 import type { Kept } from './kept.ts';
-import { stateRootOf } from './request.ts';
-import { type RuntimeOptions, readSettings } from './runtime.ts';
 
 export type SandboxListing = {
   /** Null for a sandbox that ends with its owner. */

@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
 import { openAgent } from '../../src/open/agent.ts';
-import { openRuntime } from '../../src/open.ts';
+import { openRuntime } from '../../src/runtime/index.ts';
 import { modelServer } from '../support/model-server.ts';
 import { world } from '../support/world.ts';
 

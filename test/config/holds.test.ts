@@ -1,8 +1,8 @@
 import { readdirSync, rmSync, symlinkSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
 import { loadSettings } from '../../src/config/load.ts';
-import { openSandbox } from '../../src/open/sandbox.ts';
 import { compilePolicy } from '../../src/policy/compile.ts';
+import { openSandbox } from '../../src/runtime/open-sandbox.ts';
 import { kubernetesLab } from '../support/kubernetes-lab.ts';
 import { describeWith } from '../support/needs.ts';
 import { world } from '../support/world.ts';

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { Toolbox } from '../../src/mcp/toolbox.ts';
-import { openRuntime } from '../../src/open.ts';
+import { openRuntime } from '../../src/runtime/index.ts';
 import { describeWith } from '../support/needs.ts';
 import { project } from '../workspace/copying.ts';
 

@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
 import { openAgent } from '../../src/open/agent.ts';
-import { openRuntime } from '../../src/open.ts';
+import { openRuntime } from '../../src/runtime/index.ts';
 
 export const skillText = (name, body = 'Do it.', description = `About ${name}`) =>
   `---\nname: ${name}\ndescription: ${description}\n---\n${body}\n`;

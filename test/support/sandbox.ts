@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest';
 import { queryAudit } from '../../src/audit/query.ts';
 import { openStore } from '../../src/base/store/store.ts';
-import { openSandbox } from '../../src/open.ts';
+import { openSandbox } from '../../src/runtime/index.ts';
 
 /** A sandbox in a world (see world.ts), closed when the test ends. */
 export async function sandboxIn(world, options = {}) {

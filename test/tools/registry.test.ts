@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { openSandbox } from '../../src/open.ts';
+import { openSandbox } from '../../src/runtime/index.ts';
 import { createTools } from '../../src/tools/registry.ts';
 import { world } from '../support/world.ts';
 import { toolBench } from './tool-bench.ts';

@@ -1,6 +1,6 @@
 import { mkdirSync } from 'node:fs';
 import { afterAll, beforeAll, beforeEach } from 'vitest';
-import { openSandbox } from '../../src/open.ts';
+import { openSandbox } from '../../src/runtime/index.ts';
 import { createTools } from '../../src/tools/registry.ts';
 import { makeWorld } from '../support/world.ts';
 

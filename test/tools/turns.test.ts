@@ -10,7 +10,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { openSandbox } from '../../src/open.ts';
+import { openSandbox } from '../../src/runtime/index.ts';
 import { applySteps } from '../../src/shell/batch.ts';
 import { readVersion, writeFile } from '../../src/shell/files.ts';
 import { createTools } from '../../src/tools/registry.ts';

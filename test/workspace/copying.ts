@@ -1,8 +1,8 @@
 import { onTestFinished } from 'vitest';
 import docker from '../../backends/docker/index.ts';
 import local from '../../backends/local/index.ts';
-import { registerDriver } from '../../src/open/drivers.ts';
-import { openSandbox } from '../../src/open.ts';
+import { registerDriver } from '../../src/runtime/drivers.ts';
+import { openSandbox } from '../../src/runtime/index.ts';
 import { world } from '../support/world.ts';
 
 /** A real driver that always gives a copy, as a cluster's or a provider's does. */

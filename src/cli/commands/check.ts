@@ -1,8 +1,8 @@
 import { CordonError } from '../../base/errors.ts';
 import { visible } from '../../base/text/format.ts';
-import { openChecker } from '../../open.ts';
 import { quoteWords } from '../../policy/rules/command-pattern.ts';
 import type { Judgement, Verdict } from '../../policy/types.ts';
+import { openChecker } from '../../runtime/index.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { loadOptionsOf } from '../flags.ts';
 import { linesOf } from '../lines.ts';

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { table, visibleLines } from '../../base/text/format.ts';
 import { openSkills } from '../../open/resident.ts';
 import { chatsOf, openScheduling, type Scheduling } from '../../open/schedules.ts';
-import type { Runtime } from '../../open.ts';
+import type { Runtime } from '../../runtime/index.ts';
 import { planOf } from '../../schedules/plan.ts';
 import { localTime, zoneNamed } from '../../schedules/timing.ts';
 import type { Schedule } from '../../schedules/types.ts';

@@ -1,6 +1,6 @@
 import { visibleLines } from '../../base/text/format.ts';
 import type { CheckResult } from '../../conformance/suite.ts';
-import type { RuntimeOptions } from '../../open.ts';
+import type { RuntimeOptions } from '../../runtime/index.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
 import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
 import { paint, printJson, write } from '../output.ts';

@@ -1,5 +1,5 @@
 import { Option } from 'commander';
-import { openSandbox } from '../../open.ts';
+import { openSandbox } from '../../runtime/index.ts';
 import type { ExecResult, OutputChunk } from '../../sandbox/types.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { hasInput, inputUntil } from '../exec/input.ts';

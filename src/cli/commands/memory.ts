@@ -6,7 +6,7 @@ import { limitsOf } from '../../memory/prompt.ts';
 import { StoredMemory } from '../../memory/stored.ts';
 import type { MemoryEntry, NewMemory } from '../../memory/types.ts';
 import { openArchive } from '../../open/resident.ts';
-import type { Runtime } from '../../open.ts';
+import type { Runtime } from '../../runtime/index.ts';
 import type { DefineCommand } from '../command.ts';
 import { listByDefault } from '../list-by-default.ts';
 import { forget } from '../memory/forget.ts';

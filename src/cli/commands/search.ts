@@ -1,7 +1,7 @@
 import { visible } from '../../base/text/format.ts';
 import type { Hit } from '../../memory/archive.ts';
 import { openArchive } from '../../open/resident.ts';
-import type { Runtime } from '../../open.ts';
+import type { Runtime } from '../../runtime/index.ts';
 import type { DefineCommand } from '../command.ts';
 import { parseCount } from '../count.ts';
 import { notice, paint } from '../output.ts';

@@ -1,7 +1,7 @@
 import { CordonError } from '../../base/errors.ts';
 import { table } from '../../base/text/format.ts';
 import { openSkills } from '../../open/resident.ts';
-import type { Runtime } from '../../open.ts';
+import type { Runtime } from '../../runtime/index.ts';
 import { installSkills } from '../../skills/install.ts';
 import { NO_FILES } from '../../skills/library.ts';
 import { historyTable, listSkills, skillsTable } from '../../wording/skills.ts';

@@ -1,5 +1,5 @@
 import { usageLines } from '../../model/usage-log.ts';
-import type { Runtime } from '../../open.ts';
+import type { Runtime } from '../../runtime/index.ts';
 import { priced, usageTable } from '../../wording/usage.ts';
 import { parsePeriod } from '../audit/filter.ts';
 import type { DefineCommand } from '../command.ts';

@@ -1,5 +1,5 @@
 import { type Detached, type DetachRequest, detach, needsHolder } from '../../open/detach.ts';
-import type { RuntimeOptions } from '../../open.ts';
+import type { RuntimeOptions } from '../../runtime/index.ts';
 import type { ExecResult } from '../../sandbox/types.ts';
 import { notice, printJson, write } from '../output.ts';
 import { isHolder, runAsHolder, startHolder } from './holder.ts';

@@ -5,7 +5,7 @@ import { conversationsHolding, erase } from '../../memory/forget.ts';
 import { StoredMemory } from '../../memory/stored.ts';
 import { openArchive, openSkills } from '../../open/resident.ts';
 import { openScheduling } from '../../open/schedules.ts';
-import type { Runtime } from '../../open.ts';
+import type { Runtime } from '../../runtime/index.ts';
 import type { Listing } from '../with-runtime.ts';
 
 type Flags = { conversation?: string[]; withConversations?: boolean };

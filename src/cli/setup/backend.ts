@@ -1,7 +1,7 @@
 import type { Finding } from '../../../backends/contract.ts';
 import type { Settings } from '../../config/settings.ts';
 import { diagnose, tryBackend } from '../../open/diagnosis.ts';
-import { openRuntime, type RuntimeOptions } from '../../open.ts';
+import { openRuntime, type RuntimeOptions } from '../../runtime/index.ts';
 import type { Guide } from './guide.ts';
 
 const works = (findings: readonly Finding[]): boolean => findings.every(({ level }) => level !== 'error');

@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { openSandbox } from '../../../src/open.ts';
+import { openSandbox } from '../../../src/runtime/index.ts';
 import { describeWith } from '../../support/needs.ts';
 import { startSshd } from '../../support/sshd.ts';
 import { startRelay } from '../../support/tcp-relay.ts';

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
-import { openSandbox } from '../../../src/open.ts';
+import { openSandbox } from '../../../src/runtime/index.ts';
 import { processesOf } from '../../../src/sandbox/processes/processes.ts';
 import { describeWith } from '../../support/needs.ts';
 import { world } from '../../support/world.ts';

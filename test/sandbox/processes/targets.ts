@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, vi } from 'vitest';
-import { openSandbox } from '../../../src/open.ts';
+import { openSandbox } from '../../../src/runtime/index.ts';
 import { sshLab } from '../../support/ssh-lab.ts';
 import { makeWorld } from '../../support/world.ts';
 

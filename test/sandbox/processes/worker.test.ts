@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { openSandbox } from '../../../src/open.ts';
+import { openSandbox } from '../../../src/runtime/index.ts';
 import { processesOf } from '../../../src/sandbox/processes/processes.ts';
 import { createTools } from '../../../src/tools/registry.ts';
 import { modelServer } from '../../support/model-server.ts';

@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { expect } from 'vitest';
 import { CordonError, openSandbox, runAgent } from '../../../src/index.ts';
 import { copyPaths } from '../../../src/open/cp.ts';
-import { openRuntime } from '../../../src/open.ts';
+import { openRuntime } from '../../../src/runtime/index.ts';
 import { undoWorkspace } from '../../../src/workspace/checkpoints/undo.ts';
 import { makeWorld } from '../../support/world.ts';
 import { scriptOf } from './edits.ts';

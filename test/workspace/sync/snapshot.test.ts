@@ -12,7 +12,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { readSettings } from '../../../src/open/runtime.ts';
+import { readSettings } from '../../../src/runtime/runtime.ts';
 import { copyIn, copyOut, packWorkspace, savePatch } from '../../../src/workspace/sync/attach.ts';
 import { describeWith } from '../../support/needs.ts';
 import { COPYING, project, sh } from '../copying.ts';

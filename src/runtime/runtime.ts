@@ -8,8 +8,8 @@ import type { LoadOptions, Settings } from '../config/settings.ts';
 import type { Model, Role, Usage } from '../model/types.ts';
 import type { Door } from '../sandbox/sandbox.ts';
 import type { HostWiring, Services } from '../sandbox/wiring.ts';
+import { launchSandbox, type SandboxOptions, wireHost } from './create-sandbox.ts';
 import { registeredDrivers } from './drivers.ts';
-import { launchSandbox, type SandboxOptions, wireHost } from './launch.ts';
 
 export type RuntimeOptions = LoadOptions &
   SandboxOptions & {

@@ -7,15 +7,15 @@ import { Notices } from '../sandbox/notices.ts';
 import type { Door } from '../sandbox/sandbox.ts';
 import { startSandbox } from '../sandbox/start.ts';
 import { type HostWiring, rememberWiring, type Services, wiringOf } from '../sandbox/wiring.ts';
-import { claimSandbox } from '../sessions/owners.ts';
 import { hasJournals } from '../workspace/sync/journal-folder.ts';
 import type { Snapshot } from '../workspace/sync/snapshot.ts';
 import { type ConfigHold, holdConfig } from './config-hold.ts';
 import { configureDriver } from './drivers.ts';
 import { exposedFolders, recordExposure, recordSharedTemp } from './exposure.ts';
 import { identityFor } from './identity.ts';
-import { rehearseMeanwhile } from './rehearsal.ts';
+import { claimSandbox } from './owners.ts';
 import { passedThrough, requestFor } from './request.ts';
+import { rehearseMeanwhile } from './warm-up.ts';
 
 /** How one sandbox is opened, and who hears from it. */
 export type SandboxOptions = {

@@ -3,8 +3,8 @@ import { messageOf } from '../base/errors.ts';
 import type { Notices } from '../sandbox/notices.ts';
 import type { Blueprint } from '../sandbox/start.ts';
 import type { Services } from '../sandbox/wiring.ts';
-import { readClaims } from '../sessions/owners.ts';
-import { Sessions, type Setting } from '../sessions/sessions.ts';
+import { Sessions, type Setting } from './named-sessions.ts';
+import { readClaims } from './owners.ts';
 import { passedThrough } from './request.ts';
 
 /** Which sandbox this is, and what a named session keeps of it. */
