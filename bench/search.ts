@@ -2,9 +2,9 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { openConversations } from '../src/agent/conversations/conversations.ts';
+import { Archive } from '../src/agent/memory/archive.ts';
 import { openStore } from '../src/base/store/store.ts';
-import { openConversations } from '../src/conversations/conversations.ts';
-import { Archive } from '../src/memory/archive.ts';
 import { race, run } from './measure.ts';
 
 const SIZES = [10_000, 100_000];

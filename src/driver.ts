@@ -1,7 +1,8 @@
 // For authors of drivers. Not yet stable: see docs/drivers.md.
-import type { CheckResult, ConformanceReport } from './conformance/suite.ts';
+
+import { runConformance as run } from './doctor/conformance/run.ts';
+import type { CheckResult, ConformanceReport } from './doctor/conformance/suite.ts';
 import { checked, OPEN_OPTIONS, type OpenOptions } from './library/options.ts';
-import { runConformance as run } from './open/conformance.ts';
 
 export type * from '../backends/contract.ts';
 export { registerDriver } from './runtime/drivers.ts';

@@ -1,3 +1,5 @@
+export type { MemoryChange, MemoryEntry, MemoryProvider } from './agent/memory/types.ts';
+export type { ToolOutcome, ToolResult } from './agent/tools/types.ts';
 export type { AgentEvent } from './agent/types.ts';
 export type { ApprovalAnswer, ApprovalRequest } from './approval/types.ts';
 export type { AuditEntry, BlockedBy } from './audit/types.ts';
@@ -6,7 +8,5 @@ export { type AgentResult, type RunAgentOptions, runAgent } from './library/agen
 export type { OpenOptions } from './library/options.ts';
 export { openSandbox } from './library/sandbox.ts';
 export { createTools, type Tool, type ToolContext, type Tools } from './library/tools.ts';
-export type { MemoryChange, MemoryEntry, MemoryProvider } from './memory/types.ts';
 export type { Decision, Verdict } from './policy/types.ts';
 export type { ExecOptions, ExecResult, FileOptions, OutputChunk, Sandbox } from './sandbox/types.ts';
-export type { ToolOutcome, ToolResult } from './tools/types.ts';

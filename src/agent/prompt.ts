@@ -3,7 +3,7 @@ import { codeOf, messageOf } from '../base/errors.ts';
 import { clip } from '../base/text/clip.ts';
 import { Door } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
-import { plainText } from '../tools/edit/plain-text.ts';
+import { plainText } from './tools/edit/plain-text.ts';
 
 const CONDUCT = `You are Cordon, an agent that gets work done with a shell and file tools, on behalf of the user.
 

@@ -1,5 +1,5 @@
 import type { Message, Role, ToolCall, Usage } from '../model/types.ts';
-import type { ToolOutcome } from '../tools/types.ts';
+import type { ToolOutcome } from './tools/types.ts';
 
 /** The sums, and each role's part of them. */
 export type UsageTotals = Usage & { byRole: Partial<Record<Role, Usage>> };

@@ -1,10 +1,10 @@
+import { type LiveConversation, openConversation } from '../agent/conversations/live.ts';
+import { type Scheduling, scheduleTool } from '../agent/schedules/open.ts';
 import type { AgentResult } from '../agent/types.ts';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { clipLine } from '../base/text/clip.ts';
 import { LONGEST_TIMER_MS } from '../base/waiting.ts';
 import type { LoadOptions } from '../config/settings.ts';
-import { type LiveConversation, openConversation } from '../open/conversation.ts';
-import { type Scheduling, scheduleTool } from '../open/schedules.ts';
 import type { Runtime } from '../runtime/index.ts';
 import type { SlashRegistry } from '../slash/registry.ts';
 import type { Adapter } from './adapter.ts';

@@ -1,8 +1,8 @@
+import { headlineOf } from '../agent/schedules/format.ts';
+import { openScheduling, type Scheduling } from '../agent/schedules/open.ts';
+import { performRun } from '../agent/schedules/scheduled-run.ts';
 import type { LoadOptions } from '../config/settings.ts';
-import { performRun } from '../open/scheduled-run.ts';
-import { openScheduling, type Scheduling } from '../open/schedules.ts';
 import { openRuntime, type Runtime } from '../runtime/index.ts';
-import { headlineOf } from '../schedules/words.ts';
 import { pause, together } from './patience.ts';
 import { servePlatform } from './platform.ts';
 import { openTelegram } from './telegram.ts';

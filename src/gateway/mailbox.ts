@@ -1,6 +1,6 @@
+import type { Presence } from '../agent/schedules/types.ts';
 import { atomically } from '../base/store/transaction.ts';
 import type { Runtime } from '../runtime/index.ts';
-import type { Presence } from '../schedules/types.ts';
 import type { Adapter, Outgoing } from './adapter.ts';
 import { split } from './split.ts';
 import { migrate } from './tables.ts';

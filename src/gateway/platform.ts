@@ -1,8 +1,8 @@
+import { reportOf } from '../agent/schedules/format.ts';
+import { RENEW_MS } from '../agent/schedules/open.ts';
+import { chatFor } from '../agent/schedules/plan.ts';
+import type { Run } from '../agent/schedules/types.ts';
 import { CordonError } from '../base/errors.ts';
-import { RENEW_MS } from '../open/schedules.ts';
-import { chatFor } from '../schedules/plan.ts';
-import type { Run } from '../schedules/types.ts';
-import { reportOf } from '../schedules/words.ts';
 import { createSlashRegistry } from '../slash/registry.ts';
 import type { SlashCommand } from '../slash/types.ts';
 import { type Incoming, PlatformError } from './adapter.ts';

@@ -1,8 +1,8 @@
+import { openAgent } from '../agent/open.ts';
 import type { AgentEvent, AgentResult } from '../agent/types.ts';
 import { tokensOf } from '../agent/usage.ts';
 import { shorten } from '../base/text/format.ts';
 import type { Message, Model } from '../model/types.ts';
-import { openAgent } from '../open/agent.ts';
 import { tokenCeilingOf } from './allow.ts';
 import type { Step } from './plan.ts';
 import { type Ending, PASSED } from './result.ts';

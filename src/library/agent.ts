@@ -1,5 +1,5 @@
+import type { MemoryProvider } from '../agent/memory/types.ts';
 import type * as inner from '../agent/types.ts';
-import type { MemoryProvider } from '../memory/types.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { checked, invalid, type Kinds, OPEN_OPTIONS, type OpenOptions } from './options.ts';
 import { behind } from './sandbox.ts';
@@ -60,7 +60,7 @@ export async function runAgent(task: string, options?: RunAgentOptions): Promise
   if (mistake) throw invalid(`runAgent: ${mistake}`);
   const { sandbox, tools, signal, onEvent } = given;
   const opening = { ...given, sandbox: sandbox && behind('runAgent', sandbox), tools: tools?.map(adopt) };
-  const { withAgent } = await import('../open/agent.ts');
+  const { withAgent } = await import('../agent/open.ts');
   return withAgent('library', opening, async ({ send, conversationId }) => ({
     ...(await send(task, { signal, onEvent })),
     conversationId,

@@ -1,8 +1,8 @@
+import * as registry from '../agent/tools/registry.ts';
+import type * as inner from '../agent/tools/types.ts';
 import { suggest } from '../config/nearest.ts';
 import { isMapping } from '../config/plain.ts';
 import type { Sandbox } from '../sandbox/types.ts';
-import * as registry from '../tools/registry.ts';
-import type * as inner from '../tools/types.ts';
 import { checked, invalid, type Kinds } from './options.ts';
 import { behind, frontOf } from './sandbox.ts';
 

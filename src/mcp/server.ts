@@ -15,9 +15,9 @@ import {
 } from '@modelcontextprotocol/server';
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
 import manifest from '../../package.json' with { type: 'json' };
+import type { Tool } from '../agent/tools/types.ts';
 import { LONGEST_TIMER_MS } from '../base/waiting.ts';
 import { openRuntime, type RuntimeOptions } from '../runtime/index.ts';
-import type { Tool } from '../tools/types.ts';
 import { Call, toolError, type Work } from './call.ts';
 import { askForApproval, type Elicit, showsForms } from './elicitation.ts';
 import { Toolbox } from './toolbox.ts';

@@ -1,8 +1,8 @@
+import { openTools } from '../agent/open.ts';
+import type { Tool, ToolCallOptions, Tools } from '../agent/tools/types.ts';
 import { CordonError, messageOf } from '../base/errors.ts';
-import { openTools } from '../open/agent.ts';
 import type { Runtime } from '../runtime/index.ts';
 import type { Door } from '../sandbox/sandbox.ts';
-import type { Tool, ToolCallOptions, Tools } from '../tools/types.ts';
 import { checkpointTurn } from '../workspace/checkpoints/undo.ts';
 import { syncWorkspace } from '../workspace/sync/attach.ts';
 

@@ -1,16 +1,16 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
+import { Schedules } from '../agent/schedules/schedules.ts';
+import { zoneNamed } from '../agent/schedules/timing.ts';
+import type { Plan } from '../agent/schedules/types.ts';
 import { CordonError } from '../base/errors.ts';
 import { createRedactor } from '../base/secrets/redact.ts';
 import { openStore, storeFile } from '../base/store/store.ts';
 import type { ImportPlan, ImportStep } from '../config/hermes/import.ts';
 import { valueAt } from '../config/plain.ts';
 import { readTextFile } from '../config/text-file.ts';
-import { readHermesJobs } from '../schedules/hermes.ts';
-import { Schedules } from '../schedules/schedules.ts';
-import { zoneNamed } from '../schedules/timing.ts';
-import type { Plan } from '../schedules/types.ts';
+import { readHermesJobs } from '../frontends/import/hermes-jobs.ts';
 
 function withSchedules<Result>(home: string, work: (schedules: Schedules) => Result): Result {
   using store = openStore(home);

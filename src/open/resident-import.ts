@@ -1,5 +1,13 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
+import { checkedContent, isSameEntry } from '../agent/memory/entries.ts';
+import { readNotes } from '../agent/memory/soul.ts';
+import { StoredMemory } from '../agent/memory/stored.ts';
+import type { NewMemory } from '../agent/memory/types.ts';
+import { discover } from '../agent/skills/discover.ts';
+import { listingOf, readFolder } from '../agent/skills/folder.ts';
+import { filesToCopy } from '../agent/skills/install.ts';
+import { NO_FILES, type SkillChange, SkillLibrary, scanSkills, skillFolderFor } from '../agent/skills/library.ts';
 import { messageOf } from '../base/errors.ts';
 import { isCredentialName } from '../base/secrets/names.ts';
 import { createRedactor } from '../base/secrets/redact.ts';
@@ -8,14 +16,6 @@ import { counted } from '../base/text/format.ts';
 import { readDotenv } from '../config/dotenv.ts';
 import type { ImportPlan, ImportStep } from '../config/hermes/import.ts';
 import type { Site } from '../config/locations.ts';
-import { checkedContent, isSameEntry } from '../memory/entries.ts';
-import { readNotes } from '../memory/soul.ts';
-import { StoredMemory } from '../memory/stored.ts';
-import type { NewMemory } from '../memory/types.ts';
-import { discover } from '../skills/discover.ts';
-import { listingOf, readFolder } from '../skills/folder.ts';
-import { filesToCopy } from '../skills/install.ts';
-import { NO_FILES, type SkillChange, SkillLibrary, scanSkills, skillFolderFor } from '../skills/library.ts';
 
 const MEMORY_FILES = [
   ['memory', 'memories/MEMORY.md'],

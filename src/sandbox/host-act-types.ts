@@ -1,4 +1,4 @@
-import type { ToolContext } from '../tools/types.ts';
+import type { ToolContext } from '../agent/tools/types.ts';
 
 /** Something that a tool does with Cordon's own state, which no command or path on the backend stands for. */
 type HostAct = {

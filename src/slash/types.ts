@@ -1,4 +1,4 @@
-import type { LiveConversation } from '../open/conversation.ts';
+import type { LiveConversation } from '../agent/conversations/live.ts';
 
 export type SlashContext = {
   conversation: LiveConversation;

@@ -1,7 +1,7 @@
+import type { Problem } from '../agent/skills/discover.ts';
+import type { Skill, SkillLibrary } from '../agent/skills/library.ts';
+import type { Version } from '../agent/skills/versions.ts';
 import { shorten, table } from '../base/text/format.ts';
-import type { Problem } from '../skills/discover.ts';
-import type { Skill, SkillLibrary } from '../skills/library.ts';
-import type { Version } from '../skills/versions.ts';
 
 type Listed = Pick<Skill, 'name' | 'description' | 'category' | 'source' | 'folder'> & {
   version: number | null;

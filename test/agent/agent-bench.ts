@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { openAgent } from '../../src/open/agent.ts';
+import { openAgent } from '../../src/agent/open.ts';
 import { openRuntime } from '../../src/runtime/index.ts';
 import { modelServer } from '../support/model-server.ts';
 import { world } from '../support/world.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { residentIn } from '../support/resident.ts';
+import { residentIn } from '../support/personal-agent.ts';
 import { UNCONFINED } from '../support/sandbox.ts';
 import { world } from '../support/world.ts';
 

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { call, seeing } from '../support/agent-task.ts';
 import { describeWith } from '../support/needs.ts';
-import { skillText } from '../support/resident.ts';
+import { skillText } from '../support/personal-agent.ts';
 import { auditOf } from '../support/sandbox.ts';
 import { OWNER } from '../support/telegram-server.ts';
 import { withBot } from './harness.ts';

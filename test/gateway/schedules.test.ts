@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
+import { openScheduling } from '../../src/agent/schedules/open.ts';
 import { openStore } from '../../src/base/store/store.ts';
-import { openScheduling } from '../../src/open/schedules.ts';
-import { planIn } from '../schedules/harness.ts';
+import { planIn } from '../agent/schedules/harness.ts';
 import { call } from '../support/agent-task.ts';
 import { auditOf } from '../support/sandbox.ts';
 import { OWNER, STRANGER } from '../support/telegram-server.ts';

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { residentIn, skillText } from '../support/resident.ts';
+import { residentIn, skillText } from '../support/personal-agent.ts';
 import { UNCONFINED } from '../support/sandbox.ts';
 import { world } from '../support/world.ts';
 

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
-import { createTools } from '../../src/tools/registry.ts';
+import { createTools } from '../../src/agent/tools/registry.ts';
 import { describeWith } from '../support/needs.ts';
 import { auditOf, sandboxIn } from '../support/sandbox.ts';
 import { PASSWORD, startSshd } from '../support/sshd.ts';

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { waitForJob } from '../../src/open/follow-job.ts';
-import { stopSession } from '../../src/open/sessions.ts';
+import { waitForJob } from '../../src/sessions/detached/follow.ts';
+import { stopSession } from '../../src/sessions/sessions.ts';
 import { TARGETS, until } from '../sandbox/processes/targets.ts';
 import { kubernetesLab } from '../support/kubernetes-lab.ts';
 import { describeWith } from '../support/needs.ts';

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import Docker from 'dockerode';
 import { expect, test } from 'vitest';
 import { livenessOf, thisProcess } from '../../src/base/host/liveness.ts';
-import { collectGarbage, listSandboxes, stopSession } from '../../src/open/sessions.ts';
+import { collectGarbage, listSandboxes, stopSession } from '../../src/sessions/sessions.ts';
 import { TARGETS, until } from '../sandbox/processes/targets.ts';
 import { describeWith } from '../support/needs.ts';
 import { processesRunning, uniqueSleep } from '../support/processes.ts';

@@ -1,7 +1,7 @@
 import { expect, onTestFinished } from 'vitest';
-import { detach, needsHolder } from '../../src/open/detach.ts';
-import { readJobLog } from '../../src/open/follow-job.ts';
-import { listSandboxes, stopSession } from '../../src/open/sessions.ts';
+import { detach, needsHolder } from '../../src/sessions/detached/detach.ts';
+import { readJobLog } from '../../src/sessions/detached/follow.ts';
+import { listSandboxes, stopSession } from '../../src/sessions/sessions.ts';
 import { worldOn } from '../sandbox/processes/targets.ts';
 
 /** A world whose sessions are all stopped when the test ends. */

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
-import { openConversations } from '../../src/conversations/conversations.ts';
-import { openConversation } from '../../src/open/conversation.ts';
+import { openConversations } from '../../src/agent/conversations/conversations.ts';
+import { openConversation } from '../../src/agent/conversations/live.ts';
 import { createSlashRegistry } from '../../src/slash/registry.ts';
 import { call } from '../support/agent-task.ts';
 import { modelServer } from '../support/model-server.ts';

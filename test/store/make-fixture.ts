@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { call } from '../support/agent-task.ts';
-import { skillText } from '../support/resident.ts';
+import { skillText } from '../support/personal-agent.ts';
 import { BOT_TOKEN, OWNER } from '../support/telegram-server.ts';
 import { homeMachine, MODEL_KEY } from './home-machine.ts';
 import { migrationsInSource } from './migrations.ts';

@@ -2,7 +2,7 @@
 // What needs a driver's own machinery (L2, L3, L7, I4 to I6) is in that driver's tests.
 import { randomBytes } from 'node:crypto';
 import { expect } from 'vitest';
-import { MIB, rejectsWith, Skip } from '../../src/conformance/trial.ts';
+import { MIB, rejectsWith, Skip } from '../../src/doctor/conformance/trial.ts';
 import { processesRunning, uniqueSleep } from './processes.ts';
 
 export const FAULT_CHECKS = [

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { CHECKS, Suite } from '../../src/conformance/suite.ts';
-import { openSubject } from '../../src/open/conformance.ts';
+import { openSubject } from '../../src/doctor/conformance/run.ts';
+import { CHECKS, Suite } from '../../src/doctor/conformance/suite.ts';
 import { FAULT_CHECKS } from './conformance-faults.ts';
 import { makeWorld } from './world.ts';
 

@@ -1,9 +1,9 @@
 import { isKeyRelease, matchesKey } from '@earendil-works/pi-tui';
+import { openConversations } from '../../agent/conversations/conversations.ts';
+import { type ConversationOptions, type LiveConversation, openConversation } from '../../agent/conversations/live.ts';
 import type { AgentEvent } from '../../agent/types.ts';
 import { CordonError } from '../../base/errors.ts';
 import { visible } from '../../base/text/format.ts';
-import { openConversations } from '../../conversations/conversations.ts';
-import { type ConversationOptions, type LiveConversation, openConversation } from '../../open/conversation.ts';
 import { describeSandbox } from '../../slash/commands/backend.ts';
 import { createSlashRegistry } from '../../slash/registry.ts';
 import type { SlashCommand } from '../../slash/types.ts';

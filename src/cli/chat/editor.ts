@@ -1,6 +1,6 @@
 import { type AutocompleteItem, type AutocompleteProvider, Editor } from '@earendil-works/pi-tui';
+import type { LiveConversation } from '../../agent/conversations/live.ts';
 import { visible, visibleLines } from '../../base/text/format.ts';
-import type { LiveConversation } from '../../open/conversation.ts';
 import type { SlashCommand } from '../../slash/types.ts';
 import type { Screen } from './screen.ts';
 import { EDITOR_THEME } from './style.ts';

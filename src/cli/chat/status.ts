@@ -1,5 +1,5 @@
+import type { LiveConversation } from '../../agent/conversations/live.ts';
 import { visible } from '../../base/text/format.ts';
-import type { LiveConversation } from '../../open/conversation.ts';
 import { accent, dim } from './style.ts';
 
 export const SPIN_MS = 120;

@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
+import type { ToolOutcome } from '../../agent/tools/types.ts';
 import { clipLine } from '../../base/text/clip.ts';
 import { counted, visible, visibleLines } from '../../base/text/format.ts';
-import type { ToolOutcome } from '../../tools/types.ts';
 import { accent, bold, diffLine, dim, red, safeLines, yellow } from './style.ts';
 import { wrapped } from './wrap.ts';
 

@@ -1,10 +1,10 @@
 import { isSummary } from '../../agent/compaction.ts';
+import { withoutAsides } from '../../agent/conversations/conversations.ts';
+import type { Tool } from '../../agent/tools/types.ts';
 import type { AgentEvent } from '../../agent/types.ts';
 import { counted } from '../../base/text/format.ts';
-import { withoutAsides } from '../../conversations/conversations.ts';
 import type { Message, ToolCall } from '../../model/types.ts';
 import type { SlashReply } from '../../slash/types.ts';
-import type { Tool } from '../../tools/types.ts';
 import { describeCompaction } from '../../wording/usage.ts';
 import { Answer } from './answer.ts';
 import type { Screen } from './screen.ts';

@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
+import { openSkills } from '../../agent/personal.ts';
+import { reportOf, runJson, scheduleJson, stateOf } from '../../agent/schedules/format.ts';
+import { chatsOf, openScheduling, type Scheduling } from '../../agent/schedules/open.ts';
+import { planOf } from '../../agent/schedules/plan.ts';
+import { localTime, zoneNamed } from '../../agent/schedules/timing.ts';
+import type { Schedule } from '../../agent/schedules/types.ts';
 import { table, visibleLines } from '../../base/text/format.ts';
-import { openSkills } from '../../open/resident.ts';
-import { chatsOf, openScheduling, type Scheduling } from '../../open/schedules.ts';
 import type { Runtime } from '../../runtime/index.ts';
-import { planOf } from '../../schedules/plan.ts';
-import { localTime, zoneNamed } from '../../schedules/timing.ts';
-import type { Schedule } from '../../schedules/types.ts';
-import { reportOf, runJson, scheduleJson, stateOf } from '../../schedules/words.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
 import { parseCount } from '../count.ts';
 import { interruptSignal, loadOptionsOf } from '../flags.ts';
@@ -68,7 +68,7 @@ function list({ schedules, runs }: Context): Listing {
 
 async function run(context: Context): Promise<Listing> {
   const { runtime, runs, flags } = context;
-  const { performRun } = await import('../../open/scheduled-run.ts');
+  const { performRun } = await import('../../agent/schedules/scheduled-run.ts');
   const options = { ...loadOptionsOf(flags), onNotice: notice, signal: interruptSignal() };
   const ended = await performRun(runtime, runs, runs.claim(named(context)), options);
   const isAnswered = ended.status === 'completed';

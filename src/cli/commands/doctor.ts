@@ -1,5 +1,5 @@
 import { visibleLines } from '../../base/text/format.ts';
-import type { CheckResult } from '../../conformance/suite.ts';
+import type { CheckResult } from '../../doctor/conformance/suite.ts';
 import type { RuntimeOptions } from '../../runtime/index.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
 import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
@@ -21,7 +21,7 @@ function row(result: keyof typeof COLOURS, about: string, ...texts: (string | un
 }
 
 async function examine(options: RuntimeOptions, json: boolean): Promise<boolean> {
-  const findings = await (await import('../../open/diagnosis.ts')).diagnose(options);
+  const findings = await (await import('../../doctor/diagnosis.ts')).diagnose(options);
   const ok = findings.every(({ level }) => level !== 'error');
   if (json) await printJson({ ok, findings });
   else await write(findings.map(({ level, about, text, fix }) => row(level, about, text, fix)).join(''));
@@ -29,7 +29,7 @@ async function examine(options: RuntimeOptions, json: boolean): Promise<boolean>
 }
 
 async function conform(options: RuntimeOptions, json: boolean): Promise<boolean> {
-  const { runConformance } = await import('../../open/conformance.ts');
+  const { runConformance } = await import('../../doctor/conformance/run.ts');
   const onCheck = ({ result, id, title, detail }: CheckResult): void =>
     void (json || write(row(result, id, title, detail)));
   // The checks open many sandboxes, which would each say the same.

@@ -1,5 +1,5 @@
 import { visible } from '../../base/text/format.ts';
-import { collectGarbage } from '../../open/sessions.ts';
+import { collectGarbage } from '../../sessions/sessions.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
 import { runtimeOptionsOf } from '../flags.ts';
 import { printJson, write } from '../output.ts';

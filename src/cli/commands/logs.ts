@@ -1,5 +1,5 @@
 import { StringDecoder } from 'node:string_decoder';
-import { readJobLog } from '../../open/follow-job.ts';
+import { readJobLog } from '../../sessions/detached/follow.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { jobJson } from '../exec/jobs.ts';
 import { interruptSignal, runtimeOptionsOf } from '../flags.ts';

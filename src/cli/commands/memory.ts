@@ -1,11 +1,11 @@
 import { Option } from 'commander';
+import { checkedContent, fitting, isSameEntry, scopeOf } from '../../agent/memory/entries.ts';
+import { limitsOf } from '../../agent/memory/prompt.ts';
+import { StoredMemory } from '../../agent/memory/stored.ts';
+import type { MemoryEntry, NewMemory } from '../../agent/memory/types.ts';
+import { openArchive } from '../../agent/personal.ts';
 import { clip } from '../../base/text/clip.ts';
 import { table, visible, visibleLines } from '../../base/text/format.ts';
-import { checkedContent, fitting, isSameEntry, scopeOf } from '../../memory/entries.ts';
-import { limitsOf } from '../../memory/prompt.ts';
-import { StoredMemory } from '../../memory/stored.ts';
-import type { MemoryEntry, NewMemory } from '../../memory/types.ts';
-import { openArchive } from '../../open/resident.ts';
 import type { Runtime } from '../../runtime/index.ts';
 import type { DefineCommand } from '../command.ts';
 import { listByDefault } from '../list-by-default.ts';

@@ -1,6 +1,6 @@
 import { shorten, table } from '../../base/text/format.ts';
-import { listSandboxes } from '../../open/sessions.ts';
-import type { SandboxListing } from '../../open/survey.ts';
+import type { SandboxListing } from '../../sessions/find-sandboxes.ts';
+import { listSandboxes } from '../../sessions/sessions.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { describeEnding, jobJson } from '../exec/jobs.ts';
 import { runtimeOptionsOf } from '../flags.ts';

@@ -18,7 +18,7 @@ async function run(task: string, flags: Flags): Promise<void> {
   if (!task.trim()) throw new CordonError('INVALID_ARGUMENT', "The task is empty. Try: cordon run 'fix the tests'");
   const signal = interruptSignal();
   // Loaded here, since a command's file is also loaded when its name is only an argument, as in `exec -- npm run x`.
-  const [{ withAgent }, report] = await Promise.all([import('../../open/agent.ts'), import('../run/report.ts')]);
+  const [{ withAgent }, report] = await Promise.all([import('../../agent/open.ts'), import('../run/report.ts')]);
   const { model, maxTurns, tokenBudget, session, resume } = flags;
   const options = { ...runtimeOptionsOf(flags), model, maxTurns, tokenBudget, session, resume, signal };
 

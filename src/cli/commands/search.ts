@@ -1,6 +1,6 @@
+import type { Hit } from '../../agent/memory/archive.ts';
+import { openArchive } from '../../agent/personal.ts';
 import { visible } from '../../base/text/format.ts';
-import type { Hit } from '../../memory/archive.ts';
-import { openArchive } from '../../open/resident.ts';
 import type { Runtime } from '../../runtime/index.ts';
 import type { DefineCommand } from '../command.ts';
 import { parseCount } from '../count.ts';

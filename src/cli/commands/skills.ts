@@ -1,9 +1,9 @@
+import { openSkills } from '../../agent/personal.ts';
+import { installSkills } from '../../agent/skills/install.ts';
+import { NO_FILES } from '../../agent/skills/library.ts';
 import { CordonError } from '../../base/errors.ts';
 import { table } from '../../base/text/format.ts';
-import { openSkills } from '../../open/resident.ts';
 import type { Runtime } from '../../runtime/index.ts';
-import { installSkills } from '../../skills/install.ts';
-import { NO_FILES } from '../../skills/library.ts';
 import { historyTable, listSkills, skillsTable } from '../../wording/skills.ts';
 import type { DefineCommand } from '../command.ts';
 import { interruptSignal } from '../flags.ts';

@@ -1,4 +1,4 @@
-import { stopSession } from '../../open/sessions.ts';
+import { stopSession } from '../../sessions/sessions.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { runtimeOptionsOf } from '../flags.ts';
 import { printJson, write } from '../output.ts';

@@ -1,4 +1,4 @@
-import { waitForJob } from '../../open/follow-job.ts';
+import { waitForJob } from '../../sessions/detached/follow.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
 import { describeEnding, jobJson } from '../exec/jobs.ts';
 import { timeLimit } from '../exec/time-limit.ts';

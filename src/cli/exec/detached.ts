@@ -1,6 +1,6 @@
-import { type Detached, type DetachRequest, detach, needsHolder } from '../../open/detach.ts';
 import type { RuntimeOptions } from '../../runtime/index.ts';
 import type { ExecResult } from '../../sandbox/types.ts';
+import { type Detached, type DetachRequest, detach, needsHolder } from '../../sessions/detached/detach.ts';
 import { notice, printJson, write } from '../output.ts';
 import { isHolder, runAsHolder, startHolder } from './holder.ts';
 

@@ -2,9 +2,9 @@ import type { Question } from '../../../backends/contract.ts';
 import type { ApprovalRequest } from '../../approval/types.ts';
 import { CordonError, type ErrorCode, messageOf } from '../../base/errors.ts';
 import { forkSelf } from '../../base/host/spawn.ts';
-import { type Detached, type DetachRequest, detach } from '../../open/detach.ts';
 import type { RuntimeOptions } from '../../runtime/index.ts';
 import type { ExecResult } from '../../sandbox/types.ts';
+import { type Detached, type DetachRequest, detach } from '../../sessions/detached/detach.ts';
 
 export type Launched = { started: Detached } | { refused: ExecResult };
 

@@ -1,4 +1,4 @@
-import type { DetachedJob } from '../../sessions/jobs.ts';
+import type { DetachedJob } from '../../sessions/detached/records.ts';
 
 export function describeEnding(ending: DetachedJob['ending']): string {
   return ending?.status === 'exited' ? `exited ${ending.exitCode}` : (ending?.status.replace('_', ' ') ?? 'running');

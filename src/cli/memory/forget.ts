@@ -1,10 +1,10 @@
+import { openConversations } from '../../agent/conversations/conversations.ts';
+import { conversationsHolding, erase } from '../../agent/memory/forget.ts';
+import { StoredMemory } from '../../agent/memory/stored.ts';
+import { openArchive, openSkills } from '../../agent/personal.ts';
+import { openScheduling } from '../../agent/schedules/open.ts';
 import { visible } from '../../base/text/format.ts';
-import { openConversations } from '../../conversations/conversations.ts';
 import { eraseQueued } from '../../gateway/tables.ts';
-import { conversationsHolding, erase } from '../../memory/forget.ts';
-import { StoredMemory } from '../../memory/stored.ts';
-import { openArchive, openSkills } from '../../open/resident.ts';
-import { openScheduling } from '../../open/schedules.ts';
 import type { Runtime } from '../../runtime/index.ts';
 import type { Listing } from '../with-runtime.ts';
 

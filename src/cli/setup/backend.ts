@@ -1,6 +1,6 @@
 import type { Finding } from '../../../backends/contract.ts';
 import type { Settings } from '../../config/settings.ts';
-import { diagnose, tryBackend } from '../../open/diagnosis.ts';
+import { diagnose, tryBackend } from '../../doctor/diagnosis.ts';
 import { openRuntime, type RuntimeOptions } from '../../runtime/index.ts';
 import type { Guide } from './guide.ts';
 

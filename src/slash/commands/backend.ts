@@ -1,4 +1,4 @@
-import type { LiveConversation } from '../../open/conversation.ts';
+import type { LiveConversation } from '../../agent/conversations/live.ts';
 import type { SandboxInfo } from '../../sandbox/types.ts';
 import type { SlashCommand } from '../types.ts';
 

@@ -1,7 +1,7 @@
+import type { LiveConversation } from '../../agent/conversations/live.ts';
 import { CordonError } from '../../base/errors.ts';
 import { resolveEndpoint } from '../../model/endpoint.ts';
 import { listModels } from '../../model/open.ts';
-import type { LiveConversation } from '../../open/conversation.ts';
 import type { SlashCommand } from '../types.ts';
 
 const MAX_LISTED = 30;

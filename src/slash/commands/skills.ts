@@ -1,7 +1,7 @@
+import type { LiveConversation } from '../../agent/conversations/live.ts';
+import { openSkills } from '../../agent/personal.ts';
+import { checkName } from '../../agent/skills/manifest.ts';
 import { CordonError } from '../../base/errors.ts';
-import type { LiveConversation } from '../../open/conversation.ts';
-import { openSkills } from '../../open/resident.ts';
-import { checkName } from '../../skills/manifest.ts';
 import { listSkills, skillsTable } from '../../wording/skills.ts';
 import type { SlashCommand, SlashReply } from '../types.ts';
 

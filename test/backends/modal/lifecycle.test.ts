@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { mainCommand, shellCommand } from '../../../backends/modal/scripts.ts';
-import { collectGarbage, listSandboxes, stopSession } from '../../../src/open/sessions.ts';
+import { collectGarbage, listSandboxes, stopSession } from '../../../src/sessions/sessions.ts';
 import { describeWith } from '../../support/needs.ts';
 import { world } from '../../support/world.ts';
 import { MACHINE_NEEDS, TestMachine } from '../shared/cloud/machine.ts';

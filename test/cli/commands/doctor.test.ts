@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
-import { CHECKS } from '../../../src/conformance/suite.ts';
+import { CHECKS } from '../../../src/doctor/conformance/suite.ts';
 import { auditOf } from '../../support/sandbox.ts';
 import { world } from '../../support/world.ts';
 

@@ -2,10 +2,10 @@
 import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { expect, onTestFinished, test } from 'vitest';
-import { waitForJob } from '../../../../src/open/follow-job.ts';
-import { collectGarbage, listSandboxes, stopSession } from '../../../../src/open/sessions.ts';
 import { loadDriver } from '../../../../src/runtime/drivers.ts';
 import { openSandbox } from '../../../../src/runtime/open-sandbox.ts';
+import { waitForJob } from '../../../../src/sessions/detached/follow.ts';
+import { collectGarbage, listSandboxes, stopSession } from '../../../../src/sessions/sessions.ts';
 import { textOf } from '../../../sessions/support.ts';
 import { commitAll, failingTestTask } from '../../../support/agent-task.ts';
 import { conformance } from '../../../support/conformance.ts';

@@ -1,0 +1,56 @@
+import { CordonError } from '../../base/errors.ts';
+import { countPhrases, phrasesOf } from './search-tokens.ts';
+import type { MemoryEntry, MemoryProvider, NewMemory } from './types.ts';
+
+const MAX_ENTRY_CHARS = 10_000;
+/** A model reads these, and the person who checks the list does not see them. */
+const HIDDEN = /(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069\u{e0000}-\u{e007f}]/u;
+
+/** The text as it is stored. It throws on what must not be remembered. */
+export function checkedContent(given: string, redact: (text: string) => string): string {
+  const content = given
+    .split(/\r\n?|\n/)
+    .map((line) => line.trimEnd())
+    .join('\n')
+    .trim();
+  const refuse = (why: string): CordonError => new CordonError('INVALID_ARGUMENT', `Not remembered: ${why}`);
+  if (!content) throw refuse('the text is empty.');
+  if (content.length > MAX_ENTRY_CHARS) {
+    throw refuse(`it is over ${MAX_ENTRY_CHARS} characters. Split it into single facts, or make it a skill.`);
+  }
+  if (HIDDEN.test(content)) throw refuse('it has control or invisible characters. Take them out.');
+  if (redact(content) !== content) throw refuse('it holds a secret. Note where the secret is kept, not its value.');
+  return content;
+}
+
+export function isSameEntry(a: Omit<NewMemory, 'source'>, b: Omit<NewMemory, 'source'>): boolean {
+  return a.target === b.target && a.project === b.project && a.content.normalize() === b.content.normalize();
+}
+
+export const scopeOf = ({ project }: Pick<MemoryEntry, 'project'>): string =>
+  project === null ? 'profile' : 'project';
+
+/** The newest entries that fit, oldest first. One that is too long does not keep older ones out. */
+export function fitting(entries: readonly MemoryEntry[], limit: number): MemoryEntry[] {
+  let room = limit;
+  const fits = ({ content }: MemoryEntry): boolean => {
+    if (content.length > room) return false;
+    room -= content.length;
+    return true;
+  };
+  return entries.toReversed().filter(fits).reverse();
+}
+
+/** Those with the most of the query's words first, and then the newest. */
+export async function searchMemory(provider: MemoryProvider, project: string, query: string): Promise<MemoryEntry[]> {
+  if (provider.search) return provider.search(project, query);
+  const phrases = phrasesOf(query);
+  const scoreOf = (content: string): number =>
+    phrases.length > 0 ? countPhrases(content, phrases, phrases) : Number(content.includes(query.trim()));
+  return (await provider.recall(project))
+    .toReversed()
+    .map((entry) => ({ entry, score: scoreOf(entry.content) }))
+    .filter(({ score }) => score > 0)
+    .sort((a, b) => b.score - a.score)
+    .map(({ entry }) => entry);
+}

@@ -1,0 +1,38 @@
+import { randomUUID } from 'node:crypto';
+import { livenessOf, type ProcessMark, thisProcess } from '../../base/host/liveness.ts';
+import type { Settings } from '../../config/settings.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import { actOnHost } from '../../sandbox/host-act.ts';
+import type { Tool } from '../tools/types.ts';
+import { Runs } from './runs.ts';
+import { Schedules } from './schedules.ts';
+import { zoneNamed } from './timing.ts';
+import { cronjobTool } from './tool.ts';
+import type { Presence } from './types.ts';
+
+/** How often an owner gives a sign of life, and how long one in another container or machine may give none. */
+export const RENEW_MS = 15_000;
+const LEASE_MS = 120_000;
+
+export type Scheduling = { schedules: Schedules; runs: Runs; presence: Presence };
+
+export function openScheduling({ store }: Pick<Runtime, 'store'>, now: () => number = Date.now): Scheduling {
+  const presence: Presence = {
+    owner: JSON.stringify({ ...thisProcess(), instance: randomUUID() }),
+    now,
+    isGone(owner, seenAt) {
+      const liveness = livenessOf(JSON.parse(owner) as ProcessMark);
+      return liveness === 'unseen' ? now() - seenAt > LEASE_MS : liveness === 'dead';
+    },
+  };
+  return { schedules: new Schedules(store, now), runs: new Runs(store, presence), presence };
+}
+
+export const chatsOf = ({ gateway }: Settings): string[] => gateway.telegram.allowedUsers.map((id) => `telegram:${id}`);
+
+/** `origin` is the chat that the agent is talking in. */
+export function scheduleTool(runtime: Runtime, origin?: string, scheduling = openScheduling(runtime)): Tool {
+  const { settings, redact } = runtime;
+  const place = { zone: zoneNamed(settings.timezone), workspace: settings.workspace };
+  return cronjobTool({ ...scheduling, ...place, redact, origin, actOnHost, chats: chatsOf(settings) });
+}

@@ -1,0 +1,44 @@
+import { randomBytes } from 'node:crypto';
+import { CordonError } from '../../base/errors.ts';
+import { quote } from '../../base/text/quote.ts';
+import type { Operation } from '../../sandbox/run-authorized.ts';
+import type { Door } from '../../sandbox/sandbox.ts';
+import type { SkillCopies } from './view-tools.ts';
+
+/** In a private folder of the sandbox's temp folder. Each use copies anew, which undoes what a command did to the copy. */
+export function skillCopies(door: Door): SkillCopies {
+  const root = `${door.info.temp}/cordon-skills-${randomBytes(8).toString('hex')}`;
+  let isUsed = false;
+
+  // Judged as the file operations that they are. As commands, a strict policy would ask about each.
+  const arrange = (
+    call: Pick<Operation, 'tool' | 'signal'>,
+    writes: string[],
+    deletes: string[],
+    script: string,
+  ): Promise<void> =>
+    door.perform({ ...call, action: { kind: 'files', reads: [], writes, deletes } }, async ({ site }, signal) => {
+      const { code, stderr } = await site.shell.script(script, { signal });
+      if (code !== 0) throw new CordonError('IO', stderr);
+    });
+
+  return {
+    async put(name, files, { call }) {
+      const folder = `${root}/${name}`;
+      await arrange(call, [root], [folder], `mkdir -p -m 700 ${quote(root)} && rm -rf ${quote(folder)}`);
+      isUsed = true;
+      for (const [path, { bytes }] of files) await door.writeFile(`${folder}/${path}`, bytes, call);
+      const programs = [...files].flatMap(([path, { executable }]) => (executable ? `${folder}/${path}` : []));
+      if (programs.length > 0) await arrange(call, programs, [], `chmod u+x ${programs.map(quote).join(' ')}`);
+      return folder;
+    },
+    async removeAll() {
+      if (!isUsed) return;
+      isUsed = false;
+      await arrange({ tool: 'skill_view' }, [], [root], `rm -rf ${quote(root)}`).catch((error: unknown) => {
+        // A sandbox that is gone has taken the copies with it.
+        if (!(error instanceof CordonError)) throw error;
+      });
+    },
+  };
+}

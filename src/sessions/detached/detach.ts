@@ -1,0 +1,125 @@
+import { randomBytes } from 'node:crypto';
+import { messageOf } from '../../base/errors.ts';
+import { thisProcess } from '../../base/host/liveness.ts';
+import { compilePolicy } from '../../policy/compile.ts';
+import { configureDriver } from '../../runtime/drivers.ts';
+import { requestFor } from '../../runtime/request.ts';
+import { type RuntimeOptions, readSettings } from '../../runtime/runtime.ts';
+import type { CommandOptions } from '../../sandbox/command-input.ts';
+import type { Door } from '../../sandbox/sandbox.ts';
+import type { ExecResult } from '../../sandbox/types.ts';
+import { Kept } from '../manager.ts';
+import { stopSession } from '../sessions.ts';
+import { logWriter } from './on-host.ts';
+import { folderOnTarget, launcher } from './on-target.ts';
+import { type Keeping, LOST } from './records.ts';
+
+export type DetachRequest = Pick<CommandOptions, 'timeoutMs' | 'unconfined'> & { command: string | string[] };
+export type Detached = { job: string; session: string; auditId: number };
+
+const LAUNCH_LIMIT_MS = 60_000;
+
+/** Whether the sandbox, or its way to the network, would end with this process, so that another must hold it open. */
+export async function needsHolder(options: RuntimeOptions): Promise<boolean> {
+  const settings = await readSettings({ ...options, onNotice: undefined });
+  const driver = await configureDriver(settings.backend, settings.hostHome);
+  return !driver.keepsJobs?.(requestFor(settings, compilePolicy(settings.policy), { id: 'preview', owner: '' }));
+}
+
+type Launch = {
+  kept: Kept;
+  id: string;
+  session: string;
+  request: DetachRequest;
+  onStart(detached: Detached): void;
+};
+
+function enrol({ kept, id, session }: Launch, door: Door, job: Keeping & { script: string; auditId: number }): void {
+  const { script, ...rest } = job;
+  const command = kept.runtime.redact(script);
+  kept.jobs.add({ ...rest, id, session, command, startedAt: new Date().toISOString(), target: door.info.target });
+}
+
+async function launchOnTarget(launch: Launch): Promise<ExecResult | undefined> {
+  const { kept, id, session, request, onStart } = launch;
+  await using door = await kept.runtime.openSandbox({ session });
+  const folder = folderOnTarget(door.info.home, id);
+  const result = await door.exec(request.command, {
+    ...request,
+    signal: kept.options.signal,
+    timeoutMs: LAUNCH_LIMIT_MS,
+    background: true,
+    detached: true,
+    wrap(script, { auditId }) {
+      enrol(launch, door, { script, auditId, folder, holder: null });
+      return launcher({ id, folder }, script, request.timeoutMs);
+    },
+  });
+  if (result.exitCode === 0) return void onStart({ job: id, session, auditId: result.auditId });
+  // A launch that was cut short may have started it, so the job stays on the list, where `cordon stop` finds it.
+  if (result.status === 'exited') kept.jobs.forget(id);
+  return result;
+}
+
+async function hold(launch: Launch): Promise<ExecResult | undefined> {
+  const { kept, id, session, request, onStart } = launch;
+  let log: ((bytes: Uint8Array) => void) | undefined;
+  // Once the job runs, nobody is listening: a conflict in what a copy brings back must be told in the log.
+  const onNotice = (text: string): void =>
+    log ? log(Buffer.from(`cordon: ${text}\n`)) : kept.options.onNotice?.(text);
+  const door = await kept.runtime.openSandbox({ session, onNotice });
+  let ending = LOST;
+  try {
+    const result = await door.exec(request.command, {
+      ...request,
+      signal: kept.options.signal,
+      timeoutMs: request.timeoutMs ?? Number.POSITIVE_INFINITY,
+      background: true,
+      onOutput: ({ bytes }) => log?.(bytes),
+      wrap(script, { auditId }) {
+        enrol(launch, door, { script, auditId, folder: null, holder: thisProcess() });
+        if (door.workspaceKind !== 'shared') {
+          kept.options.onNotice?.(
+            `The sandbox on ${door.info.backend} ends with its link to this machine. The job outlives this ` +
+              'terminal, but is lost if this machine sleeps or goes offline.',
+          );
+        }
+        log = logWriter(kept.logFolder(door.info.id, id));
+        onStart({ job: id, session, auditId });
+        return `exec 2>&1; ${script}`;
+      },
+    });
+    if (!log) return result;
+    for (const text of result.notices) onNotice(text);
+    ending = { status: result.status, exitCode: result.exitCode };
+    return undefined;
+  } finally {
+    // What the job left running goes before anybody hears that it has ended.
+    await door.close().catch((error: unknown) => {
+      onNotice(messageOf(error));
+      // Its work did not all come back, so it must not pass for a success.
+      if (ending.exitCode === 0) ending = LOST;
+    });
+    kept.jobs.settle(id, ending);
+  }
+}
+
+/**
+ * Starts a job that outlives the caller, in the given session or one of its own. As its holder, this process stays
+ * until the job ends. Resolves to the result of a command that did not start.
+ */
+export async function detach(
+  options: RuntimeOptions & { asHolder: boolean },
+  request: DetachRequest,
+  onStart: Launch['onStart'],
+): Promise<ExecResult | undefined> {
+  const id = `job-${randomBytes(3).toString('hex')}`;
+  const session = options.session ?? id;
+  await using kept = await Kept.open(options);
+  try {
+    return await (options.asHolder ? hold : launchOnTarget)({ kept, id, session, request, onStart });
+  } finally {
+    const isUnused = session === id && kept.session(id) && !kept.jobs.list().some((job) => job.id === id);
+    if (isUnused) await stopSession(id, { ...options, signal: undefined, onNotice: undefined });
+  }
+}

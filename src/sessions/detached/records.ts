@@ -1,0 +1,101 @@
+import type { Status } from '../../audit/types.ts';
+import type { ProcessMark } from '../../base/host/liveness.ts';
+import { guarded } from '../../base/store/errors.ts';
+import type { Store } from '../../base/store/store.ts';
+
+const MIGRATIONS = [
+  `CREATE TABLE detached_jobs (
+     id TEXT PRIMARY KEY,
+     session TEXT NOT NULL,
+     command TEXT NOT NULL, -- redacted, as in the audit
+     audit_id INTEGER NOT NULL,
+     started_at TEXT NOT NULL,
+     target TEXT NOT NULL,
+     folder TEXT, -- on the target, for a job that runs by itself
+     holder TEXT, -- or else JSON: the process that keeps the sandbox open, and the log in the session's folder
+     status TEXT,
+     exit_code INTEGER,
+     CHECK ((folder IS NULL) != (holder IS NULL))
+   ) STRICT;`,
+];
+
+export type JobEnding = { status: Status; exitCode: number };
+
+/** What keeps a job and its log: a folder on the target, or a Cordon process. */
+export type Keeping = { folder: string; holder: null } | { folder: null; holder: ProcessMark };
+
+export type DetachedJob = Keeping & {
+  id: string;
+  session: string;
+  command: string;
+  auditId: number;
+  startedAt: string;
+  target: string;
+  /** Undefined until somebody has seen it end. */
+  ending?: JobEnding | undefined;
+};
+
+/** Some of a job's output. `from` is past the offset that was asked for when the bytes between are no longer kept. */
+export type LogPiece = { ending: JobEnding | undefined; from: number; bytes: Buffer };
+
+/** A job wherever it runs. */
+export type JobSite = {
+  ending(): Promise<JobEnding | undefined>;
+  /** The ending is as it was before the bytes were read, so an ending and no bytes means that nothing is left. */
+  read(offset: number): Promise<LogPiece>;
+  kill(): Promise<void>;
+  /** Removes its log. */
+  remove(): Promise<void>;
+};
+
+/** The first file of a log is kept, and the last two. */
+export const LOG_FILE_BYTES = 4 * 1024 * 1024;
+export const LOST: JobEnding = { status: 'lost', exitCode: 125 };
+
+type Row = Omit<DetachedJob, 'holder' | 'ending'> & { holder: string | null; status: Status | null; exitCode: number };
+
+/** The detached jobs of one profile. */
+export class DetachedJobs {
+  readonly #store: Store;
+
+  constructor(store: Store) {
+    this.#store = store;
+    store.migrate('detached-jobs', MIGRATIONS);
+  }
+
+  /** Oldest first. */
+  list(): DetachedJob[] {
+    const select = `SELECT id, session, command, audit_id AS auditId, started_at AS startedAt, target, folder, holder,
+      status, exit_code AS exitCode FROM detached_jobs ORDER BY audit_id`;
+    return guarded(this.#store, () => this.#store.db.prepare<[], Row>(select).all()).map(
+      ({ holder, status, exitCode, ...job }) => ({
+        ...job,
+        holder: JSON.parse(holder ?? 'null'),
+        ending: status ? { status, exitCode } : undefined,
+      }),
+    );
+  }
+
+  add({ id, session, command, auditId, startedAt, target, folder, holder }: DetachedJob): void {
+    const values = [id, session, command, auditId, startedAt, target, folder, holder && JSON.stringify(holder)];
+    this.#run('INSERT INTO detached_jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)', ...values);
+  }
+
+  /** The first to report is believed. */
+  settle(id: string, { status, exitCode }: JobEnding): void {
+    this.#run(
+      'UPDATE detached_jobs SET status = ?, exit_code = ? WHERE id = ? AND status IS NULL',
+      status,
+      exitCode,
+      id,
+    );
+  }
+
+  forget(id: string): void {
+    this.#run('DELETE FROM detached_jobs WHERE id = ?', id);
+  }
+
+  #run(sql: string, ...values: unknown[]): void {
+    guarded(this.#store, () => this.#store.db.prepare(sql).run(...values));
+  }
+}

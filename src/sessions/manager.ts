@@ -1,0 +1,110 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { openAuditLog } from '../audit/log.ts';
+import { CordonError } from '../base/errors.ts';
+import { type Session, Sessions } from '../runtime/named-sessions.ts';
+import { openSandbox } from '../runtime/open-sandbox.ts';
+import { claimSandbox } from '../runtime/owners.ts';
+import { stateDirOf } from '../runtime/request.ts';
+import { openRuntime, type Runtime, type RuntimeOptions } from '../runtime/runtime.ts';
+import { HeldJob } from './detached/on-host.ts';
+import { TargetJob } from './detached/on-target.ts';
+import { type DetachedJob, DetachedJobs, type JobEnding, type JobSite } from './detached/records.ts';
+
+/** What one profile keeps between invocations: its sessions and their detached jobs. */
+export class Kept implements AsyncDisposable {
+  readonly options: RuntimeOptions;
+  readonly runtime: Runtime;
+  readonly sessions: Sessions;
+  readonly jobs: DetachedJobs;
+
+  private constructor(options: RuntimeOptions, runtime: Runtime) {
+    this.options = options;
+    this.runtime = runtime;
+    this.sessions = new Sessions(runtime.store);
+    this.jobs = new DetachedJobs(runtime.store);
+  }
+
+  static async open(options: RuntimeOptions): Promise<Kept> {
+    const runtime = await openRuntime(options);
+    try {
+      return new Kept(options, runtime);
+    } catch (error) {
+      await runtime.close();
+      throw error;
+    }
+  }
+
+  session(name: string): Session | undefined {
+    return this.sessions.list().find((session) => session.name === name);
+  }
+
+  /** By its id, or the newest of the session with that name. */
+  job(name: string): DetachedJob {
+    const jobs = this.jobs.list();
+    const job = jobs.find(({ id }) => id === name) ?? jobs.findLast(({ session }) => session === name);
+    if (job) return job;
+    const problem = this.session(name)
+      ? `The session ${name} has no detached job`
+      : `There is no job or session "${name}"`;
+    throw new CordonError(
+      'NOT_FOUND',
+      `${problem}. \`cordon ps\` lists them, and \`cordon exec --detach\` starts one.`,
+    );
+  }
+
+  /** The options that give the session's own settings, wherever the user is now. */
+  optionsFor({ backend, workspace, configFile }: Session): RuntimeOptions {
+    const { options } = this;
+    if (options.scratchWorkspace) return { ...options, backend };
+    // A project that has been deleted must not make its session impossible to reach.
+    const place = existsSync(workspace) ? { workspace, cwd: workspace } : { scratchWorkspace: workspace };
+    return { ...options, ...place, backend, configFile: configFile && existsSync(configFile) ? configFile : undefined };
+  }
+
+  /** Reaches a job for as long as `work` takes. `tool` names the visit in the audit. */
+  async visit<Result>(job: DetachedJob, tool: string, work: (site: JobSite) => Promise<Result>): Promise<Result> {
+    const session = this.session(job.session);
+    if (!session) throw new CordonError('NOT_FOUND', `The session ${job.session} has been stopped.`);
+    if (job.holder) return work(new HeldJob(job, this.logFolder(session.id, job.id), this.jobs));
+    const release = claimSandbox(this.runtime.settings.home, {
+      id: session.id,
+      backend: session.backend,
+      watching: true,
+    });
+    try {
+      await using door = await openSandbox({ ...this.optionsFor(session), session: session.name, visiting: true });
+      if (door.info.target !== job.target) {
+        const moved = `The job ${job.id} ran on ${job.target}, but its backend now means ${door.info.target}.`;
+        throw new CordonError('CONFIG', `${moved} Change the config back to reach it.`);
+      }
+      return await door.perform(
+        { tool, action: { kind: 'files', reads: [], writes: [] }, signal: this.options.signal },
+        ({ site }, signal) => work(new TargetJob(job, site.shell, signal)),
+      );
+    } finally {
+      release();
+    }
+  }
+
+  /** For a job that has a holder. It is not stored, so that Cordon's home can be moved or copied. */
+  logFolder(sandboxId: string, jobId: string): string {
+    return join(stateDirOf(this.runtime.settings.home, sandboxId), jobId);
+  }
+
+  /** Puts the outcome on record, if it is known and nobody has yet. */
+  async settle(job: DetachedJob, ending: JobEnding | undefined): Promise<void> {
+    if (!ending || job.ending) return;
+    const { store, redact, settings } = this.runtime;
+    const notice = (text: string): void => this.options.onNotice?.(text);
+    const audit = openAuditLog(store, { redact, forward: settings.audit.forward, notice });
+    audit.finish(job.auditId, { ...ending, blockedBy: null, stopped: [], warnings: [] });
+    this.jobs.settle(job.id, ending);
+    job.ending = ending;
+    await audit.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.runtime.close();
+  }
+}

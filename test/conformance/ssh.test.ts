@@ -1,9 +1,0 @@
-import { conformance } from '../support/conformance.ts';
-import { describeWith } from '../support/needs.ts';
-import { sshLab } from '../support/ssh-lab.ts';
-
-const LOGINS = { bash: {}, fish: { login: 'fish' }, tcsh: { login: 'tcsh' }, 'a jump host': { jump: true } };
-
-for (const [name, options] of Object.entries(LOGINS)) {
-  describeWith(['ssh'], `SSH, through ${name}`, () => conformance(() => sshLab(options), { maySkip: ['I3', 'I8'] }));
-}

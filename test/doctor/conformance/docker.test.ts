@@ -1,0 +1,12 @@
+import { conformance } from '../../support/conformance.ts';
+import { describeWith } from '../../support/needs.ts';
+
+const docker = (image) => () => ({
+  backend: { type: 'docker', image },
+  env: { DOCKER_HOST: process.env.LAB_DOCKER_HOST },
+});
+
+describeWith(['docker'], 'Docker, Debian', () => conformance(docker(process.env.LAB_IMAGE)));
+describeWith(['docker'], 'Docker, busybox alone', () =>
+  conformance(docker(process.env.LAB_IMAGE_BUSYBOX), { maySkip: ['E6'] }),
+);
