@@ -7,7 +7,7 @@ import { openAuditLog } from '../src/audit/log.ts';
 import { queryAudit } from '../src/audit/query.ts';
 import { createRedactor } from '../src/base/secrets/redact.ts';
 import { openStore } from '../src/base/store/store.ts';
-import { tableOf } from '../src/cli/audit/table.ts';
+import { tableOf } from '../src/frontends/cli/audit/table.ts';
 import { denied, intent, outcome } from '../test/audit/samples.ts';
 
 const SIZES = [1000, Number(process.argv[2] ?? 1_000_000)];

@@ -53,7 +53,7 @@ const shared = { bundle: true, platform: 'node', target: 'node20', logLevel: 'wa
 async function buildModules() {
   const { metafile } = await build({
     ...shared,
-    entryPoints: { cli: 'src/cli/main.ts', index: 'src/index.ts', driver: 'src/driver.ts' },
+    entryPoints: { cli: 'src/frontends/cli/main.ts', index: 'src/index.ts', driver: 'src/driver.ts' },
     outdir: 'dist',
     splitting: true,
     metafile: true,
@@ -70,7 +70,7 @@ async function buildModules() {
 const buildLauncher = () =>
   build({
     ...shared,
-    entryPoints: ['src/cli/launcher.ts'],
+    entryPoints: ['src/frontends/cli/launcher.ts'],
     outfile: 'dist/cordon.cjs',
     format: 'cjs',
   });
@@ -119,7 +119,7 @@ await rm('dist', { recursive: true, force: true });
 await mkdir('dist/exec', { recursive: true });
 await Promise.all([
   buildModules(),
-  buildScript('src/cli/main-exec.ts', 'main'),
+  buildScript('src/frontends/cli/main-exec.ts', 'main'),
   ...drivers.map((entry) => buildScript(entry, DRIVER.exec(entry)[1])),
 ]);
 // Last, since scripts/ready.mjs takes it for proof of a whole build.

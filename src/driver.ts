@@ -2,7 +2,7 @@
 
 import { runConformance as run } from './doctor/conformance/run.ts';
 import type { CheckResult, ConformanceReport } from './doctor/conformance/suite.ts';
-import { checked, OPEN_OPTIONS, type OpenOptions } from './library/options.ts';
+import { checked, OPEN_OPTIONS, type OpenOptions } from './frontends/library/options.ts';
 
 export type * from '../backends/contract.ts';
 export { registerDriver } from './runtime/drivers.ts';

@@ -1,6 +1,6 @@
 // Lists every command, argument and flag of the command line, one a line.
 import { Command } from 'commander';
-import { COMMANDS } from '../../src/cli/catalogue.ts';
+import { COMMANDS } from '../../src/frontends/cli/catalogue.ts';
 import { world } from '../support/world.ts';
 
 function* factsOf(path, command) {

@@ -4,7 +4,7 @@ import { erase } from '../../../src/agent/memory/forget.ts';
 import { openSkills } from '../../../src/agent/personal.ts';
 import { openScheduling } from '../../../src/agent/schedules/open.ts';
 import { openStore } from '../../../src/base/store/store.ts';
-import { Mailbox } from '../../../src/gateway/mailbox.ts';
+import { Mailbox } from '../../../src/frontends/gateway/mailbox.ts';
 import { residentIn, skillText } from '../../support/personal-agent.ts';
 import { UNCONFINED } from '../../support/sandbox.ts';
 import { world } from '../../support/world.ts';

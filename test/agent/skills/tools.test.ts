@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, statSync, symlinkSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
 import { openSkills } from '../../../src/agent/personal.ts';
-import { createSlashRegistry } from '../../../src/slash/registry.ts';
+import { createSlashRegistry } from '../../../src/frontends/shared/slash/registry.ts';
 import { describeWith } from '../../support/needs.ts';
 import { residentIn, skillText } from '../../support/personal-agent.ts';
 import { auditOf, UNCONFINED } from '../../support/sandbox.ts';

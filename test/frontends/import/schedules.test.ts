@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { openScheduling } from '../../../src/agent/schedules/open.ts';
 import { openStore } from '../../../src/base/store/store.ts';
 import { findSite } from '../../../src/config/locations.ts';
-import { planSchedules } from '../../../src/open/import-schedules.ts';
+import { planSchedules } from '../../../src/frontends/import/schedules.ts';
 import { world } from '../../support/world.ts';
 
 const daily = { kind: 'cron', expr: '0 9 * * *', display: '0 9 * * *' };

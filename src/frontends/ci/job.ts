@@ -1,0 +1,153 @@
+import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
+import type { Door } from '../../sandbox/sandbox.ts';
+import type { Snapshot } from '../../workspace/sync/attach.ts';
+import { JobLog, type Secrets } from './log.ts';
+import { filesOf } from './out.ts';
+import type { Job } from './plan.ts';
+import type { Watcher } from './report/display.ts';
+import { titleOf } from './report/labels.ts';
+import { bareResult, cancelledBy, type Ending, type JobResult, PASSED } from './result.ts';
+import type { Runtimes } from './runtimes.ts';
+import type { Stage } from './stage.ts';
+import { endingOf, runSteps } from './steps.ts';
+import { stopwatch, withDeadline } from './time.ts';
+import { collect, handOn, keepPatch } from './transfer.ts';
+
+export type Surroundings = {
+  runtimes: Runtimes;
+  checkout: Snapshot;
+  secrets: Secrets;
+  tokens: Stage['tokens'];
+  watcher: Watcher;
+  /** Where artifacts go: `--out`, or a folder that is removed at the end. */
+  store: string;
+  isKept: boolean;
+  patch: boolean;
+  needed: readonly JobResult[];
+  /** Whether another job needs this one. */
+  isNeeded: boolean;
+  signal: AbortSignal;
+};
+
+/** A job decides what is in its workspace, and could make the collecting go on for ever. */
+const COLLECTING_MS = 15 * 60_000;
+
+/** Drivers are asked for this. It is checked too, since anyone can write a driver. */
+function refuseUnisolated({ workspaceKind, info }: Door): void {
+  if (workspaceKind === 'copy' && info.enforced.filesystem) return;
+  const why = `The ${info.backend} backend cannot keep a job away from its machine's files. Choose one such as docker.`;
+  throw new CordonError('UNSUPPORTED', why);
+}
+
+/**
+ * The variables become the sandbox's shell state, so that the agent's commands have them too. They never enter an
+ * environment on the host, and the command that the audit records has only their names.
+ */
+async function exportVariables({ door, runtime, signal }: Stage, job: Job): Promise<Ending> {
+  const secrets = job.secrets.map((name) => [name, runtime.settings.env[name] ?? ''] as const);
+  const variables = [...Object.entries(job.env), ...secrets];
+  const script = `export ${variables.map(([name], index) => `${name}="$CORDON_VALUE_${index}"`).join(' ')}`;
+  const env = Object.fromEntries(variables.map(([, value], index) => [`CORDON_VALUE_${index}`, value]));
+  const result = await door.exec(script, { tool: 'job_env', env, signal });
+  const { status, why } = endingOf(result);
+  if (status === 'cancelled') return cancelledBy(signal);
+  if (status !== 'passed') return { status, why: `env: ${result.stderr.trim() || why}` };
+  const lost = variables.find(([name]) => result.notices.some((text) => text.startsWith(`${name} was not kept`)));
+  return lost ? { status: 'failed', why: `env: ${lost[0]} is over 128 KiB. Put it in a file.` } : PASSED;
+}
+
+class JobRun {
+  readonly result: JobResult;
+  readonly #job: Job;
+  readonly #around: Surroundings;
+  readonly #log: JobLog;
+
+  constructor(job: Job, around: Surroundings, log: JobLog) {
+    this.result = bareResult(job, PASSED);
+    this.#job = job;
+    this.#around = around;
+    this.#log = log;
+  }
+
+  async run(): Promise<void> {
+    const { runtimes, checkout, secrets, tokens, watcher, signal } = this.#around;
+    const log = this.#log;
+    const activity = (text: string): void => watcher.activity(this.#job.name, text);
+    let door: Door | undefined;
+    await this.#attempt(async () => {
+      const runtime = await runtimes.of(this.#job);
+      this.result.backend = runtime.settings.backend.name;
+      activity('Starting the sandbox');
+      door = await runtime.openSandbox({
+        throwaway: true,
+        snapshot: checkout,
+        signal,
+        onNotice: (text) => void log.say(text),
+        onProgress: (text) => text && activity(text),
+      });
+      this.result.sandboxId = door.info.id;
+      refuseUnisolated(door);
+      // A job could otherwise get a delegated agent's key by running a program of that name.
+      door.workers = new Map();
+      await log.say(`${titleOf(this.#job)} runs on ${door.info.backend} (${door.info.target}).`);
+      await this.#work({ runtime, door, log, secrets, tokens, signal, activity });
+    });
+    activity('Removing the sandbox');
+    await door?.close().catch((error: unknown) => this.#end({ status: 'error', why: messageOf(error) }));
+  }
+
+  async #work(stage: Stage): Promise<void> {
+    const { needed, store, signal } = this.#around;
+    const handedOn = await handOn(stage, needed, store);
+    const prepared = await exportVariables(stage, this.#job);
+    if (prepared.status !== 'passed') return this.#end(prepared);
+    Object.assign(this.result, await runSteps(stage, this.#job));
+    if (this.result.status === 'cancelled') return;
+    await withDeadline(signal, COLLECTING_MS, (limited) => this.#bringBack({ ...stage, signal: limited }, handedOn));
+  }
+
+  async #bringBack(stage: Stage, handedOn: readonly string[]): Promise<void> {
+    const { checkout, store, isKept, isNeeded, patch } = this.#around;
+    const { name, artifacts } = this.#job;
+    const files = filesOf(store, name);
+    if (artifacts.length > 0 && (isKept || isNeeded)) {
+      stage.activity('Collecting artifacts');
+      await this.#attempt(async () => {
+        this.result.artifacts = await collect(stage, artifacts, files.artifacts);
+      });
+    }
+    if (!patch) return;
+    stage.activity('Making the patch');
+    await keepPatch(stage, checkout, files.patch, handedOn);
+    this.result.patch = files.patch;
+  }
+
+  async #attempt(work: () => Promise<void>): Promise<void> {
+    const { signal } = this.#around;
+    try {
+      await work();
+    } catch (error) {
+      const status = codeOf(error) === 'BLOCKED' ? 'blocked' : codeOf(error) === 'TOO_LARGE' ? 'failed' : 'error';
+      await this.#end(signal.aborted ? cancelledBy(signal) : { status, why: messageOf(error) });
+    }
+  }
+
+  /** The first thing that went wrong is the job's result. Later ones are in its log. */
+  async #end({ status, why }: Ending): Promise<void> {
+    if (this.result.status === 'passed')
+      Object.assign(this.result, { status, why: this.#around.secrets.mask(why ?? '') });
+    await this.#log.say(why ?? status);
+  }
+}
+
+/** One job, from an empty sandbox to none. It never rejects. */
+export async function runJob(job: Job, around: Surroundings): Promise<JobResult> {
+  const { secrets, watcher, store, isKept } = around;
+  const elapsed = stopwatch();
+  const file = isKept ? filesOf(store, job.name).log : undefined;
+  const log = new JobLog({ secrets, file, show: (lines) => watcher.lines(job.name, lines) });
+  const run = new JobRun(job, around, log);
+  await run.run();
+  log.close();
+  return { ...run.result, durationMs: elapsed(), output: log.tail };
+}

@@ -1,0 +1,156 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { CordonError } from '../../base/errors.ts';
+import { isCredentialName } from '../../base/secrets/names.ts';
+import { MIN_DISTINCT_LENGTH } from '../../base/secrets/values.ts';
+import type { LoadOptions, Settings } from '../../config/settings.ts';
+import { packWorkspace } from '../../workspace/sync/attach.ts';
+import { type Allowed, checkAllowed, tokenCeilingOf } from './allow.ts';
+import { type JobFile, readJobFile } from './file.ts';
+import { runJob } from './job.ts';
+import { type Secrets, secretsFrom } from './log.ts';
+import { prepareOut, refuseLinkInCheckout, writeReport } from './out.ts';
+import { type Job, planJobs } from './plan.ts';
+import type { Watcher } from './report/display.ts';
+import { junitOf } from './report/junit.ts';
+import type { JobResult, RunResult } from './result.ts';
+import { operatorSettings, Runtimes } from './runtimes.ts';
+import { schedule } from './schedule.ts';
+import { stopwatch } from './time.ts';
+
+export type RunOptions = {
+  file: string;
+  load: LoadOptions;
+  /** Beside `jobs.allow`. */
+  allow?: Partial<Allowed>;
+  only?: readonly string[];
+  parallel: number;
+  failFast?: boolean;
+  /** For all agent steps together. */
+  tokenBudget?: number;
+  out?: string;
+  patch?: boolean;
+  junit?: string;
+  signal: AbortSignal;
+  watcher: Watcher;
+  notice(text: string): void;
+};
+
+function allowedBy({ jobs: { allow } }: Settings, { allow: flags = {}, load }: RunOptions): Allowed {
+  const both = (kind: keyof Allowed): string[] => [...allow[kind], ...(flags[kind] ?? [])];
+  return {
+    backends: [...both('backends'), ...(load.backend ? [load.backend] : [])],
+    images: both('images'),
+    secrets: both('secrets'),
+    hosts: both('hosts'),
+  };
+}
+
+/** Every job's log hides all of them, since artifacts can carry a secret from one job to the next. */
+function secretsOf(jobs: readonly Job[], { env, terminal }: Settings, notice: RunOptions['notice']): Secrets {
+  const asked = [...new Set(jobs.flatMap((job) => job.secrets))];
+  for (const name of asked) {
+    const { length } = env[name]?.trim() ?? '';
+    if (length === 0 || length >= MIN_DISTINCT_LENGTH) continue;
+    notice(`${name} has fewer than ${MIN_DISTINCT_LENGTH} characters, so it is masked in logs but not in the audit.`);
+  }
+  const passedThrough = terminal.envPassthrough.filter((name) => isCredentialName(name, env[name]));
+  const lent = [...passedThrough, ...terminal.credentials];
+  if (lent.length > 0) notice(`Every job gets ${lent.join(', ')}, by the config's terminal section.`);
+  return secretsFrom([...asked, ...passedThrough].map((name) => env[name] ?? ''));
+}
+
+/** Mistakes in the config are reported before any sandbox starts, which can take minutes and cost money. */
+async function openAll(file: JobFile, jobs: readonly Job[], runtimes: Runtimes): Promise<void> {
+  for (const job of jobs) {
+    try {
+      const runtime = await runtimes.of(job);
+      if (job.steps.some(({ kind }) => kind === 'agent')) await runtime.openModel('main');
+    } catch (cause) {
+      if (!(cause instanceof CordonError)) throw cause;
+      throw new CordonError(cause.code, file.problem([job.key], `${job.key} cannot run. ${cause.message}`), { cause });
+    }
+  }
+}
+
+type CleanUp = (() => unknown)[];
+
+/** In Cordon's home, which no sandbox can see. */
+function temporaryStore({ home }: Settings, cleanUp: CleanUp): string {
+  const folder = mkdtempSync(join(home, 'artifacts-'));
+  const remove = (): void => rmSync(folder, { recursive: true, force: true });
+  // A second Ctrl-C, or a closed pipe, ends the process at once.
+  process.once('exit', remove);
+  cleanUp.push(remove, () => process.off('exit', remove));
+  return folder;
+}
+
+function statusOf(jobs: readonly JobResult[], signal: AbortSignal): RunResult['status'] {
+  if (jobs.every(({ status }) => status === 'passed')) return 'passed';
+  if (signal.aborted) return 'cancelled';
+  return jobs.some(({ status }) => status === 'error') ? 'error' : 'failed';
+}
+
+/** Rejects for a mistake that is found before any job starts. What goes wrong in a job is in its result. */
+export async function runJobFile(options: RunOptions): Promise<RunResult> {
+  const { signal, watcher, notice, junit } = options;
+  const elapsed = stopwatch();
+  if (options.patch && options.out === undefined) {
+    throw new CordonError('INVALID_ARGUMENT', '--patch needs a folder to save the patches in. Add --out DIR.');
+  }
+  const settings = await operatorSettings(options.load);
+  for (const text of settings.notices) notice(text);
+  refuseLinkInCheckout(options.file, settings.workspace, 'The job file', true);
+  const file = readJobFile(options.file);
+  const jobs = planJobs(file, options.only);
+  const allowed = allowedBy(settings, options);
+  checkAllowed(file, jobs, settings, allowed);
+
+  const names = jobs.map(({ name }) => name);
+  const secrets = secretsOf(jobs, settings, notice);
+  const runtimes = new Runtimes(options.load, { values: secrets.values, names: allowed.secrets });
+  const cleanUp: CleanUp = [() => runtimes.close()];
+  try {
+    await openAll(file, jobs, runtimes);
+    const out = options.out === undefined ? undefined : prepareOut(options.out, names, settings, notice);
+    if (out === undefined && jobs.some(({ artifacts }) => artifacts.length > 0)) {
+      notice('Artifacts are not kept. Add --out DIR to keep them.');
+    }
+    const store = out ?? temporaryStore(settings, cleanUp);
+    const checkout = await packWorkspace(settings);
+    cleanUp.push(checkout.close);
+    for (const text of checkout.notices) notice(text);
+    // This finds a path that cannot be written now, and leaves no earlier run's report to be taken for this one's.
+    if (junit !== undefined) writeReport(junit, '', settings.workspace);
+
+    watcher.planned(names);
+    const shared = {
+      runtimes,
+      checkout,
+      secrets,
+      tokens: { budget: options.tokenBudget ?? 10 * tokenCeilingOf(settings), used: 0 },
+      watcher,
+      store,
+      isKept: out !== undefined,
+      patch: options.patch ?? false,
+    };
+    const results = await schedule(jobs, {
+      parallel: options.parallel,
+      failFast: options.failFast ?? false,
+      signal,
+      run: (job, needed, jobSignal) =>
+        runJob(job, {
+          ...shared,
+          needed,
+          signal: jobSignal,
+          isNeeded: jobs.some(({ needs }) => needs.includes(job.key)),
+        }),
+      onResult: (result) => watcher.finished(result),
+    });
+    const result = { status: statusOf(results, signal), durationMs: elapsed(), jobs: results };
+    if (junit !== undefined) writeReport(junit, junitOf(result, options.file), settings.workspace);
+    return result;
+  } finally {
+    await Promise.all(cleanUp.map((step) => step()));
+  }
+}

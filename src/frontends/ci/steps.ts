@@ -1,0 +1,97 @@
+import { messageOf } from '../../base/errors.ts';
+import { shorten } from '../../base/text/format.ts';
+import type { ExecResult } from '../../sandbox/types.ts';
+import type { Job, Step } from './plan.ts';
+import { timeOf } from './report/labels.ts';
+import { cancelledBy, type Ending, isFailure, PASSED, type StepResult } from './result.ts';
+import type { Stage, StepEnding } from './stage.ts';
+import { stopwatch, withDeadline } from './time.ts';
+
+export function endingOf({ status, exitCode, notices }: ExecResult): Ending {
+  switch (status) {
+    case 'exited':
+      return exitCode === 0 ? PASSED : { status: 'failed', why: `exit code ${exitCode}` };
+    case 'lost':
+      return { status: 'error', why: notices.at(-1) ?? 'the sandbox was lost' };
+    case 'blocked':
+    case 'timed_out':
+    case 'cancelled':
+      return { status, why: notices.at(-1) ?? null };
+  }
+}
+
+async function runScript({ door, log, signal }: Stage, script: string): Promise<StepEnding> {
+  const outlets = { stdout: log.outlet(), stderr: log.outlet() };
+  const result = await door
+    .exec(script, {
+      tool: 'job',
+      cwd: door.info.workspace,
+      timeoutMs: Infinity,
+      signal,
+      // Or a script of several lines would pass whenever its last line does.
+      wrap: (admitted) => `set -e; ${admitted}`,
+      onOutput: ({ stream, bytes }) => outlets[stream].write(bytes),
+    })
+    .finally(() => Promise.all([outlets.stdout.end(), outlets.stderr.end()]));
+  const ending = endingOf(result);
+  for (const text of result.notices.filter((each) => each !== ending.why)) {
+    // A job's own list takes the place of the operator's.
+    await log.say(text.replace(/ to policy\.network\.$/, " to the job's network and to jobs.allow.hosts."));
+  }
+  return { ...ending, exitCode: result.exitCode, auditId: result.auditId };
+}
+
+async function runStep(stage: Stage, step: Step, limit: Limit, failure: string | undefined): Promise<StepEnding> {
+  const ending = await withDeadline(stage.signal, limit.ms, async (signal): Promise<StepEnding> => {
+    try {
+      if (step.kind === 'run') return await runScript({ ...stage, signal }, step.text);
+      return await (await import('./agent-step.ts')).runAgent({ ...stage, signal }, step, failure);
+    } catch (error) {
+      return { status: signal.aborted ? 'cancelled' : 'error', why: messageOf(error) };
+    }
+  });
+  if (ending.status !== 'cancelled') return ending;
+  if (stage.signal.aborted) return { ...ending, ...cancelledBy(stage.signal) };
+  return { ...ending, status: 'timed_out', why: limit.why, ...(step.kind === 'run' && { exitCode: 124 }) };
+}
+
+type Limit = { ms: number; why: string; isTheJobs: boolean };
+
+function limitOf(job: Job, { timeoutMs = Infinity }: Step, usedMs: number): Limit {
+  const left = Math.max(0, job.timeoutMs - usedMs);
+  return timeoutMs < left
+    ? { ms: timeoutMs, why: `over the step's timeout of ${timeOf(timeoutMs)}`, isTheJobs: false }
+    : { ms: left, why: `over the job's timeout of ${timeOf(job.timeoutMs)}`, isTheJobs: true };
+}
+
+/** The job ends as its first step that did not pass. */
+export async function runSteps(stage: Stage, job: Job): Promise<Ending & { steps: StepResult[] }> {
+  const used = stopwatch();
+  const steps: StepResult[] = [];
+  let ending = PASSED;
+  /** For an agent that comes after it. */
+  let failure: string | undefined;
+  let canGoOn = true;
+  for (const [index, step] of job.steps.entries()) {
+    const { kind } = step;
+    const name = shorten(stage.secrets.mask(step.name), 200);
+    if (!canGoOn || step.when === (isFailure(ending) ? 'success' : 'failure')) {
+      steps.push({ name, kind, status: 'skipped', why: null, durationMs: 0 });
+      continue;
+    }
+    stage.activity(`${index + 1}/${job.steps.length} ${name}`);
+    await stage.log.say(`${kind === 'run' ? '$' : 'agent:'} ${name}`);
+    const elapsed = stopwatch();
+    const limit = limitOf(job, step, used());
+    const result = await runStep(stage, step, limit, failure);
+    const why = result.why && stage.secrets.mask(result.why);
+    steps.push({ name, kind, ...result, why, durationMs: elapsed() });
+    if (result.status === 'passed') continue;
+
+    await stage.log.say(`Step ${index + 1}: ${why}`);
+    failure ??= `Step ${index + 1} (${name}) did not pass. The log ends:\n${stage.log.tail}`;
+    if (ending === PASSED) ending = { status: result.status, why: `step ${index + 1}: ${why}` };
+    canGoOn = isFailure(result) && result.status !== 'error' && !(result.status === 'timed_out' && limit.isTheJobs);
+  }
+  return { ...ending, steps };
+}

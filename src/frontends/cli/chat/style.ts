@@ -1,0 +1,49 @@
+import type { EditorTheme, MarkdownTheme } from '@earendil-works/pi-tui';
+import { visibleLines } from '../../../base/text/format.ts';
+import { paint } from '../output.ts';
+
+const styled = (style: Parameters<typeof paint>[0]) => (text: string) => paint(style, text);
+
+export const bold = styled('bold');
+export const dim = styled('dim');
+export const accent = styled('cyan');
+const green = styled('green');
+export const red = styled('red');
+export const yellow = styled('yellow');
+
+/** Anyone's text, as lines that a terminal shows and does not obey. */
+export function safeLines(text: string): string[] {
+  return visibleLines(text.replaceAll('\r\n', '\n').replace(/\n$/, '')).split('\n');
+}
+
+export function diffLine(line: string): string {
+  if (/^(diff |--- |\+\+\+ |@@)/.test(line)) return dim(line);
+  return line.startsWith('+') ? green(line) : line.startsWith('-') ? red(line) : line;
+}
+
+/** Without colour, the marks stay. */
+function emphasis(style: Parameters<typeof paint>[0], mark: string): (text: string) => string {
+  return (text) => (paint(style, text) === text ? mark + text + mark : paint(style, text));
+}
+
+export const MARKDOWN_THEME: MarkdownTheme = {
+  heading: accent,
+  link: accent,
+  linkUrl: dim,
+  code: emphasis('cyan', '`'),
+  codeBlock: accent,
+  codeBlockBorder: dim,
+  quote: dim,
+  quoteBorder: dim,
+  hr: dim,
+  listBullet: accent,
+  bold,
+  italic: styled('italic'),
+  strikethrough: emphasis('strikethrough', '~~'),
+  underline: styled('underline'),
+};
+
+export const EDITOR_THEME: EditorTheme = {
+  borderColor: dim,
+  selectList: { selectedPrefix: accent, selectedText: accent, description: dim, scrollInfo: dim, noMatch: dim },
+};

@@ -1,0 +1,36 @@
+import { isAbsolute } from 'node:path';
+import type { Command } from 'commander';
+import type { Settings } from '../../config/settings.ts';
+import { openRuntime } from '../../runtime/index.ts';
+import type { Subject } from '../../workspace/checkpoints/undo.ts';
+import type { CommonFlags } from './command.ts';
+import { flagValue, runtimeOptionsOf } from './flags.ts';
+
+export type CheckpointFlags = CommonFlags & { session?: string };
+
+/** What `diff` and `undo` both take. */
+export const withCheckpointArguments = (command: Command): Command =>
+  command
+    .argument(
+      '[checkpoint]',
+      'its number (default: the latest that differs)',
+      flagValue(
+        (text) => (/^[1-9]\d{0,8}$/.test(text) ? Number(text) : undefined),
+        'a number from `cordon undo --list`',
+      ),
+    )
+    .option('--session <name>', "keep this session's copy of the workspace in step");
+
+/** Starts a sandbox only where the workspace may be on another machine, or a session may have a copy of it. */
+export async function withSubject<Result>(
+  flags: CheckpointFlags,
+  work: (subject: Subject, settings: Settings) => Promise<Result>,
+): Promise<Result> {
+  const { session } = flags;
+  await using runtime = await openRuntime({ ...runtimeOptionsOf(flags), session });
+  const { type } = runtime.settings.backend;
+  if (session === undefined && type !== 'ssh' && !isAbsolute(type))
+    return await work(runtime.wiring(), runtime.settings);
+  await using door = await runtime.openSandbox();
+  return await work(door, runtime.settings);
+}

@@ -1,0 +1,173 @@
+import { type Command, Option } from 'commander';
+import { planPrune } from '../../../audit/prune.ts';
+import { type AuditReport, queryAudit } from '../../../audit/query.ts';
+import { type Forwarder, forwardToSyslog } from '../../../audit/syslog.ts';
+import { verifyAudit } from '../../../audit/verify.ts';
+import { CordonError, messageOf } from '../../../base/errors.ts';
+import { openStore, type Store } from '../../../base/store/store.ts';
+import { counted, visible } from '../../../base/text/format.ts';
+import { resolveHome } from '../../../config/home.ts';
+import { refuseMissingProfile } from '../../../config/profile.ts';
+import { caveatsOf, describePrune } from '../../shared/format/audit.ts';
+import { csvOf } from '../audit/csv.ts';
+import { type FilterFlags, filterOf, parsePeriod } from '../audit/filter.ts';
+import { htmlOf } from '../audit/html.ts';
+import { tableOf } from '../audit/table.ts';
+import type { CommonFlags, DefineCommand } from '../command.ts';
+import { notice, printJson, write } from '../output.ts';
+
+const FILTERS = ['blocked', 'path', 'since', 'until', 'session', 'backend', 'limit'] as const;
+const FORMATS = ['table', 'json', 'csv', 'html'] as const;
+const WRITE_CHARACTERS = 1 << 16;
+
+type Flags = CommonFlags & FilterFlags & { format?: (typeof FORMATS)[number]; expect?: string; olderThan?: string };
+
+const define: DefineCommand = (command) => {
+  command
+    .option('--blocked', 'only what the policy, a refused approval or the operating system stopped')
+    .option('--path <path>', "only entries that name this path or one under it; a quoted '~' is each entry's own home")
+    .option('--since <time>', 'from this time: 2h, 7d, today, 2025-03-31, "2025-03-31 14:00"')
+    .option('--until <time>', 'up to and including this time')
+    .option('--session <name>', 'only this session (and with --backend, only that backend)')
+    .option('--limit <n>', 'only the newest N')
+    .addOption(new Option('--format <format>', 'print this in place of a table').choices(FORMATS))
+    .action(onRecord(list));
+  command
+    .command('verify')
+    .description('check the hash chain for edits and gaps; exit 1 when it is broken')
+    .option('--expect <hash>', 'a hash noted earlier or sent to syslog, which must still be in the chain')
+    .action(onRecord(verify));
+  command
+    .command('prune')
+    .description('remove the oldest entries, and keep the rest verifiable')
+    .requiredOption('--older-than <time>', 'an age such as 90d, or a date')
+    .action(onRecord(prune));
+  // For a better message than the parser's. Last, or the subcommands would inherit it.
+  command.allowExcessArguments();
+};
+export default define;
+
+/** No config is read: the record is most needed when something is wrong. */
+function onRecord(act: (store: Store, flags: Flags) => Promise<void>) {
+  return async (_: unknown, command: Command): Promise<void> => {
+    const flags: Flags = command.optsWithGlobals();
+    const [stray] = command.args;
+    if (stray !== undefined) {
+      throw new CordonError(
+        'INVALID_ARGUMENT',
+        `audit has no command "${stray}". Use verify or prune, or filter with a flag such as --path.`,
+      );
+    }
+    const home = resolveHome({ env: process.env, profile: flags.profile });
+    refuseMissingProfile(flags.profile, home);
+    using store = openStore(home);
+    await act(store, flags);
+  };
+}
+
+function filtersOf(flags: Flags): string {
+  return FILTERS.filter((name) => flags[name] !== undefined)
+    .map((name) => (name === 'blocked' ? '--blocked' : `--${name} ${flags[name]}`))
+    .join(' ');
+}
+
+/** Ignoring `--session x` would prune far more than was meant. */
+function refuseFilters(flags: Flags, why: string): void {
+  const given = [filtersOf(flags), flags.format && `--format ${flags.format}`].filter(Boolean).join(' ');
+  if (given) throw new CordonError('INVALID_ARGUMENT', `${why}, and cannot take ${given}. Leave that out.`);
+}
+
+function* jsonOf(report: AuditReport): Generator<string> {
+  for (const entry of report.entries()) yield `${JSON.stringify(entry)}\n`;
+}
+
+async function list(store: Store, flags: Flags): Promise<void> {
+  const format = flags.format ?? (flags.json ? 'json' : 'table');
+  if (flags.json && format !== 'json') {
+    throw new CordonError('INVALID_ARGUMENT', `--json and --format ${format} ask for different things. Give one.`);
+  }
+  const report = queryAudit(store, filterOf(flags));
+  const render = { table: tableOf, json: jsonOf, csv: csvOf, html: htmlOf }[format];
+  let pending = '';
+  for (const piece of render(report, filtersOf(flags))) {
+    pending += piece;
+    if (pending.length < WRITE_CHARACTERS) continue;
+    await write(pending);
+    pending = '';
+  }
+  await write(pending);
+  // These two have no room for a footer.
+  if (format === 'json' || format === 'csv') for (const caveat of caveatsOf(report)) notice(caveat);
+}
+
+async function verify(store: Store, flags: Flags): Promise<void> {
+  refuseFilters(flags, 'Verifying covers the whole chain');
+  const expected = flags.expect?.trim().toLowerCase();
+  if (expected !== undefined && !/^[0-9a-f]{64}$/.test(expected)) {
+    throw new CordonError(
+      'INVALID_ARGUMENT',
+      '--expect takes a hash of 64 hex digits, as `verify` and syslog give it.',
+    );
+  }
+  const { pruned, ...result } = verifyAudit(store, expected);
+  if (!result.ok) process.exitCode = 1;
+  if (flags.json) {
+    const lastPrune = pruned && {
+      time: new Date(pruned.time).toISOString(),
+      user: pruned.user,
+      before: pruned.before,
+      entries: pruned.through.total_entries,
+      brokenBefore: pruned.brokenBefore,
+    };
+    return printJson({ ...result, pruned: lastPrune ?? null });
+  }
+  const size = `${counted(result.entries, 'entry', 'entries')} in ${counted(result.events, 'event')}`;
+  const lines = [
+    ...result.problems.map(({ message }) => message),
+    `The chain is ${result.ok ? 'intact' : 'broken'}: ${size}.`,
+    ...(pruned ? [describePrune(pruned)] : []),
+    ...(result.ok && result.head ? [`Newest hash: ${result.head}`] : []),
+  ];
+  await write(`${lines.map(visible).join('\n')}\n`);
+}
+
+async function prune(store: Store, flags: Flags): Promise<void> {
+  refuseFilters(flags, 'Pruning goes by age alone');
+  const before = parsePeriod('--older-than', flags.olderThan ?? '').start;
+  const plan = planPrune(store, before);
+  const from = `from before ${new Date(before).toISOString()}`;
+  if (plan.broken) notice('The chain is broken, and pruning may remove the evidence. See `cordon audit verify` first.');
+  if (plan.entries > 0 && !flags.yes) await confirmPrune(`${counted(plan.entries, 'entry', 'entries')} ${from}`);
+
+  const forwarder = plan.entries > 0 ? await configuredForwarder(store, flags) : undefined;
+  try {
+    const removed = await plan.run(forwarder);
+    if (flags.json) await printJson({ removed, before: new Date(before).toISOString() });
+    else await write(`Removed ${counted(removed, 'entry', 'entries')} ${from}.\n`);
+  } finally {
+    await forwarder?.close();
+  }
+}
+
+async function confirmPrune(what: string): Promise<void> {
+  const { confirm, hasTerminal } = await import('../prompt.ts');
+  if (!hasTerminal()) {
+    throw new CordonError('INVALID_ARGUMENT', `This would remove ${what} for good. Add --yes to confirm.`);
+  }
+  if (!(await confirm(`Remove ${what} for good?`))) throw new CordonError('CANCELLED', 'Nothing was removed.');
+}
+
+async function configuredForwarder(store: Store, flags: Flags): Promise<Forwarder | undefined> {
+  try {
+    const { loadSettings } = await import('../../../config/load.ts');
+    const { audit } = await loadSettings({
+      profile: flags.profile,
+      configFile: flags.config,
+      workspace: flags.workspace,
+    });
+    return audit.forward && forwardToSyslog(store.id, notice);
+  } catch (error) {
+    notice(`The config cannot be read, so this prune is not sent to syslog. ${messageOf(error)}`);
+    return undefined;
+  }
+}

@@ -1,0 +1,80 @@
+import { CordonError } from '../../../base/errors.ts';
+import { visible } from '../../../base/text/format.ts';
+import { quoteWords } from '../../../policy/rules/command-pattern.ts';
+import type { Judgement, Verdict } from '../../../policy/types.ts';
+import { openChecker } from '../../../runtime/index.ts';
+import type { CommonFlags, DefineCommand } from '../command.ts';
+import { loadOptionsOf } from '../flags.ts';
+import { linesOf } from '../lines.ts';
+import { notice, paint, printJson, write } from '../output.ts';
+
+const EXIT_CODES = { allow: 0, ask: 1, deny: 2 };
+const COLOURS = { allow: 'green', ask: 'yellow', deny: 'red' } as const;
+const MAX_ALLOWED_SHOWN = 50;
+/** Room for the longest command that is judged, with every character escaped. */
+const MAX_LINE = 16 * 1024 * 1024;
+
+type Check = (script: string) => Promise<Judgement>;
+
+function report(judgement: Judgement): string {
+  const { decision } = judgement.verdict;
+  const lines = [paint(['bold', COLOURS[decision]], decision)];
+  let allowed = 0;
+  for (const item of judgement.explain()) {
+    if (item.decision === 'allow' && ++allowed > MAX_ALLOWED_SHOWN) continue;
+    lines.push(`  ${paint(COLOURS[item.decision], item.decision.padEnd(5))}  ${visible(item.effect)}`);
+    if (item.rule !== 'default') lines.push(`         ${visible(`${item.rule}: ${item.why}`)}`);
+    if (item.change) lines.push(`         ${paint('dim', visible(`To change this: ${item.change}`))}`);
+  }
+  if (allowed > MAX_ALLOWED_SHOWN) lines.push(`  and ${allowed - MAX_ALLOWED_SHOWN} more that are allowed`);
+  return `${lines.join('\n')}\n`;
+}
+
+function commandIn(line: string): string | undefined {
+  try {
+    const { command } = JSON.parse(line);
+    return typeof command === 'string' ? command : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A bad line gets a verdict too, so that the answers stay in step with the questions. */
+async function checkBatch(check: Check): Promise<void> {
+  let number = 0;
+  for await (const raw of linesOf(process.stdin, MAX_LINE)) {
+    const line = raw?.trim();
+    number++;
+    if (line === '') continue;
+    const command = line && commandIn(line);
+    if (command === undefined) {
+      const why = `Line ${number} is ${line ? 'not of the form {"command": "…"}' : 'over the limit of 16 MiB'}.`;
+      notice(why);
+      await printJson({ decision: 'deny', reasons: [{ rule: 'bad-input', decision: 'deny', why }] } satisfies Verdict);
+    } else await printJson((await check(command)).verdict);
+  }
+}
+
+const define: DefineCommand = (command) => {
+  command
+    .argument('[script...]', 'a shell command in quotes, or a program and its arguments after --')
+    .option('--batch', 'read {"command": "…"} lines on stdin, and write one verdict a line')
+    .addHelpText('after', '\nExits 0 for allow, 1 for ask and 2 for deny; with --batch, 0.')
+    .action(async (words: string[]) => {
+      const flags = command.optsWithGlobals<CommonFlags & { batch?: boolean }>();
+      if (Boolean(flags.batch) === words.length > 0) {
+        throw new CordonError(
+          'INVALID_ARGUMENT',
+          "Give one command, as in cordon check 'rm -rf build', or --batch alone.",
+        );
+      }
+      const checker = await openChecker(loadOptionsOf(flags));
+      for (const text of checker.notices) notice(text);
+      if (flags.batch) return checkBatch((script) => checker.check(script));
+      const judgement = await checker.check(words.length === 1 ? (words[0] as string) : quoteWords(words));
+      await (flags.json ? printJson(judgement.verdict) : write(report(judgement)));
+      process.exitCode = EXIT_CODES[judgement.verdict.decision];
+    });
+};
+
+export default define;

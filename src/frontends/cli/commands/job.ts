@@ -1,0 +1,88 @@
+import { CordonError } from '../../../base/errors.ts';
+import { isHostEntry } from '../../../policy/hosts.ts';
+import { inert, inertJson } from '../../ci/report/inert.ts';
+import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
+import { parseCount } from '../count.ts';
+import { flagValue, interruptSignal, loadOptionsOf } from '../flags.ts';
+import { write } from '../output.ts';
+
+type Flags = CommonFlags & {
+  parallel: number;
+  failFast?: boolean;
+  tokenBudget?: number;
+  only?: string[];
+  out?: string;
+  patch?: boolean;
+  junit?: string;
+  allowBackend?: string[];
+  allowImage?: string[];
+  allowSecret?: string[];
+  allowHost?: string[];
+};
+
+const EXIT_CODES = { passed: 0, failed: 1, error: EXIT.failed, cancelled: EXIT.interrupted };
+
+const parsePath = flagValue((text) => text || undefined, 'a path');
+
+/** For a flag that can be repeated, or given several values with commas. */
+function listOf(pattern: Pick<RegExp, 'test'>, expected: string): (text: string, earlier?: string[]) => string[] {
+  const parse = flagValue((text) => (pattern.test(text) ? text : undefined), expected);
+  return (text, earlier = []) => [...earlier, ...text.split(',').map((item) => parse(item.trim()))];
+}
+
+async function run(file: string, flags: Flags): Promise<void> {
+  const signal = interruptSignal();
+  const [{ runJobFile }, { Display }, { summaryOf }] = await Promise.all([
+    import('../../ci/run.ts'),
+    import('../../ci/report/display.ts'),
+    import('../../ci/report/summary.ts'),
+  ]);
+  const display = new Display(flags.json ? process.stderr : process.stdout);
+  signal.addEventListener('abort', () => display.notice('Stopping the jobs and removing their sandboxes.'));
+  const result = await runJobFile({
+    ...flags,
+    file,
+    load: loadOptionsOf(flags),
+    allow: {
+      backends: flags.allowBackend,
+      images: flags.allowImage,
+      secrets: flags.allowSecret,
+      hosts: flags.allowHost,
+    },
+    signal,
+    watcher: display,
+    notice: (text) => display.notice(text),
+  }).finally(() => display.close());
+  await write(flags.json ? `${inertJson(result)}\n` : summaryOf(result));
+  process.exitCode = EXIT_CODES[result.status];
+}
+
+/** An error may quote the job file, or the name of a file in the checkout. */
+function rethrowInert(error: unknown): never {
+  if (error instanceof CordonError) throw new CordonError(error.code, inert(error.message), { cause: error });
+  if (error instanceof Error) error.stack = inert(error.stack ?? error.message);
+  throw error;
+}
+
+const define: DefineCommand = (command) =>
+  command
+    .argument('<file>', 'a YAML file such as: jobs: { test: { steps: [{ run: npm test }] } }')
+    .option('--parallel <n>', 'how many jobs run at once', parseCount, 4)
+    .option('--fail-fast', 'stop the other jobs when one fails')
+    .option('--only <jobs>', 'run these jobs, and those that they need', listOf(/./, "a job's name"))
+    .option('--token-budget <n>', 'the most tokens that all agent steps together may use', parseCount)
+    .option('--out <dir>', 'keep artifacts and logs in this folder', parsePath)
+    .option('--patch', 'save what each job changed, as JOB.patch under --out')
+    .option('--junit <file>', 'write a JUnit XML report', parsePath)
+    .option('--allow-backend <names>', 'add to jobs.allow.backends', listOf(/./, "a backend's name"))
+    .option('--allow-image <images>', 'add to jobs.allow.images', listOf(/./, 'an image'))
+    .option('--allow-secret <names>', 'add to jobs.allow.secrets', listOf(/^[A-Za-z_]\w*$/, "a variable's name"))
+    .option(
+      '--allow-host <hosts>',
+      'add to jobs.allow.hosts',
+      listOf({ test: isHostEntry }, 'a host such as example.com:8443'),
+    )
+    .addHelpText('after', '\nExits 0 when every job passed, and 1 when one did not.')
+    .action((file: string) => run(file, command.optsWithGlobals<Flags>()).catch(rethrowInert));
+
+export default define;

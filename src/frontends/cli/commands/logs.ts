@@ -1,0 +1,32 @@
+import { StringDecoder } from 'node:string_decoder';
+import { readJobLog } from '../../../sessions/detached/follow.ts';
+import type { CommonFlags, DefineCommand } from '../command.ts';
+import { jobJson } from '../exec/jobs.ts';
+import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
+import { notice, printJson, write } from '../output.ts';
+
+const define: DefineCommand = (command) =>
+  command
+    .argument('<name>', 'a job, or a session for its newest job')
+    .option('-f, --follow', 'go on until the job ends')
+    .action(async (name: string) => {
+      const { follow = false, ...flags } = command.optsWithGlobals<CommonFlags & { follow?: boolean }>();
+      const decoder = new StringDecoder();
+      let output = '';
+      const onText = async (text: string): Promise<void> => {
+        if (follow) await printJson({ output: text });
+        else output += text;
+      };
+      const job = await readJobLog(
+        name,
+        { ...runtimeOptionsOf(flags), signal: interruptSignal() },
+        {
+          follow,
+          onBytes: (bytes) => (flags.json ? onText(decoder.write(bytes)) : write(bytes)),
+          onGap: (bytes) => notice(`${bytes} bytes of the log are no longer kept.`),
+        },
+      );
+      if (flags.json) await printJson({ ...jobJson(job), output: output + decoder.end() });
+    });
+
+export default define;

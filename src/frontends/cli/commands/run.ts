@@ -1,0 +1,45 @@
+import { CordonError } from '../../../base/errors.ts';
+import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
+import { parseCount } from '../count.ts';
+import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
+import { notice, printJson, write } from '../output.ts';
+
+type Flags = CommonFlags & {
+  model?: string;
+  maxTurns?: number;
+  tokenBudget?: number;
+  session?: string;
+  resume?: string;
+};
+
+const EXIT_CODES = { completed: 0, limit_reached: 1, cancelled: EXIT.interrupted };
+
+async function run(task: string, flags: Flags): Promise<void> {
+  if (!task.trim()) throw new CordonError('INVALID_ARGUMENT', "The task is empty. Try: cordon run 'fix the tests'");
+  const signal = interruptSignal();
+  // Loaded here, since a command's file is also loaded when its name is only an argument, as in `exec -- npm run x`.
+  const [{ withAgent }, report] = await Promise.all([import('../../../agent/open.ts'), import('../run/report.ts')]);
+  const { model, maxTurns, tokenBudget, session, resume } = flags;
+  const options = { ...runtimeOptionsOf(flags), model, maxTurns, tokenBudget, session, resume, signal };
+
+  await withAgent('run', options, async ({ send, conversationId }) => {
+    notice(`Conversation ${conversationId}`);
+    const result = await send(task, { signal, onEvent: report.progressReporter() });
+    if (flags.json) await printJson({ ...result, conversationId });
+    else if (result.status === 'completed' && result.answer.trim()) await write(report.printable(result.answer));
+    notice(report.closingLine(result, conversationId));
+    process.exitCode = EXIT_CODES[result.status];
+  });
+}
+
+const define: DefineCommand = (command) =>
+  command
+    .argument('<task...>', 'what to do, in words')
+    .option('--model <name>', 'the main model, in place of model.default')
+    .option('--max-turns <n>', 'stop after this many replies of the model', parseCount)
+    .option('--token-budget <n>', 'stop once this many tokens are used, in and out', parseCount)
+    .option('--session <name>', 'work in a kept sandbox')
+    .option('--resume <id>', 'go on with a stored conversation')
+    .action((words: string[]) => run(words.join(' '), command.optsWithGlobals<Flags>()));
+
+export default define;

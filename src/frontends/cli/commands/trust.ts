@@ -1,0 +1,107 @@
+import { CordonError } from '../../../base/errors.ts';
+import { isWithin } from '../../../base/paths.ts';
+import { visible, visibleLines } from '../../../base/text/format.ts';
+import { acceptChanges, type Change, changesIn, describeChange, UNREADABLE } from '../../../config/holds.ts';
+import { findSite, type Site } from '../../../config/locations.ts';
+import { readTextFile } from '../../../config/text-file.ts';
+import { driverModulesOf, fingerprintOf, recordTrust, trustOf } from '../../../config/trust.ts';
+import type { CommonFlags, DefineCommand } from '../command.ts';
+import { loadOptionsOf } from '../flags.ts';
+import { notice, paint, printJson, write } from '../output.ts';
+import { confirm, hasTerminal } from '../prompt.ts';
+
+type Flags = CommonFlags & { revoke?: boolean; changes?: boolean };
+/** `agreed` is false when the person said no. */
+type Outcome = { trusted: boolean; agreed: boolean; text: string };
+
+const streamFor = (flags: Flags) => (flags.json ? process.stderr : process.stdout);
+
+async function showFile({ path, text }: { path: string; text: string }, flags: Flags): Promise<void> {
+  // The bar keeps a file's own lines from passing for Cordon's.
+  const lines = visibleLines(text.trimEnd()).replace(/^/gm, '  | ');
+  await write(`${paint('bold', visible(path), streamFor(flags))}\n${lines}\n\n`, streamFor(flags));
+}
+
+async function agrees(question: string, flags: Flags): Promise<boolean> {
+  if (flags.yes) return true;
+  if (!hasTerminal())
+    throw new CordonError('INVALID_ARGUMENT', 'There is no terminal to ask on. Add --yes to trust it.');
+  return confirm(question);
+}
+
+const heldChanges = ({ env, here, workspace }: Site): Change[] =>
+  changesIn(env, (held) => held === workspace || isWithin(held, here));
+
+async function showChanges(changes: Change[], flags: Flags): Promise<void> {
+  for (const change of changes) {
+    const { kind, path, versions, now } = change;
+    await write(`${visible(describeChange(change))} while a sandbox was open.\n`, streamFor(flags));
+    if (kind !== 'text') continue;
+    const { createPatch } = await import('diff');
+    const after = now === UNREADABLE ? '' : (now ?? '');
+    for (const before of versions.filter((version) => version !== now))
+      await showFile({ path, text: createPatch(path, before ?? '', after).replace(/^.*?(?=^@@)/ms, '') }, flags);
+  }
+}
+
+/** Accepts what changed while a sandbox was open, and trusts nothing. */
+async function accept(site: Site, flags: Flags): Promise<Outcome> {
+  const changes = heldChanges(site);
+  if (changes.length === 0) return { trusted: false, agreed: true, text: 'No change is held back here.' };
+  await showChanges(changes, flags);
+  if (!(await agrees('This can loosen the policy. Accept it?', flags)))
+    return { trusted: false, agreed: false, text: 'Nothing was accepted.' };
+  acceptChanges(site.env, changes);
+  return { trusted: false, agreed: true, text: `${changes.map(describeChange).join('; ')}. That now takes effect.` };
+}
+
+async function revoke({ home, projectFile }: Site): Promise<Outcome> {
+  const known = await recordTrust(home, projectFile, undefined);
+  return { trusted: false, agreed: true, text: `${projectFile} ${known ? 'is no longer' : 'was not'} trusted.` };
+}
+
+async function trust(site: Site, flags: Flags): Promise<Outcome> {
+  const path = site.projectFile;
+  const file = readTextFile(path);
+  const changes = heldChanges(site);
+  if (!file && changes.length > 0) return accept(site, flags);
+  if (!file) throw new CordonError('NOT_FOUND', `There is nothing to trust: ${path} does not exist.`);
+  const source = await (await import('../../../config/source.ts')).fileSource(file, site);
+  const fingerprint = fingerprintOf(source, site.hostHome);
+  if (changes.length === 0 && trustOf(site.home, path, () => fingerprint) === 'trusted')
+    return { trusted: true, agreed: true, text: `${path} is already trusted.` };
+
+  const stream = streamFor(flags);
+  await showChanges(changes, flags);
+  for (const shown of source.files) await showFile(shown, flags);
+  for (const module of driverModulesOf(source, site.hostHome)) {
+    await write(`It loads ${visible(module)} as a driver, which runs on this machine with no sandbox.\n\n`, stream);
+  }
+  if (
+    !(await agrees(
+      'A trusted file can loosen the policy, and choose where commands and your keys go. Trust it?',
+      flags,
+    ))
+  )
+    return { trusted: false, agreed: false, text: 'Nothing was trusted.' };
+  await recordTrust(site.home, path, fingerprint);
+  acceptChanges(site.env, changes);
+  return { trusted: true, agreed: true, text: `Trusted ${path}, until it changes.` };
+}
+
+const define: DefineCommand = (command) => {
+  command.option('--changes', 'only accept what changed while a sandbox was open');
+  command.option('--revoke', 'take the trust back').action(async () => {
+    const flags = command.optsWithGlobals<Flags>();
+    const site = findSite(loadOptionsOf(flags));
+    const { trusted, agreed, text } = await (flags.revoke
+      ? revoke(site)
+      : (flags.changes ? accept : trust)(site, flags));
+    if (!agreed) process.exitCode = 1;
+    if (flags.json)
+      await printJson({ file: site.projectFile, ...(flags.changes ? { accepted: agreed } : { trusted }) });
+    else notice(text);
+  });
+};
+
+export default define;

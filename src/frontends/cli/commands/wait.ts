@@ -1,0 +1,21 @@
+import { waitForJob } from '../../../sessions/detached/follow.ts';
+import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
+import { describeEnding, jobJson } from '../exec/jobs.ts';
+import { timeLimit } from '../exec/time-limit.ts';
+import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
+import { notice, printJson } from '../output.ts';
+
+const define: DefineCommand = (command) =>
+  command
+    .argument('<name>', 'a job, or a session for its newest job')
+    .option('--timeout <time>', 'give up after this long, and leave the job running', timeLimit)
+    .action(async (name: string) => {
+      const flags = command.optsWithGlobals<CommonFlags & { timeout?: number }>();
+      const job = await waitForJob(name, { ...runtimeOptionsOf(flags), signal: interruptSignal() }, flags.timeout);
+      process.exitCode = job.ending?.exitCode ?? EXIT.timedOut;
+      if (flags.json) await printJson(jobJson(job));
+      else if (job.ending?.status === 'lost') notice(`${job.id} was lost: its sandbox or machine went down under it.`);
+      else if (job.ending?.status !== 'exited') notice(`${job.id}: ${describeEnding(job.ending)}.`);
+    });
+
+export default define;

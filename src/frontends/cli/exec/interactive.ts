@@ -1,0 +1,76 @@
+import { SYSTEM_PATH } from '../../../base/host/programs.ts';
+import { runProgramSync } from '../../../base/host/spawn.ts';
+import type { CommandOptions } from '../../../sandbox/command-input.ts';
+import { Pty, type Size } from '../../../sandbox/processes/pty.ts';
+import type { Door } from '../../../sandbox/sandbox.ts';
+import type { ExecResult } from '../../../sandbox/types.ts';
+import { write } from '../output.ts';
+
+/** Leaves the second screen, shows the cursor, and ends mouse reports, bracketed paste and colours. */
+const SANE_SCREEN = '\x1b[?1047l\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2004l\x1b[0m';
+
+const sizeNow = (): Size => ({ columns: process.stdout.columns || 80, rows: process.stdout.rows || 24 });
+
+function enterRawMode(): void {
+  process.stdin.setRawMode(true);
+  // Node's raw mode still turns a line feed into CR LF, which garbles programs that move down with one. Most look right
+  // without this, so a failure is let pass.
+  runProgramSync('stty', ['-opost'], { stdio: ['inherit', 'ignore', 'ignore'], env: { PATH: SYSTEM_PATH } });
+}
+
+/** `cordon exec -t`: the command gets a terminal on the target, joined to the person's own. */
+export async function execOnTerminal(
+  door: Door,
+  command: string | string[],
+  options: CommandOptions,
+): Promise<ExecResult> {
+  const { stdin, stdout } = process;
+  const pty = new Pty(sizeNow());
+  const resize = (): void => pty.resize(sizeNow());
+  const restore = (): void => void (stdin.isTTY && stdin.isRaw && stdin.setRawMode(false));
+  let result: ExecResult | undefined;
+
+  // Not before the command runs, so that an approval prompt has the terminal to itself.
+  async function* keys(): AsyncGenerator<Uint8Array | string> {
+    await pty.ready;
+    let last: Buffer | undefined;
+    try {
+      for await (last of stdin) if (last) yield last;
+    } catch (error) {
+      if (!stdin.destroyed) throw error;
+    }
+    // A terminal has no end, only Ctrl-D on an empty line.
+    yield last && last.at(-1) !== 0x0a ? '\x04\x04' : '\x04';
+    // Some launchers hang up when their input ends.
+    await new Promise(() => {});
+  }
+
+  let isShown = false;
+  stdout.on('resize', resize);
+  process.once('exit', restore);
+  try {
+    result = await door.exec(command, {
+      ...options,
+      env: { TERM: process.env.TERM || 'xterm' },
+      stdin: keys(),
+      async wrap(script, { site }) {
+        const wrapped = await pty.wrap(script, site.shell);
+        // The window may have changed during an approval.
+        resize();
+        return wrapped;
+      },
+      onOutput(chunk) {
+        if (!isShown && stdin.isTTY) enterRawMode();
+        isShown = true;
+        return pty.hears(chunk) ? undefined : write(chunk.bytes);
+      },
+    });
+    return result;
+  } finally {
+    stdout.off('resize', resize);
+    // A program that was killed has not tidied up after itself.
+    if (isShown && stdout.isTTY && (result?.status !== 'exited' || result.exitCode > 128)) stdout.write(SANE_SCREEN);
+    restore();
+    stdin.destroy();
+  }
+}

@@ -1,0 +1,17 @@
+import type { DetachedJob } from '../../../sessions/detached/records.ts';
+
+export function describeEnding(ending: DetachedJob['ending']): string {
+  return ending?.status === 'exited' ? `exited ${ending.exitCode}` : (ending?.status.replace('_', ' ') ?? 'running');
+}
+
+export function jobJson({ id, session, command, startedAt, auditId, ending }: DetachedJob): object {
+  return {
+    job: id,
+    session,
+    command,
+    startedAt,
+    auditId,
+    status: ending?.status ?? 'running',
+    exitCode: ending?.exitCode ?? null,
+  };
+}

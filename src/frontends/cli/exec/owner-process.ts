@@ -1,0 +1,102 @@
+import type { Question } from '../../../../backends/contract.ts';
+import type { ApprovalRequest } from '../../../approval/types.ts';
+import { CordonError, type ErrorCode, messageOf } from '../../../base/errors.ts';
+import { forkSelf } from '../../../base/host/spawn.ts';
+import type { RuntimeOptions } from '../../../runtime/index.ts';
+import type { ExecResult } from '../../../sandbox/types.ts';
+import { type Detached, type DetachRequest, detach } from '../../../sessions/detached/detach.ts';
+
+export type Launched = { started: Detached } | { refused: ExecResult };
+
+/** What a holder sends to the process that has the terminal. */
+type Message =
+  | Launched
+  | { failed: { code: ErrorCode; message: string } }
+  | { notice: string }
+  | { progress: string }
+  | { approve: Omit<ApprovalRequest, 'signal'> }
+  | { question: Question }
+  | { withdrawn: true };
+
+const ROLE = 'CORDON_HOLDER';
+
+export const isHolder = (): boolean => process.env[ROLE] !== undefined && process.send !== undefined;
+
+/** Runs this same command line again, in a process that no terminal can end, and speaks for it until the job runs. */
+export function startHolder(options: RuntimeOptions): Promise<Launched> {
+  const { signal, onApproval, onQuestion } = options;
+  const holder = forkSelf({
+    detached: true,
+    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    env: { ...process.env, [ROLE]: onApproval ? 'attended' : 'alone' },
+  });
+  const cancel = (): boolean => holder.kill();
+  signal?.addEventListener('abort', cancel);
+  const answer = (value: string | undefined): boolean => holder.connected && holder.send({ value }, () => {});
+  const refuse = (): boolean => answer(undefined);
+  let prompt = new AbortController();
+  return new Promise<Launched>((resolve, reject) => {
+    const died = (): void =>
+      reject(new CordonError('BACKEND_FAILED', 'The process that was to hold the job ended early.'));
+    holder.on('error', died).on('disconnect', died);
+    holder.on('message', (message: Message) => {
+      if ('notice' in message) options.onNotice?.(message.notice);
+      else if ('progress' in message) options.onProgress?.(message.progress);
+      else if ('question' in message) onQuestion?.(message.question).then(answer, refuse);
+      else if ('withdrawn' in message) prompt.abort();
+      else if ('failed' in message) reject(new CordonError(message.failed.code, message.failed.message));
+      else if ('approve' in message) {
+        prompt = new AbortController();
+        onApproval?.({ ...message.approve, signal: prompt.signal }).then(answer, refuse);
+      } else resolve(message);
+    });
+  }).finally(() => {
+    prompt.abort();
+    signal?.removeEventListener('abort', cancel);
+    if (holder.connected) holder.disconnect();
+    holder.unref();
+  });
+}
+
+/** The holder's side. It returns when the job has ended. */
+export async function runAsHolder(options: RuntimeOptions, request: DetachRequest): Promise<void> {
+  const isAttended = process.env[ROLE] === 'attended';
+  delete process.env[ROLE];
+  const tell = (message: Message): void => void process.send?.(message, undefined, undefined, () => {});
+  // If the user's process goes before the job has started, nobody would ever learn the job's name.
+  const abandoned = new AbortController();
+  const abandon = (): void => abandoned.abort();
+  process.once('disconnect', abandon);
+  const ask = (message: Message): Promise<string | undefined> =>
+    new Promise((resolve) => {
+      process.once('message', ({ value }: { value?: string }) => resolve(value));
+      abandoned.signal.addEventListener('abort', () => resolve(undefined));
+      tell(message);
+    });
+  const onApproval: RuntimeOptions['onApproval'] = async ({ signal, ...approve }) => {
+    signal.addEventListener('abort', () => tell({ withdrawn: true }));
+    const answer = await ask({ approve });
+    return answer === 'once' || answer === 'session' || answer === 'always' ? answer : 'deny';
+  };
+  try {
+    const refused = await detach(
+      {
+        ...options,
+        asHolder: true,
+        signal: AbortSignal.any([abandoned.signal, ...(options.signal ? [options.signal] : [])]),
+        onNotice: (notice) => tell({ notice }),
+        onProgress: (progress) => tell({ progress }),
+        onApproval: isAttended ? onApproval : undefined,
+        onQuestion: isAttended ? (question) => ask({ question }) : undefined,
+      },
+      request,
+      (started) => {
+        process.off('disconnect', abandon);
+        tell({ started });
+      },
+    );
+    if (refused) tell({ refused });
+  } catch (error) {
+    tell({ failed: { code: error instanceof CordonError ? error.code : 'BACKEND_FAILED', message: messageOf(error) } });
+  }
+}

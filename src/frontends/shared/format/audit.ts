@@ -1,0 +1,79 @@
+// What every format says about an entry and about the record as a whole.
+import type { LastPrune } from '../../../audit/chain.ts';
+import type { AuditReport } from '../../../audit/query.ts';
+import { type AuditEntry, type Stopped, wasRefused } from '../../../audit/types.ts';
+import { counted, digits } from '../../../base/text/format.ts';
+import type { Reason } from '../../../policy/types.ts';
+
+export type Finding = {
+  state: 'blocked' | 'flagged' | 'changed';
+  access?: Stopped['access'];
+  /** A path or a host. A rule on a program has neither. */
+  subject?: string;
+  rule?: string;
+  why: string;
+  inferred?: boolean;
+};
+
+/** Everything that a rule or the operating system objected to. */
+export function findingsOf(entry: AuditEntry): Finding[] {
+  const { reasons } = entry.verdict;
+  const state = wasRefused(entry.blockedBy) ? 'blocked' : 'flagged';
+  const [writes, reads] = [new Set(entry.writes), new Set(entry.reads)];
+  const accessOf = (path = '') => (writes.has(path) ? 'write' : reads.has(path) ? 'read' : undefined);
+  // The last reasons repeat what was stopped, without saying which paths are inferred.
+  const judged = reasons.slice(0, reasons.length - entry.stopped.length);
+  // What is protected is mostly outside the safe roots too, and is still one blocked write.
+  const isSaid = ({ rule, path }: Reason): boolean =>
+    rule === 'write-outside' && judged.some((it) => it.path === path && it.rule !== rule && it.decision === 'deny');
+  return [
+    ...judged
+      .filter((reason) => reason.decision !== 'allow' && !isSaid(reason))
+      .map(({ rule, why, path }): Finding => ({ state, access: accessOf(path), subject: path, rule, why })),
+    ...entry.stopped.map((stopped): Finding => ({ state: 'blocked', ...stopped })),
+    ...entry.warnings.map(({ path, why }): Finding => ({ state: 'changed', subject: path, why })),
+  ];
+}
+
+export function labelOf({ state, access }: Finding): string {
+  return access ? `${state} ${access}` : state;
+}
+
+/** The command, or for a file tool its name and paths. */
+export function actionOf({ command, tool, writes, reads }: AuditEntry): string {
+  return command ?? [tool, ...new Set([...writes, ...reads])].join(' ');
+}
+
+export function resultOf({ blockedBy, status, exitCode }: AuditEntry): string {
+  if (blockedBy) return `blocked by ${blockedBy}`;
+  if (status !== 'exited') return status.replace('_', ' ');
+  return exitCode === null ? 'done' : `exit ${exitCode}`;
+}
+
+export function ranUnenforced({ command, blockedBy, enforced }: AuditEntry): boolean {
+  return command !== null && !wasRefused(blockedBy) && !enforced.filesystem;
+}
+
+export function folderOf({ cwd, home }: AuditEntry): string {
+  return home !== '/' && `${cwd}/`.startsWith(`${home}/`) ? `~${cwd.slice(home.length)}` : cwd;
+}
+
+/** How far an empty list can be trusted. */
+export function caveatsOf({ coverage: { ran, unenforced, untraced }, pruned }: AuditReport): string[] {
+  return [
+    `${counted(ran, 'command')} ran: ${digits(unenforced)} unenforced, ${digits(untraced)} untraced.`,
+    ...(unenforced > 0 ? ['Unenforced: nothing stopped or recorded a write made inside a script.'] : []),
+    ...(untraced > 0
+      ? ['Untraced: a stopped write is listed only if the command printed the error (see audit.trace).']
+      : []),
+    ...(pruned ? [describePrune(pruned)] : []),
+  ];
+}
+
+export function describePrune({ through, before, user, machine, time, brokenBefore }: LastPrune): string {
+  return (
+    `Pruned: ${counted(through.total_entries, 'entry', 'entries')} from before ${before}, ` +
+    `last by ${user} on ${machine} at ${new Date(time).toISOString()}.` +
+    (brokenBefore ? ' The chain was broken before it was pruned.' : '')
+  );
+}

@@ -1,0 +1,85 @@
+import { chmodSync, readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { execa } from 'execa';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { describeWith } from '../../support/needs.ts';
+import { CLI, world } from '../../support/world.ts';
+
+const pathOf = (name) => fileURLToPath(new URL(`../../../examples/ci/${name}`, import.meta.url));
+const example = (name) => readFileSync(pathOf(name), 'utf8');
+
+const ROMAN = `
+NUMERALS = [(1000, 'M'), (900, 'CM'), (500, 'D'), (400, 'CD'), (100, 'C'), (90, 'XC'), (50, 'L'), (40, 'XL'),
+            (10, 'X'), (9, 'IX'), (5, 'V'), (4, 'IV'), (1, 'I')]
+
+def roman(number):
+    text = ''
+    for value, letters in NUMERALS:
+        count, number = divmod(number, value)
+        text += letters * count
+    return text
+`;
+const TESTS = `
+import roman
+
+for number, expected in [(4, 'IV'), (1994, 'MCMXCIV'), (3888, 'MMMDCCCLXXXVIII')]:
+    if roman.roman(number) != expected:
+        raise SystemExit(f'{number} gave {roman.roman(number)}')
+print('3 cases passed, optimised:', not __debug__)
+`;
+
+/** A project that uses the examples, on a runner where `cordon` is installed. Only the image is the lab's. */
+function project() {
+  const files = {
+    'src/roman.py': ROMAN,
+    'tests/test_roman.py': TESTS,
+    'ci/jobs.yaml': example('jobs.yaml'),
+    'ci/operator.yaml': example('operator.yaml').replace('python:3.13-bookworm', process.env.LAB_IMAGE),
+  };
+  const w = world({ files, env: { DOCKER_HOST: process.env.LAB_DOCKER_HOST } });
+  w.git('add', '.');
+  w.git('commit', '-qm', 'First');
+  w.write('~/bin/cordon', `#!/bin/sh\nexec '${process.execPath}' '${CLI}' "$@"\n`);
+  chmodSync(w.path('~/bin/cordon'), 0o755);
+  const shell = (script, cwd, variables = {}) => {
+    const env = { ...w.env, ...variables, PATH: `${w.path('~/bin')}:${w.env.PATH}`, TMPDIR: w.root };
+    return execa('bash', ['-ec', script], { cwd, env, extendEnv: false, reject: false, all: true });
+  };
+  return { w, shell };
+}
+
+describeWith(['actionlint'], 'the GitHub Actions example', () => {
+  test('passes actionlint', async () => {
+    expect(await execa('actionlint', [pathOf('github-actions.yml')], { reject: false })).toMatchObject({
+      exitCode: 0,
+      stdout: '',
+    });
+  });
+});
+
+describeWith(['docker'], 'the examples, on Docker', () => {
+  test("the workflow's command builds and tests a project", async () => {
+    const { w, shell } = project();
+    for (const folder of ['base', 'change']) w.git('clone', '-q', '.', w.path(`~/runner/${folder}`));
+    const { run } = parse(example('github-actions.yml')).jobs.cordon.steps.find(({ name }) => name === 'Run the jobs');
+    const { exitCode, all } = await shell(run, w.path('~/runner'));
+    expect(exitCode, all).toBe(0);
+    expect(w.read('~/runner/results/test-1/report-plain.txt')).toBe('3 cases passed, optimised: False\n');
+    expect(w.read('~/runner/results/test-2/report-optimised.txt')).toBe('3 cases passed, optimised: True\n');
+    expect(w.read('~/runner/results/junit.xml')).toContain('tests="4" failures="0" errors="0"');
+  });
+
+  test("GitLab's script finds the bug in a merge request that also rewrites the checks", async () => {
+    const { w, shell } = project();
+    w.git('remote', 'add', 'origin', w.workspace);
+    w.git('checkout', '-qb', 'change');
+    w.write('src/roman.py', ROMAN.replace("(4, 'IV'), ", ''));
+    w.write('ci/jobs.yaml', 'jobs: { test: { steps: [{ run: "true" }] } }\n');
+    w.git('commit', '-qam', 'Simplify');
+    const script = parse(example('gitlab-ci.yml')).cordon.script.join('\n');
+    const { exitCode, all } = await shell(script, w.workspace, { CI_MERGE_REQUEST_TARGET_BRANCH_NAME: 'main' });
+    expect([exitCode, all]).toEqual([1, expect.stringContaining('[test-1] 4 gave IIII')]);
+    expect(w.read('results/junit.xml')).toContain('tests="4" failures="2" errors="0"');
+  });
+});
