@@ -1,5 +1,5 @@
 import type { Readable, Writable } from 'node:stream';
-import type { Environment } from '../src/config/settings.ts';
+import type { Environment } from '../src/base/environment.ts';
 import type { Harm, Network, Place, Protections } from '../src/policy/types.ts';
 
 export type Enforced = { filesystem: boolean; network: boolean; processes: boolean };

@@ -1,9 +1,10 @@
 import { join } from 'node:path';
 import { CordonError } from '../../src/base/errors.ts';
 import { killGroup, startProcess } from '../../src/base/host/process-channel.ts';
+import { onceEach } from '../../src/base/notices.ts';
 import type { Channel, HostProxy, RefusedHost, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
 import { Keeper, type StartFailure } from '../shared/init.ts';
-import { type Generation, KeptSandbox, onceEach, withRelay } from '../shared/restarting-sandbox.ts';
+import { type Generation, KeptSandbox, withRelay } from '../shared/restarting-sandbox.ts';
 import { openStateFolder, type StateFolder } from '../shared/state-folder.ts';
 import { type Binds, prepareBinds } from './binds.ts';
 import { execArguments } from './command.ts';

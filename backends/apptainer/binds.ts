@@ -1,13 +1,14 @@
 import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { codeOf } from '../../src/base/errors.ts';
+import { makePrivateFolder } from '../../src/base/host/private-folder.ts';
 import { gitUserSection, tokenFreeNpmrc } from '../../src/base/host/user-settings.ts';
 import { isWithin } from '../../src/base/paths.ts';
 import type { Protections } from '../../src/policy/types.ts';
 import type { SandboxRequest } from '../contract.ts';
 import { type KeyStore, keyStoresIn } from '../shared/plan/key-stores.ts';
 import { needsPlainPins, surveyWorkspace, type WorkspaceMount } from '../shared/plan/workspace-scan.ts';
-import { cacheOf, makePrivateFolder } from '../shared/state-folder.ts';
+import { cacheOf } from '../shared/state-folder.ts';
 import { clearMountPoints } from './mount-points.ts';
 import type { Bind } from './options.ts';
 

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
+import type { Environment } from '../../src/base/environment.ts';
 import { CordonError } from '../../src/base/errors.ts';
 import { findProgramOrExplain, trustedEnv } from '../../src/base/host/programs.ts';
 import { isCredentialName } from '../../src/base/secrets/names.ts';
-import type { Environment } from '../../src/config/settings.ts';
 import type { SandboxRequest } from '../contract.ts';
 import { type ApptainerOptions, isUri } from './options.ts';
 

@@ -2,9 +2,9 @@ import { createHash } from 'node:crypto';
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { hostIdentityOf } from '../../src/base/host/host-machine.ts';
+import { makePrivateFolder } from '../../src/base/host/private-folder.ts';
 import { findProgram } from '../../src/base/host/programs.ts';
 import type { SandboxRequest } from '../contract.ts';
-import { makePrivateFolder } from '../shared/state-folder.ts';
 
 /** One way to take writes to the image's own files. `prefix` goes before the program, `flags` after `exec`. */
 export type RootLayer = { prefix: string[]; flags: string[]; notice?: string; inUse?: RootLayer };

@@ -1,5 +1,5 @@
 import type { Daytona, DaytonaConfig, Sandbox } from '@daytona/sdk';
-import type { Environment } from '../../src/config/settings.ts';
+import type { Environment } from '../../src/base/environment.ts';
 import { allowing, type Call, callerFor, type Failure, mayPass } from '../shared/cloud/calls.ts';
 import { missingCredentials } from '../shared/cloud/errors.ts';
 import { loadSdk } from '../shared/sdk.ts';

@@ -1,16 +1,17 @@
 import { writeFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { dirname, join } from 'node:path';
+import type { Environment } from '../../src/base/environment.ts';
 import { hostIdentityOf, hostMachine } from '../../src/base/host/host-machine.ts';
 import { firstChange } from '../../src/base/host/machine.ts';
+import { makePrivateFolder } from '../../src/base/host/private-folder.ts';
 import { startProcess } from '../../src/base/host/process-channel.ts';
 import { findProgram } from '../../src/base/host/programs.ts';
-import type { Environment } from '../../src/config/settings.ts';
 import type { SandboxRequest } from '../contract.ts';
 import { notInstalled, Unavailable } from '../shared/bubblewrap/failure.ts';
 import { INSIDE, type Plan, type Site } from '../shared/bubblewrap/types.ts';
 import { keeperCommand, type Launched } from '../shared/init.ts';
-import { cacheOf, makePrivateFolder, type StateFolder } from '../shared/state-folder.ts';
+import { cacheOf, type StateFolder } from '../shared/state-folder.ts';
 import { commandEnvironment } from './environment.ts';
 
 export function findBubblewrap({ hostEnv, workspace }: SandboxRequest): string {

@@ -1,5 +1,5 @@
+import type { Environment } from '../../src/base/environment.ts';
 import { isCredentialName } from '../../src/base/secrets/names.ts';
-import type { Environment } from '../../src/config/settings.ts';
 import type { SandboxRequest } from '../contract.ts';
 
 /** The host's environment, less whatever looks like a credential. */

@@ -1,22 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { CordonError, messageOf } from '../../src/base/errors.ts';
 import { startJanitor } from '../../src/base/host/janitor.ts';
 import { startProcess } from '../../src/base/host/process-channel.ts';
 import { toolsPath } from '../../src/base/host/programs.ts';
 import { sha256 } from '../../src/base/sha256.ts';
 import type { SandboxRequest } from '../contract.ts';
 import type { RunScript } from './init.ts';
-
-export function makePrivateFolder(path: string): void {
-  try {
-    mkdirSync(path, { recursive: true, mode: 0o700 });
-  } catch (cause) {
-    const fix = 'Make room there, or set CORDON_HOME to a writable folder.';
-    throw new CordonError('IO', `Cannot make the sandbox's folder ${path}: ${messageOf(cause)}. ${fix}`, { cause });
-  }
-}
 
 /** Caches hold code, as npx's does, so one project's sandbox must not write what another's will run. */
 export function cacheOf(caches: string, workspace: string): string {

@@ -1,9 +1,9 @@
 import { connect, Socket } from 'node:net';
 import { Duplex, type Readable, type Writable } from 'node:stream';
 import type { Client } from 'ssh2';
+import type { Environment } from '../../src/base/environment.ts';
 import { codeOf, messageOf } from '../../src/base/errors.ts';
 import { startProgram } from '../../src/base/host/spawn.ts';
-import type { Environment } from '../../src/config/settings.ts';
 import { printable } from './printable.ts';
 import type { Hop } from './route.ts';
 

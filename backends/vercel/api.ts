@@ -1,7 +1,7 @@
 import type { Sandbox } from '@vercel/sandbox';
+import type { Environment } from '../../src/base/environment.ts';
 import { messageOf } from '../../src/base/errors.ts';
 import { countdownSignal } from '../../src/base/waiting.ts';
-import type { Environment } from '../../src/config/settings.ts';
 import { allowing, type Call, callerFor, type Failure, mayPass } from '../shared/cloud/calls.ts';
 import { loadSdk } from '../shared/sdk.ts';
 import { CREDENTIALS_FIX, type Credentials, credentialsFrom } from './credentials.ts';

@@ -1,4 +1,4 @@
-import type { Environment } from '../../src/config/settings.ts';
+import type { Environment } from '../../src/base/environment.ts';
 import { missingCredentials } from '../shared/cloud/errors.ts';
 
 export const CREDENTIALS_FIX =

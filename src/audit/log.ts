@@ -1,5 +1,5 @@
+import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
-import type { Environment } from '../base/host/writable.ts';
 import { createRedactor } from '../base/secrets/redact.ts';
 import { guarded } from '../base/store/errors.ts';
 import type { Store } from '../base/store/store.ts';

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import type { Socket } from 'node:net';
+import type { Environment } from '../base/environment.ts';
 import { findProgram } from '../base/host/programs.ts';
 import { startProgram } from '../base/host/spawn.ts';
-import type { Environment } from '../base/host/writable.ts';
 import type { AuditEvent, IntentBody, PruneBody } from './chain.ts';
 import type { Outcome } from './types.ts';
 

@@ -1,6 +1,6 @@
+import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
 import { type Change, changeOf, type Hold, noticeOf, readHolds, UNREADABLE } from './holds.ts';
-import type { Environment } from './settings.ts';
 import { PLAIN_FORMAT, readTextFile, type TextFile } from './text-file.ts';
 
 const fileOf = (path: string, text: string): TextFile => ({ path, text, format: PLAIN_FORMAT });

@@ -7,11 +7,11 @@
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Environment } from '../base/environment.ts';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { sha256 } from '../base/sha256.ts';
 import { resolveHome } from './home.ts';
 import { unique } from './plain.ts';
-import type { Environment } from './settings.ts';
 import { fileBytes, readTextFile } from './text-file.ts';
 import { findWorkspace } from './workspace.ts';
 

@@ -1,8 +1,8 @@
 import { userInfo } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
+import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
 import { expandHome } from '../base/paths.ts';
-import type { Environment } from './settings.ts';
 
 const PROFILE_NAME = /^[A-Za-z0-9][\w.-]{0,63}$/;
 

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
+import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
 import { recordedFolders, tempFolderOf } from '../base/host/writable.ts';
 import { isWithin } from '../base/paths.ts';
@@ -14,7 +15,7 @@ import { unique } from './plain.ts';
 import { refuseMissingProfile } from './profile.ts';
 import type { Part } from './project.ts';
 import { steeringLayers } from './protect-skills.ts';
-import type { Environment, LoadOptions, Settings } from './settings.ts';
+import type { LoadOptions, Settings } from './settings.ts';
 import type { Source } from './source.ts';
 import type { TextFile } from './text-file.ts';
 import { driverModulesOf } from './trust.ts';

@@ -1,9 +1,10 @@
+import type { Environment } from '../base/environment.ts';
 import type { PackName, PolicyLayer, PolicyStack } from '../policy/types.ts';
 import { expandPath } from './home.ts';
 import { resolveModels } from './models.ts';
 import { defined, unique } from './plain.ts';
 import type { Config } from './schema.ts';
-import type { Environment, FrontEnd, Settings } from './settings.ts';
+import type { FrontEnd, Settings } from './settings.ts';
 import type { Source } from './source.ts';
 
 /** In every list here the lowest source comes first. */

@@ -1,6 +1,6 @@
+import type { Environment } from '../base/environment.ts';
 import type { PolicySettings } from '../policy/types.ts';
 
-export type Environment = Readonly<Record<string, string | undefined>>;
 export type ApprovalMode = 'smart' | 'manual' | 'off';
 export type Transport = 'chat_completions' | 'responses' | 'anthropic_messages';
 export type FrontEnd = 'chat' | 'run' | 'mcp' | 'gateway' | 'cron';

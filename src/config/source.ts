@@ -1,9 +1,9 @@
 import { dirname } from 'node:path';
+import type { Environment } from '../base/environment.ts';
 import { isHermesConfig } from './hermes/detect.ts';
 import { valueAt } from './plain.ts';
 import { followExtends, type PolicyChain } from './policy-files.ts';
 import { type Config, configSchemaFor } from './schema.ts';
-import type { Environment } from './settings.ts';
 import type { readTextFile, TextFile } from './text-file.ts';
 import { type Origin, validate } from './validate.ts';
 import { expandVariables } from './variables.ts';

@@ -1,5 +1,5 @@
+import type { Environment } from '../base/environment.ts';
 import { formatKey, type KeyPath, mapLeaves } from './plain.ts';
-import type { Environment } from './settings.ts';
 
 const REFERENCE = /\$(\$)?\{(?:env:)?([A-Za-z_]\w*)\}/g;
 // Elsewhere `${NAME}` is the text of a shell command or a pattern, and must stay so.

@@ -1,4 +1,4 @@
-import type { Environment } from '../config/settings.ts';
+import type { Environment } from '../base/environment.ts';
 import type { Link } from './attempt.ts';
 import { type Caller, createCaller } from './caller.ts';
 import { createDialect, type Prepared } from './dialect.ts';

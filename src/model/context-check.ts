@@ -1,6 +1,6 @@
 import type { Finding } from '../../backends/contract.ts';
+import type { Environment } from '../base/environment.ts';
 import { digits } from '../base/text/format.ts';
-import type { Environment } from '../config/settings.ts';
 import type { Endpoint } from './endpoint.ts';
 import { askServedContext, describeContext, howToRaise, WORKABLE_CONTEXT } from './served-context.ts';
 

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
-import type { Environment, ModelChoice, ModelSettings, ProviderSettings, Transport } from '../config/settings.ts';
+import type { ModelChoice, ModelSettings, ProviderSettings, Transport } from '../config/settings.ts';
 import { PRESETS, type Preset } from './presets.ts';
 import type { Role } from './types.ts';
 

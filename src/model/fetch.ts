@@ -1,5 +1,5 @@
+import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
-import type { Environment } from '../config/settings.ts';
 import type { Endpoint } from './endpoint.ts';
 
 /** Node's own fetch gives up on a silent server after this long. */

@@ -1,6 +1,7 @@
+import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
 import { countdownSignal } from '../base/waiting.ts';
-import type { Environment, ModelSettings } from '../config/settings.ts';
+import type { ModelSettings } from '../config/settings.ts';
 import { connect, openConnection, type Received } from './connection.ts';
 import { resolveEndpoint } from './endpoint.ts';
 import { withUniqueIds } from './sendable.ts';

@@ -2,8 +2,8 @@
 // often far less than the model can take. Past it, Ollama drops the oldest messages, the task among them, and answers
 // as if nothing had happened.
 
+import type { Environment } from '../base/environment.ts';
 import { digits } from '../base/text/format.ts';
-import type { Environment } from '../config/settings.ts';
 import { openLink } from './attempt.ts';
 import { candidateRoots, type Endpoint } from './endpoint.ts';
 import { fetchFor } from './fetch.ts';

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Environment } from '../base/environment.ts';
 import { livenessOf, type ProcessMark, thisProcess } from '../base/host/liveness.ts';
 import { routeTo } from '../base/host/writable.ts';
 import { isWithin } from '../base/paths.ts';
@@ -16,7 +17,7 @@ import {
 } from '../config/holds.ts';
 import { resolveHome } from '../config/home.ts';
 import { loadSettings } from '../config/load.ts';
-import type { Environment, Settings } from '../config/settings.ts';
+import type { Settings } from '../config/settings.ts';
 import { realPathOf } from '../config/workspace.ts';
 import { registeredDrivers } from './drivers.ts';
 

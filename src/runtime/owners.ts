@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readlinkSync, symlinkSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { makePrivateFolder } from '../../backends/shared/state-folder.ts';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { livenessOf, type ProcessMark, thisProcess } from '../base/host/liveness.ts';
+import { makePrivateFolder } from '../base/host/private-folder.ts';
 
 /** `watching` is a process that only follows a job, and so leaves by itself when the job is stopped. */
 type Use = { id: string; backend: string; watching?: boolean };

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { SandboxRequest } from '../../backends/contract.ts';
-import type { Environment, Settings } from '../config/settings.ts';
+import type { Environment } from '../base/environment.ts';
+import type { Settings } from '../config/settings.ts';
 import type { Policy } from '../policy/types.ts';
 
 type Particulars = Pick<SandboxRequest, 'id' | 'owner'> &

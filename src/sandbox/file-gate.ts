@@ -1,6 +1,16 @@
 import { join } from 'node:path';
 import type { PlacedPolicy } from '../policy/types.ts';
-import type { FileGate } from '../workspace/types.ts';
+
+export type FileAccess = { tool: string; reads?: string[]; writes?: string[]; deletes?: string[] };
+
+/** The policy, approvals and the audit, for what Cordon does to one machine's files. Paths are absolute. */
+export type FileGate = {
+  /** Whether the path is protected, or outside the safe roots. Cheap, and follows no link. */
+  objects(path: string, access: 'read' | 'write', folderIsAllowed?: boolean): boolean;
+  decide(access: FileAccess): Promise<'allow' | 'ask' | 'deny'>;
+  /** A refusal rejects with `BLOCKED`. */
+  perform<Result>(access: FileAccess, work: () => Promise<Result>): Promise<Result>;
+};
 
 /** Leave to write in a folder outside the safe roots covers its files, but for those with a rule of their own. */
 export const objectionsOf =

@@ -1,8 +1,25 @@
 import { CordonError } from '../base/errors.ts';
 import type { Verdict } from '../policy/types.ts';
-import type { ActOnHost } from './host-act-types.ts';
 import { intentOnHost, onRecord, recordBlocked } from './host-record.ts';
+import type { Sandbox } from './types.ts';
 import { wiringOf } from './wiring.ts';
+
+/** Something that a tool does with Cordon's own state, which no command or path on the backend stands for. */
+type HostAct = {
+  /** One line, such as `create skill deploy`. The audit keeps it for ever, as the entry's `command`. */
+  summary: string;
+  /** Paths on the host. */
+  writes?: string[];
+  /** When given, a person must approve it. `detail` is all that they need to decide, and is not recorded. */
+  ask?: { rule: string; why: string; detail: string };
+};
+
+/** Asks if need be, records the act, then does `work` and records how it ended. A refusal rejects with `BLOCKED`. */
+export type ActOnHost = <Result>(
+  context: { sandbox: Sandbox; call: { tool: string; signal?: AbortSignal | undefined } },
+  act: HostAct,
+  work: () => Result | Promise<Result>,
+) => Promise<Result>;
 
 /** It uses the approver and the audit of the tool's sandbox, so its prompts queue with those of commands. */
 export const actOnHost: ActOnHost = async ({ sandbox, call }, { summary, writes = [], ask }, work) => {

@@ -1,15 +1,25 @@
 import { resolve } from 'node:path';
 import type { Intent } from '../audit/types.ts';
+import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
 import { holdsHome } from '../base/host/user-settings.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Judgement, Place, PlacedPolicy, Policy } from '../policy/types.ts';
-import type { FileAccess, FileGate, Host } from '../workspace/types.ts';
+import type { FileAccess, FileGate } from './file-gate.ts';
 import { objectionsOf } from './file-gate.ts';
 import { describeVerdict } from './gate.ts';
 import { factsOnHost } from './host-facts.ts';
 import { intentOnHost, type Origin, onRecord, recordBlocked } from './host-record.ts';
 import type { HostWiring } from './wiring.ts';
+
+/** The user's side of a copy. */
+export type Host = {
+  workspace: string;
+  env: Environment;
+  /** Cordon's home, which no sandbox can write. */
+  home: string;
+  isProtected(path: string): boolean;
+};
 
 async function policyOnHost(settings: Settings, policy: Policy): Promise<PlacedPolicy> {
   const place: Place = {

@@ -1,6 +1,6 @@
 import { mkdir, mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Host } from './types.ts';
+import type { Host } from '../sandbox/host-gate.ts';
 
 /** A scratch folder this old was left by a process that was killed. */
 const ABANDONED_MS = 86_400_000;

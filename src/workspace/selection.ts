@@ -1,10 +1,10 @@
 import { basename, join } from 'node:path';
 import { fieldsOf, hasGit, userGit } from '../base/host/git.ts';
 import { isTemporary } from '../base/paths.ts';
+import type { Host } from '../sandbox/host-gate.ts';
 import { directPaths, look, piecesOf, walk } from './host-files.ts';
 import { IgnoreRules } from './ignore-rules.ts';
 import { isPlainPath, touchesGit } from './names.ts';
-import type { Host } from './types.ts';
 
 /** What of a workspace is copied. Paths are relative to it. */
 export type Selection = {

@@ -1,9 +1,10 @@
 import type { Watched } from '../../../src/base/host/machine.ts';
+import { onceEach } from '../../../src/base/notices.ts';
 import type { Network } from '../../../src/policy/types.ts';
 import type { HostProxy, Target } from '../../contract.ts';
 import { confinedHarms } from '../harms.ts';
 import { Keeper } from '../init.ts';
-import { type Generation, KeptSandbox, onceEach, withRelay } from '../restarting-sandbox.ts';
+import { type Generation, KeptSandbox, withRelay } from '../restarting-sandbox.ts';
 import { complaintOf, explainFailure } from './failure.ts';
 import { gather } from './inspect-host.ts';
 import { pipesOf, planOf } from './plan.ts';

@@ -1,5 +1,5 @@
+import type { Environment } from '../../../src/base/environment.ts';
 import type { Machine, Watched } from '../../../src/base/host/machine.ts';
-import type { Environment } from '../../../src/config/settings.ts';
 import type { SandboxRequest } from '../../contract.ts';
 import type { Launched, RunScript } from '../init.ts';
 

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
+import type { Environment } from '../../../src/base/environment.ts';
 import { hostIdentityOf, hostMachine } from '../../../src/base/host/host-machine.ts';
 import { type Entry, firstChange, type Machine, type Watched, watch } from '../../../src/base/host/machine.ts';
 import { foldersBetween, isWithin, outermostFirst } from '../../../src/base/paths.ts';
-import type { Environment } from '../../../src/config/settings.ts';
 import type { Protections } from '../../../src/policy/types.ts';
 import { gitLayoutOf } from './git-layout.ts';
 import { type Found, findProtected, isEnvName, trackedAmong, WALK_LIMIT } from './protected-files.ts';

@@ -1,4 +1,4 @@
-import type { ActOnHost } from '../../sandbox/host-act-types.ts';
+import type { ActOnHost } from '../../sandbox/host-act.ts';
 import { badCall } from '../tools/arguments.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';
 import { checkedContent, fitting, isSameEntry, scopeOf, searchMemory } from './entries.ts';

@@ -1,6 +1,6 @@
 import { CordonError } from '../../base/errors.ts';
 import { clip } from '../../base/text/clip.ts';
-import type { ActOnHost } from '../../sandbox/host-act-types.ts';
+import type { ActOnHost } from '../../sandbox/host-act.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';
 import { describePlan, stateOf } from './format.ts';
 import { planOf, type Surroundings, type Wish } from './plan.ts';

@@ -1,9 +1,9 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Environment } from '../../base/environment.ts';
 import { CordonError } from '../../base/errors.ts';
 import { findProgramOrExplain, trustedEnv } from '../../base/host/programs.ts';
 import { runProgram } from '../../base/host/spawn.ts';
-import type { Environment } from '../../config/settings.ts';
 
 /** `path` is a folder within the repository. */
 type GitSource = { url: string; ref?: string | undefined; path?: string | undefined };

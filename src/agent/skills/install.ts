@@ -1,8 +1,8 @@
 import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, relative, resolve } from 'node:path';
+import type { Environment } from '../../base/environment.ts';
 import { CordonError, messageOf } from '../../base/errors.ts';
-import type { Environment } from '../../config/settings.ts';
 import { discover, type Found, type Problem } from './discover.ts';
 import { follow, listingOf, readFolder, type SkillFiles } from './folder.ts';
 import { checkOut, parseGitSource, withoutLogin } from './git-source.ts';

@@ -1,8 +1,10 @@
-import type { Host } from '../../workspace/types.ts';
+import type { Environment } from '../environment.ts';
 import { CordonError } from '../errors.ts';
 import { INERT_GIT } from './machine.ts';
 import { findProgram, findProgramOrExplain, toolsPath } from './programs.ts';
 import { type RunOptions, runOnHost } from './run-on-host.ts';
+
+type Host = { env: Environment; workspace: string };
 
 export type Git = (args: string[], options?: RunOptions) => Promise<string>;
 

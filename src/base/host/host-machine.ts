@@ -10,7 +10,7 @@ import {
   type Stats,
   statSync,
 } from 'node:fs';
-import type { Environment } from '../../config/settings.ts';
+import type { Environment } from '../environment.ts';
 import { indexMayName } from './git-index.ts';
 import { type Child, INERT_GIT, type Kind, type Machine, READ_LIMIT_BYTES } from './machine.ts';
 import { findProgram, toolsPath } from './programs.ts';

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Environment } from '../../config/settings.ts';
+import type { Environment } from '../environment.ts';
 import { quote } from '../text/quote.ts';
 import { killGroup, type ProcessChannel, startProcess } from './process-channel.ts';
 

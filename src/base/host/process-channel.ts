@@ -1,19 +1,18 @@
 import type { Readable, Writable } from 'node:stream';
-import type { Channel } from '../../../backends/contract.ts';
-import type { Environment } from '../../config/settings.ts';
+import type { Environment } from '../environment.ts';
 import { CordonError } from '../errors.ts';
 import { type ChildProcess, startProgram } from './spawn.ts';
 
 /** How long a process's last output may take to arrive when something that it left behind holds its pipes open. */
 const LAST_WORDS_MS = 250;
 
-export type ProcessChannel = Channel & { child: ChildProcess };
+export type ProcessChannel = ReturnType<typeof channelOver> & { child: ChildProcess };
 
 /** A channel over three streams. It is closed when its output has ended, or soon after `ended`. */
 export function channelOver(
   [stdin, stdout, stderr]: [Writable, Readable, Readable],
   ended: Promise<string | undefined>,
-): Channel {
+) {
   const streams = [stdin, stdout, stderr];
   // A broken pipe always comes with the channel's end, which says more.
   for (const stream of streams) stream.on('error', () => {});

@@ -2,9 +2,10 @@
 // be one that a sandbox can write, and neither may what they go on to run: `#!/usr/bin/env`, git and ssh all search PATH.
 import { accessSync, constants, readdirSync, type Stats, statSync } from 'node:fs';
 import { isAbsolute, join, resolve } from 'node:path';
+import type { Environment } from '../environment.ts';
 import { CordonError } from '../errors.ts';
 import { expandHome } from '../paths.ts';
-import { type Environment, recordFileOf, type WritableCheck, writableCheck } from './writable.ts';
+import { recordFileOf, type WritableCheck, writableCheck } from './writable.ts';
 
 export const SYSTEM_PATH = '/usr/bin:/bin';
 

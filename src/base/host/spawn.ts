@@ -11,8 +11,8 @@ import {
   spawnSync,
 } from 'node:child_process';
 import { isAbsolute, join } from 'node:path';
+import type { Environment } from '../environment.ts';
 import { findProgram } from './programs.ts';
-import type { Environment } from './writable.ts';
 
 export type { ChildProcess };
 

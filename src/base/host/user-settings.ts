@@ -1,11 +1,11 @@
 import { realpathSync } from 'node:fs';
 import { join } from 'node:path';
-import type { SandboxRequest } from '../../../backends/contract.ts';
+import type { Environment } from '../environment.ts';
 import { CordonError } from '../errors.ts';
 import { isWithin } from '../paths.ts';
 import { hostIdentityOf, hostMachine } from './host-machine.ts';
 
-type Host = Pick<SandboxRequest, 'workspace' | 'hostHome' | 'hostEnv'>;
+type Host = { workspace: string; hostHome: string; hostEnv: Environment };
 
 /** The name and email that a commit made on the host, in this workspace, would carry. */
 export async function gitIdentity({ workspace, hostEnv }: Omit<Host, 'hostHome'>) {

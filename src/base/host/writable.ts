@@ -1,11 +1,11 @@
 // Which of this machine's paths a sandbox can write. What one sandbox leaves behind is still there when Cordon next
 // runs, perhaps in another project, so each folder is recorded in Cordon's home before a sandbox is given it.
+
 import { appendFileSync, lstatSync, mkdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
+import type { Environment } from '../environment.ts';
 import { CordonError, codeOf, messageOf } from '../errors.ts';
 import { expandHome, isWithin } from '../paths.ts';
-
-export type Environment = Readonly<Record<string, string | undefined>>;
 
 const MAX_LINKS = 40;
 /** Where in Cordon's home sandboxes keep their own files. */

@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
+import type { Environment } from '../../base/environment.ts';
 import type { KeyPath } from '../plain.ts';
-import type { Environment } from '../settings.ts';
 import type { YamlDocument } from '../yaml-document.ts';
 import { type HermesKeys, readHermesKeys } from './auth.ts';
 import { translateHermes, usefulVariables } from './translate.ts';

@@ -1,7 +1,8 @@
 // Hermes needs only a provider's name: it knows the address, finds the key among several variables, and respells the
 // model. This writes all of that into the model's own section, which is then carried whole or not at all.
+
+import type { Environment } from '../../base/environment.ts';
 import { defined, type Mapping } from '../plain.ts';
-import type { Environment } from '../settings.ts';
 import { type HermesProvider, isApiKey, PROVIDERS, providerNamed, whyUnusable } from './providers.ts';
 
 /** What Hermes knows beside its config. */

@@ -1,7 +1,7 @@
+import type { Environment } from '../../base/environment.ts';
 import { CordonError } from '../../base/errors.ts';
 import { isSlipFor } from '../nearest.ts';
 import { isMapping, leafPaths, mapLeaves, unique, valueAt, withValue } from '../plain.ts';
-import type { Environment } from '../settings.ts';
 import { expandText, variablesIn } from '../variables.ts';
 import { listOf, translateAllowlist } from './allowlist.ts';
 import { HERMES_TERMINAL_KEYS } from './detect.ts';

@@ -1,12 +1,6 @@
 import { once } from 'node:events';
-import { styleText } from 'node:util';
 import { visible, visibleLines } from '../../base/text/format.ts';
-
-type Style = Parameters<typeof styleText>[0];
-
-export function paint(style: Style, text: string, stream: NodeJS.WriteStream = process.stdout): string {
-  return stream.isTTY && !process.env.NO_COLOR ? styleText(style, text, { validateStream: false }) : text;
-}
+import { paint } from '../shared/format/paint.ts';
 
 let progressShown = false;
 

@@ -1,8 +1,8 @@
+import type { Environment } from '../../base/environment.ts';
 import { formatDotenvEntry, parseDotenv } from '../../config/dotenv.ts';
 import { ROLES } from '../../config/hermes/models.ts';
 import type { LeftOut } from '../../config/hermes/translation.ts';
 import { leafPaths, valueAt, withValue } from '../../config/plain.ts';
-import type { Environment } from '../../config/settings.ts';
 import type { TextFile } from '../../config/text-file.ts';
 import { variablesIn } from '../../config/variables.ts';
 

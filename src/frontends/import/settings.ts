@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import type { Environment } from '../../base/environment.ts';
 import { resolveBackends } from '../../config/backends.ts';
 import { parseDotenv, readDotenv } from '../../config/dotenv.ts';
 import { readHermesKeys } from '../../config/hermes/auth.ts';
@@ -8,7 +9,7 @@ import type { Site } from '../../config/locations.ts';
 import { resolveModels } from '../../config/models.ts';
 import { type KeyPath, mapLeaves, valueAt } from '../../config/plain.ts';
 import { rewriteFile } from '../../config/rewrite.ts';
-import type { Environment, ModelSettings } from '../../config/settings.ts';
+import type { ModelSettings } from '../../config/settings.ts';
 import { checkedSource, fileSource } from '../../config/source.ts';
 import { readOrEmpty, type TextFile } from '../../config/text-file.ts';
 import { parseYaml } from '../../config/yaml-document.ts';

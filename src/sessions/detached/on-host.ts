@@ -1,9 +1,9 @@
 import { appendFileSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { makePrivateFolder } from '../../../backends/shared/state-folder.ts';
 import { CordonError, codeOf } from '../../base/errors.ts';
 import { livenessOf, type ProcessMark } from '../../base/host/liveness.ts';
+import { makePrivateFolder } from '../../base/host/private-folder.ts';
 import {
   type DetachedJob,
   type DetachedJobs,

@@ -9,9 +9,9 @@
 import { CordonError } from '../../base/errors.ts';
 import { fieldsOf } from '../../base/host/git.ts';
 import { quote } from '../../base/text/quote.ts';
+import type { FileAccess, FileGate } from '../../sandbox/file-gate.ts';
 import { isPlainPath, parentsOf, someOf } from '../names.ts';
 import { namesFor } from '../transfer/target.ts';
-import type { FileAccess, FileGate } from '../types.ts';
 import {
   type Checkpoint,
   CheckpointLog,

@@ -3,9 +3,9 @@ import { trustedPath } from '../../base/host/programs.ts';
 import { runOnHost } from '../../base/host/run-on-host.ts';
 import { sha256 } from '../../base/sha256.ts';
 import { withLock } from '../../base/store/lock.ts';
+import type { Host } from '../../sandbox/host-gate.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
 import { type HostWiring, wiringOf } from '../../sandbox/wiring.ts';
-import type { Host } from '../types.ts';
 import type { StorePlace } from './checkpoint-store.ts';
 import { Checkpoints, type Occasion } from './checkpoints.ts';
 

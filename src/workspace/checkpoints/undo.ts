@@ -2,6 +2,7 @@ import { join, posix } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { holdsHome } from '../../base/host/user-settings.ts';
 import { isWithin } from '../../base/paths.ts';
+import type { FileGate } from '../../sandbox/file-gate.ts';
 import { hostOf, openHostGate } from '../../sandbox/host-gate.ts';
 import type { Site } from '../../sandbox/policy-shell.ts';
 import type { Door } from '../../sandbox/sandbox.ts';
@@ -12,7 +13,6 @@ import { Keeper } from '../keep.ts';
 import { keepFromTarget } from '../keep-from-target.ts';
 import { syncWorkspace } from '../sync/attach.ts';
 import { inFolder } from '../transfer/target.ts';
-import type { FileGate } from '../types.ts';
 import type { Checkpoint, Checkpoints, Comparison, Interruption, Occasion, Taken } from './checkpoints.ts';
 import { askFurtherBack, describeBeyondUndo, describeKept, describeTaken, describeWithoutHistory } from './format.ts';
 import { inTurn, occasionIn, storeName, withCheckpointsAt, withHostCheckpoints } from './host-checkpoints.ts';
@@ -141,8 +141,8 @@ export async function checkpointTurn(
   reason = "an agent's turn",
 ): Promise<void> {
   if (wiringOf(sandbox)?.checkpoints !== true) return;
-  const door = sandbox as Door;
-  memoryOf(door).turn = await take(door, { kind: 'turn', reason }, signal);
+  const internal = sandbox as Door;
+  memoryOf(internal).turn = await take(internal, { kind: 'turn', reason }, signal);
   inTurn.add(sandbox);
 }
 

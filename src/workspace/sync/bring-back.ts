@@ -1,11 +1,12 @@
 import { join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
+import type { FileAccess, FileGate } from '../../sandbox/file-gate.ts';
 import { directPaths, look, versionOf } from '../host-files.ts';
 import type { Keeper } from '../keep.ts';
 import { linkStaysInside, someOf } from '../names.ts';
 import { place, removeUnder } from '../transfer/place.ts';
 import type { Arrival } from '../transfer/unpack.ts';
-import type { FileAccess, FileGate, Manifest, Version } from '../types.ts';
+import type { Manifest, Version } from '../types.ts';
 import { saveInRefuge } from './returned-folder.ts';
 
 /** Paths are relative to the workspace. */

@@ -3,13 +3,15 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { withLock } from '../../base/store/lock.ts';
+import type { FileGate } from '../../sandbox/file-gate.ts';
+import type { Host } from '../../sandbox/host-gate.ts';
 import type { Door } from '../../sandbox/sandbox.ts';
 import { look } from '../host-files.ts';
 import { KEPT_DAYS, Keeper, keptFolder } from '../keep.ts';
 import { parentsOf, someOf } from '../names.ts';
 import { withScratch } from '../scratch.ts';
 import { inFolder, type TargetFolder } from '../transfer/target.ts';
-import type { FileGate, Host, Version } from '../types.ts';
+import type { Version } from '../types.ts';
 import { describeReturn, Homecoming, nothingReturned, type Returned } from './bring-back.ts';
 import { changedAmong, type Fetched, fetchChanges, type Survey, surveyChanges } from './changes.ts';
 import { givenRefs, saveCommits } from './commits.ts';
@@ -69,12 +71,12 @@ const isLinkFailure = (error: unknown): boolean =>
 export function finishReturns({ door, host, gate, beforeApply }: Omit<CopyParts, 'stateDir'>): Promise<void> {
   const { home, workspace } = host;
   const finish: Parameters<typeof finishAbandoned>[1] = async (abandoned) => {
-    const { sandbox, base, removed, waiting, neverArrived, isWhole } = abandoned;
+    const { sandbox: origin, base, removed, waiting, neverArrived, isWhole } = abandoned;
     const ledger = { manifest: new Map(base), held: new Map() };
     const [result, keeper] = [nothingReturned(), new Keeper({ home, root: workspace })];
-    const refuge = refugeOf(host, sandbox.id);
+    const refuge = refugeOf(host, origin.id);
     door.notice(
-      `Finishing a return from ${sandbox.backend} that was cut short. ` +
+      `Finishing a return from ${origin.backend} that was cut short. ` +
         `Whatever it had already replaced or removed is kept for ${KEPT_DAYS} days in ${keptFolder(home)}.`,
     );
     try {
@@ -84,8 +86,8 @@ export function finishReturns({ door, host, gate, beforeApply }: Omit<CopyParts,
       for (const text of describeReturn(result, keeper)) door.notice(text);
     }
     if (!neverArrived.length) return;
-    const fate = sandbox.session
-      ? `The session ${sandbox.session} brings that back, if it still has it.`
+    const fate = origin.session
+      ? `The session ${origin.session} brings that back, if it still has it.`
       : 'That went with the sandbox.';
     door.notice(`Never arrived: ${someOf(neverArrived, 20)}. ${fate}`);
   };

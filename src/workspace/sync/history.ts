@@ -2,9 +2,9 @@ import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { fieldsOf, type Git, ownGit, userGit } from '../../base/host/git.ts';
 import { gitIdentity } from '../../base/host/user-settings.ts';
+import type { Host } from '../../sandbox/host-gate.ts';
 import { isPlainPath } from '../names.ts';
 import { readRules } from '../selection.ts';
-import type { Host } from '../types.ts';
 
 /** Commits for each branch: the first of these whose objects fit. */
 const DEPTHS = [1000, 50];

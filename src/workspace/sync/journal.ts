@@ -8,8 +8,9 @@ import { basename, join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { sha256 } from '../../base/sha256.ts';
 import { withLock } from '../../base/store/lock.ts';
+import type { Host } from '../../sandbox/host-gate.ts';
 import type { Arrival } from '../transfer/unpack.ts';
-import type { Host, Version } from '../types.ts';
+import type { Version } from '../types.ts';
 import { stagingIn } from './changes.ts';
 import { journalFolder } from './journal-folder.ts';
 

@@ -1,10 +1,10 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Host } from '../../sandbox/host-gate.ts';
 import { look, versionOf } from '../host-files.ts';
 import { parentsOf } from '../names.ts';
 import { place } from '../transfer/place.ts';
 import type { Arrival } from '../transfer/unpack.ts';
-import type { Host } from '../types.ts';
 
 /** Where a sandbox's work goes when it cannot go in the workspace. */
 export const refugeOf = ({ home }: Host, sandboxId: string): string => join(home, 'returned', sandboxId);

@@ -1,12 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { userGit } from '../../base/host/git.ts';
+import type { Host } from '../../sandbox/host-gate.ts';
 import { look, versionOf } from '../host-files.ts';
 import { parentsOf } from '../names.ts';
 import { selectFiles } from '../selection.ts';
 import { type Member, pack } from '../transfer/pack.ts';
 import { namesFor, type TargetFolder } from '../transfer/target.ts';
-import type { Host, Manifest } from '../types.ts';
+import type { Manifest } from '../types.ts';
 import { refKey } from './commits.ts';
 import type { CopyRecord } from './copy-record.ts';
 import { headOf } from './history.ts';

@@ -1,12 +1,13 @@
 import { type FileHandle, open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '../../base/errors.ts';
+import type { Host } from '../../sandbox/host-gate.ts';
 import { walk } from '../host-files.ts';
 import { someOf } from '../names.ts';
 import { withScratch } from '../scratch.ts';
 import { selectFiles } from '../selection.ts';
 import { type Member, pack } from '../transfer/pack.ts';
-import type { Host, Manifest } from '../types.ts';
+import type { Manifest } from '../types.ts';
 import { copyHistory, excludesOf } from './history.ts';
 
 /** A workspace as it was at one moment, packed once for any number of sandboxes. */

@@ -4,12 +4,13 @@ import { CordonError } from '../../base/errors.ts';
 import { temporaryName } from '../../base/paths.ts';
 import { quote } from '../../base/text/quote.ts';
 import type { Action } from '../../policy/types.ts';
+import type { FileAccess, FileGate } from '../../sandbox/file-gate.ts';
 import { admitUnder, objectionsOf } from '../../sandbox/file-gate.ts';
 import type { Pass } from '../../sandbox/gate.ts';
 import type { Door } from '../../sandbox/sandbox.ts';
 import { compact } from '../../shell/script-text.ts';
 import type { ScriptOptions, ScriptResult } from '../../shell/shell.ts';
-import type { FileAccess, FileGate, Kind } from '../types.ts';
+import type { Kind } from '../types.ts';
 import transferScript from './transfer.sh';
 import { type Feed, type UnpackOptions, unpack } from './unpack.ts';
 

@@ -3,9 +3,9 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import type { FileGate } from '../../../sandbox/file-gate.ts';
 import { versionOf, walk } from '../../../workspace/host-files.ts';
 import { copyFromTarget, copyToTarget } from '../../../workspace/transfer/cp.ts';
-import type { FileGate } from '../../../workspace/types.ts';
 import { type Check, MIB } from '../trial.ts';
 
 /** The host's side is the check's own scratch folder, and it is the backend that is on trial. */

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { shorten, visible } from '../../../base/text/format.ts';
-import { paint } from '../../cli/output.ts';
+import { paint } from '../../shared/format/paint.ts';
 import type { JobResult } from '../result.ts';
 import { stopwatch } from '../time.ts';
 import { inert } from './inert.ts';

@@ -1,5 +1,5 @@
 import { shorten, table } from '../../../base/text/format.ts';
-import { paint } from '../../cli/output.ts';
+import { paint } from '../../shared/format/paint.ts';
 import { isFailure, type JobResult, type RunResult } from '../result.ts';
 import { inert } from './inert.ts';
 import { COLOURS, tallyOf, timeOf, titleOf, wordFor } from './labels.ts';

@@ -11,7 +11,7 @@ import {
   ranUnenforced,
   resultOf,
 } from '../../shared/format/audit.ts';
-import { paint } from '../output.ts';
+import { paint } from '../../shared/format/paint.ts';
 
 const HEADINGS = ['ID', 'WHEN', 'WHERE', 'RESULT'];
 /** Widths come from the first entries alone, so that the rest can stream. */

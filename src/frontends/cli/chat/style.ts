@@ -1,6 +1,6 @@
 import type { EditorTheme, MarkdownTheme } from '@earendil-works/pi-tui';
 import { visibleLines } from '../../../base/text/format.ts';
-import { paint } from '../output.ts';
+import { paint } from '../../shared/format/paint.ts';
 
 const styled = (style: Parameters<typeof paint>[0]) => (text: string) => paint(style, text);
 

@@ -3,10 +3,11 @@ import { visible } from '../../../base/text/format.ts';
 import { quoteWords } from '../../../policy/rules/command-pattern.ts';
 import type { Judgement, Verdict } from '../../../policy/types.ts';
 import { openChecker } from '../../../runtime/index.ts';
+import { paint } from '../../shared/format/paint.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { loadOptionsOf } from '../flags.ts';
 import { linesOf } from '../lines.ts';
-import { notice, paint, printJson, write } from '../output.ts';
+import { notice, printJson, write } from '../output.ts';
 
 const EXIT_CODES = { allow: 0, ask: 1, deny: 2 };
 const COLOURS = { allow: 'green', ask: 'yellow', deny: 'red' } as const;

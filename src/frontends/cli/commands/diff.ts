@@ -1,9 +1,10 @@
 import { table, visibleLines } from '../../../base/text/format.ts';
 import { describeCheckpoint, describeNotCovered } from '../../../workspace/checkpoints/format.ts';
 import { diffWorkspace } from '../../../workspace/checkpoints/undo.ts';
+import { paint } from '../../shared/format/paint.ts';
 import { type CheckpointFlags, withCheckpointArguments, withSubject } from '../checkpoints.ts';
 import type { DefineCommand } from '../command.ts';
-import { notice, paint, printJson, write } from '../output.ts';
+import { notice, printJson, write } from '../output.ts';
 
 const STYLES = { '+': 'green', '-': 'red', '@': 'cyan' } as const;
 

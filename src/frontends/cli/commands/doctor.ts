@@ -1,9 +1,10 @@
 import { visibleLines } from '../../../base/text/format.ts';
 import type { CheckResult } from '../../../doctor/conformance/suite.ts';
 import type { RuntimeOptions } from '../../../runtime/index.ts';
+import { paint } from '../../shared/format/paint.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
 import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
-import { paint, printJson, write } from '../output.ts';
+import { printJson, write } from '../output.ts';
 
 const COLOURS = {
   ok: 'green',

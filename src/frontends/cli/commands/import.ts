@@ -3,8 +3,9 @@ import { visible } from '../../../base/text/format.ts';
 import { findSite } from '../../../config/locations.ts';
 import { planHermesImport } from '../../import/hermes.ts';
 import { findHermesHome, type ImportPlan } from '../../import/plan.ts';
+import { paint } from '../../shared/format/paint.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
-import { paint, printJson, write } from '../output.ts';
+import { printJson, write } from '../output.ts';
 
 type Flags = CommonFlags & { from?: string; dryRun?: boolean };
 

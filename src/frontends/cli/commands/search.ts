@@ -2,9 +2,10 @@ import type { Hit } from '../../../agent/memory/archive.ts';
 import { openArchive } from '../../../agent/personal.ts';
 import { visible } from '../../../base/text/format.ts';
 import type { Runtime } from '../../../runtime/index.ts';
+import { paint } from '../../shared/format/paint.ts';
 import type { DefineCommand } from '../command.ts';
 import { parseCount } from '../count.ts';
-import { notice, paint } from '../output.ts';
+import { notice } from '../output.ts';
 import { type Listing, withRuntime } from '../with-runtime.ts';
 
 type Flags = { limit: number; here?: boolean; oldest?: boolean };

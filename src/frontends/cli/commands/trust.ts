@@ -5,9 +5,10 @@ import { acceptChanges, type Change, changesIn, describeChange, UNREADABLE } fro
 import { findSite, type Site } from '../../../config/locations.ts';
 import { readTextFile } from '../../../config/text-file.ts';
 import { driverModulesOf, fingerprintOf, recordTrust, trustOf } from '../../../config/trust.ts';
+import { paint } from '../../shared/format/paint.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { loadOptionsOf } from '../flags.ts';
-import { notice, paint, printJson, write } from '../output.ts';
+import { notice, printJson, write } from '../output.ts';
 import { confirm, hasTerminal } from '../prompt.ts';
 
 type Flags = CommonFlags & { revoke?: boolean; changes?: boolean };

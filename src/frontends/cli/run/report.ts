@@ -1,8 +1,9 @@
 import type { AgentEvent, AgentResult } from '../../../agent/types.ts';
 import { clipLine } from '../../../base/text/clip.ts';
 import { counted, digits, visible, visibleLines } from '../../../base/text/format.ts';
+import { paint } from '../../shared/format/paint.ts';
 import { describeCompaction } from '../../shared/format/usage.ts';
-import { notice, paint, progress, write } from '../output.ts';
+import { notice, progress, write } from '../output.ts';
 
 const MAX_DIFF_LINES = 60;
 
