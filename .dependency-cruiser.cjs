@@ -1,110 +1,85 @@
-// Who may import whom. Every part may also import itself, what is in SHARED, and types from SHARED_TYPES.
-const SHARED = [
-  'src/errors.ts',
-  'src/sha256.ts',
-  'src/waiting.ts',
-  'src/paths.ts',
-  'src/secrets/',
-  'src/wording/text.ts',
-  'src/base/',
+// The import rules of docs/architecture.md. `npm run layers` checks them.
+
+/** Bottom row first. A folder imports only from the rows below its own. */
+const ROWS = [
+  ['base'],
+  ['policy', 'approval', 'audit', 'shell', 'network', 'model', 'config'],
+  ['sandbox'],
+  ['workspace'],
+  ['runtime'],
+  ['agent', 'sessions', 'doctor'],
+  ['frontends'],
 ];
-const SHARED_TYPES = ['src/config/', 'src/policy/', 'src/backend/contract.ts', 'src/model/types.ts'];
-const CONTRACT = ['src/backend/'];
-const DRIVERS_MAY_USE = [...CONTRACT, 'src/config/units.ts', 'backends/bubblewrap/'];
-const KEPT = ['src/conversations/', 'src/memory/', 'src/skills/', 'src/schedules/'];
-const ROOT = ['src/open.ts', 'src/open/'];
-const FRONT_ENDS = ['src/cli/', 'src/jobs/', 'src/mcp/', 'src/gateway/', 'src/slash/'];
-const ENTRIES = ['src/index.ts', 'src/driver.ts', 'src/library/'];
+const WITHIN_A_ROW = { doctor: ['sessions'], approval: ['policy', 'model'], network: ['policy'] };
+const OPEN_TYPES = ['src/policy/', 'src/config/', 'backends/contract.ts'];
+const PUBLIC_API = ['src/index.ts', 'src/driver.ts'];
+const SHARED_BY_DRIVERS = ['backends/contract.ts', 'backends/shared/', 'src/base/', 'src/config/units.ts'];
 
-const ARROWS = {
-  'src/errors.ts': [],
-  'src/sha256.ts': [],
-  'src/waiting.ts': [],
-  'src/paths.ts': [],
-  'src/secrets/': [],
-  'src/base/': [],
-  'src/policy/': [],
-  'src/backend/': ['src/config/units.ts', 'src/store/lock.ts'],
-  'src/store/': [],
-  'src/config/': [],
-  'src/model/': [],
-  'src/shell/': CONTRACT,
-  'src/audit/': ['src/store/'],
-  'src/approval/': ['src/policy/', 'src/model/'],
-  'src/network/': ['src/policy/'],
-  'src/sandbox/': ['src/policy/', 'src/approval/', 'src/audit/', 'src/shell/', ...CONTRACT],
-  'src/workspace/': ['src/sandbox/', 'src/store/', 'src/shell/', ...CONTRACT],
-  'src/conformance/': ['src/sandbox/', 'src/workspace/', 'src/processes/', 'src/workspace/', 'src/backend/quote.ts'],
-  'src/processes/': ['src/sandbox/', 'src/shell/', ...CONTRACT],
-  'src/sessions/': ['src/store/', 'src/sandbox/', 'src/shell/', 'src/audit/', ...CONTRACT],
-  'src/wording/': [
-    'src/approval/',
-    'src/audit/',
-    'src/conversations/',
-    'src/model/',
-    'src/skills/',
-    'src/tools/',
-    'src/workspace/',
-  ],
-  'src/tools/': ['src/sandbox/', 'src/processes/', 'src/model/'],
-  'src/agent/': ['src/sandbox/', 'src/model/', 'src/tools/'],
-  ...Object.fromEntries(KEPT.map((part) => [part, ['src/store/', 'src/tools/']])),
-  'src/skills/': ['src/store/', 'src/tools/', 'src/sandbox/change.ts'],
-  'src/schedules/': ['src/store/', 'src/tools/', 'src/config/quantities.ts'],
-};
-
-const anyOf = (parts) => `^(${parts.map((part) => part.replaceAll('.', '\\.')).join('|')})`;
+const OURS = '^(src|backends)/';
+const DRIVER = '^backends/(?!shared/)([^/]+)/';
+const folder = (name) => `src/${name}/`;
+const anyOf = (paths) => `^(${paths.map((path) => path.replaceAll('.', '\\.')).join('|')})`;
+const modules = (...names) => `^(node:)?(${names.join('|')})(/promises)?$|node_modules/(${names.join('|')})/`;
 const forbid = (name, from, to) => ({ name, severity: 'error', from, to });
 
-const onlyImports = (name, from, allowed) => [
-  forbid(
-    name,
-    { path: from },
-    { path: '^(src|backends)/', pathNot: anyOf([...allowed, ...SHARED]), dependencyTypesNot: ['type-only'] },
-  ),
+const onlyImports = (name, from, allowed, openTypes = OPEN_TYPES) => [
+  forbid(name, { path: from }, { path: OURS, pathNot: anyOf(allowed), dependencyTypesNot: ['type-only'] }),
   forbid(
     `${name} (types)`,
     { path: from },
-    {
-      path: '^(src|backends)/',
-      pathNot: anyOf([...allowed, ...SHARED, ...SHARED_TYPES]),
-      dependencyTypes: ['type-only'],
-    },
+    { path: OURS, pathNot: anyOf([...allowed, ...openTypes]), dependencyTypes: ['type-only'] },
   ),
 ];
+
+const rowRules = ROWS.flatMap((row, height) =>
+  row.flatMap((name) => {
+    const allowed = [name, ...ROWS.slice(0, height).flat(), ...(WITHIN_A_ROW[name] ?? [])].map(folder);
+    if (name === 'runtime') allowed.push('backends/');
+    const rule = `${name} imports only from the rows below it`;
+    return onlyImports(rule, anyOf([folder(name)]), allowed, name === 'base' ? [] : OPEN_TYPES);
+  }),
+);
 
 module.exports = {
   forbidden: [
     forbid('no cycles', {}, { circular: true }),
-    ...Object.entries(ARROWS).flatMap(([part, allowed]) =>
-      onlyImports(`arrows of ${part}`, anyOf([part]), [part, ...allowed]),
-    ),
-    ...onlyImports('arrows of a driver', '^backends/([^/]+)/', ['backends/$1/', ...DRIVERS_MAY_USE]),
+    ...rowRules,
     forbid(
-      'the agent reaches files and processes only through the sandbox',
-      { path: anyOf(['src/tools/', 'src/agent/']) },
-      { path: '^(node:)?(fs|fs/promises)$|^src/base/host/' },
+      'a new folder needs a row in .dependency-cruiser.cjs',
+      { path: '^src/', pathNot: anyOf([...ROWS.flat().map(folder), ...PUBLIC_API]) },
+      { path: OURS },
     ),
     forbid(
-      'only src/base/host/spawn.ts starts a process',
-      { path: '^(src|backends)/', pathNot: anyOf(['src/base/host/spawn.ts']) },
-      { path: '^(node:)?child_process$|(^|node_modules/)execa(/|$)' },
+      'the policy does no I/O',
+      { path: '^src/policy/' },
+      { path: `${modules('fs', 'http', 'https', 'dns', 'os', 'undici')}|^src/base/(host|store)/` },
+    ),
+    ...onlyImports('a driver imports only what drivers share', DRIVER, ['backends/$1/', ...SHARED_BY_DRIVERS]),
+    ...onlyImports('what drivers share imports no driver', '^backends/(shared/|contract)', SHARED_BY_DRIVERS),
+    forbid(
+      'only the sandbox, the workspace and detached commands hold a Shell',
+      { path: OURS, pathNot: anyOf(['shell', 'sandbox', 'workspace', 'sessions/detached'].map(folder)) },
+      { path: '^src/shell/', pathNot: '^src/shell/state\\.ts' },
     ),
     forbid(
-      'what front ends share knows no terminal',
-      { path: anyOf(['src/slash/', 'src/mcp/']) },
-      { path: '^src/cli/' },
-    ),
-    forbid('nothing below imports a front end', { path: anyOf([...ROOT, ...ENTRIES]) }, { path: anyOf(FRONT_ENDS) }),
-    forbid(
-      'front ends reach a backend only through the sandbox',
-      { path: anyOf(FRONT_ENDS) },
-      { path: anyOf(['backends/', 'src/shell/']), dependencyTypesNot: ['type-only'] },
+      'only base/host/spawn.ts starts a process',
+      { path: OURS, pathNot: anyOf(['src/base/host/spawn.ts']) },
+      { path: modules('child_process', 'execa') },
     ),
     forbid(
-      'a new part needs its arrows in .dependency-cruiser.cjs',
-      { path: '^src/', pathNot: anyOf([...Object.keys(ARROWS), ...ROOT, ...FRONT_ENDS, ...ENTRIES]) },
-      { path: '^(src|backends)/' },
+      'the loop and its tools reach files only through the sandbox',
+      { path: '^src/agent/(tools/|[^/]+$)' },
+      { path: `${modules('fs')}|^src/base/host/` },
+    ),
+    forbid(
+      'only the CLI starts other front ends',
+      { path: '^src/frontends/(?!cli/)([^/]+)/' },
+      { path: '^src/frontends/', pathNot: '^src/frontends/($1|shared)/' },
+    ),
+    forbid(
+      'only front ends prompt',
+      { path: OURS, pathNot: '^src/frontends/' },
+      { path: modules('tty', '@clack/prompts', '@earendil-works/pi-tui', 'commander') },
     ),
     forbid('the product imports nothing of its tests', {}, { path: '^(test|bench)/' }),
   ],

@@ -14,22 +14,35 @@ const IMPORTS = [
   { from: 'src/shell/b.ts', to: 'src/sandbox/x.ts', types: true, allowed: false },
   { from: 'src/shell/c.ts', to: 'src/policy/x.ts', types: true, allowed: true },
   { from: 'src/shell/d.ts', to: 'src/policy/x.ts', allowed: false },
-  { from: 'src/policy/a.ts', to: 'src/errors.ts', allowed: true },
+  { from: 'src/shell/e.ts', to: 'backends/contract.ts', types: true, allowed: true },
+  { from: 'src/approval/a.ts', to: 'src/policy/x.ts', allowed: true },
+  { from: 'src/base/a.ts', to: 'src/config/x.ts', types: true, allowed: false },
+  { from: 'src/policy/a.ts', to: 'src/base/errors.ts', allowed: true },
+  { from: 'src/policy/b.ts', to: 'node:fs', allowed: false },
+  { from: 'src/policy/c.ts', to: 'src/base/host/x.ts', allowed: false },
   { from: 'backends/ssh/a.ts', to: 'backends/ssh/x.ts', allowed: true },
-  { from: 'backends/ssh/b.ts', to: 'backends/bubblewrap/x.ts', allowed: true },
+  { from: 'backends/ssh/b.ts', to: 'backends/shared/x.ts', allowed: true },
   { from: 'backends/ssh/c.ts', to: 'backends/docker/x.ts', allowed: false },
   { from: 'backends/ssh/d.ts', to: 'src/config/units.ts', allowed: true },
   { from: 'backends/ssh/e.ts', to: 'src/config/x.ts', allowed: false },
-  { from: 'src/tools/a.ts', to: 'node:fs/promises', allowed: false },
-  { from: 'src/tools/b.ts', to: 'src/base/host/x.ts', allowed: false },
+  { from: 'backends/shared/a.ts', to: 'backends/docker/x.ts', allowed: false },
+  { from: 'src/agent/tools/a.ts', to: 'node:fs/promises', allowed: false },
+  { from: 'src/agent/a.ts', to: 'node:fs', allowed: false },
+  { from: 'src/agent/skills/a.ts', to: 'node:fs', allowed: true },
+  { from: 'src/agent/b.ts', to: 'src/shell/x.ts', types: true, allowed: false },
+  { from: 'src/agent/c.ts', to: 'src/sessions/x.ts', allowed: false },
+  { from: 'src/doctor/a.ts', to: 'src/sessions/x.ts', allowed: true },
+  { from: 'src/sessions/detached/a.ts', to: 'src/shell/x.ts', allowed: true },
   { from: 'src/audit/a.ts', to: 'node:child_process', allowed: false },
-  { from: 'src/audit/b.ts', to: 'src/base/host/x.ts', allowed: true },
-  { from: 'backends/ssh/f.ts', to: 'node:child_process', allowed: false },
   { from: 'src/base/host/spawn.ts', to: 'node:child_process', allowed: true },
-  { from: 'src/open/a.ts', to: 'backends/docker/x.ts', allowed: true },
-  { from: 'src/open/b.ts', to: 'src/cli/x.ts', allowed: false },
-  { from: 'src/cli/a.ts', to: 'backends/docker/x.ts', allowed: false },
-  { from: 'src/unheard-of/a.ts', to: 'src/shell/x.ts', allowed: false },
+  { from: 'src/runtime/a.ts', to: 'backends/docker/x.ts', allowed: true },
+  { from: 'src/runtime/b.ts', to: 'src/frontends/cli/x.ts', allowed: false },
+  { from: 'src/runtime/c.ts', to: 'node:tty', allowed: false },
+  { from: 'src/frontends/cli/a.ts', to: 'backends/docker/x.ts', allowed: false },
+  { from: 'src/frontends/cli/b.ts', to: 'src/frontends/mcp/x.ts', allowed: true },
+  { from: 'src/frontends/mcp/a.ts', to: 'src/frontends/cli/x.ts', allowed: false },
+  { from: 'src/frontends/mcp/b.ts', to: 'src/frontends/shared/x.ts', allowed: true },
+  { from: 'src/unheard-of/a.ts', to: 'src/policy/x.ts', allowed: false },
   { from: 'src/model/a.ts', to: 'src/model/b.ts', allowed: false },
   { from: 'src/model/b.ts', to: 'src/model/a.ts', reportedWithTheOther: true },
 ];
@@ -48,6 +61,6 @@ test('a wrong arrow or a cycle fails the check, and a right arrow does not', asy
   });
   const blamed = [...stdout.matchAll(/error .*: (\S+) →/g)].map(([, from]) => from);
   const wrong = IMPORTS.filter(({ allowed }) => allowed === false).map(({ from }) => from);
-  expect(blamed.sort()).toEqual(wrong.sort());
+  expect([...new Set(blamed)].sort()).toEqual(wrong.sort());
   expect(exitCode).not.toBe(0);
 });
