@@ -1,6 +1,6 @@
 import type { Runtime } from '../runtime/runtime.ts';
 import { actOnHost } from '../sandbox/host-act.ts';
-import { Door } from '../sandbox/sandbox.ts';
+import { InternalSandbox } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { type Conversation, openConversations } from './conversations/conversations.ts';
 import { Archive } from './memory/archive.ts';
@@ -92,7 +92,7 @@ function searching({ settings, store, redact }: Runtime, { conversation }: Resid
 }
 
 function skilled(runtime: Runtime, { sandbox, conversation, disabled, onNotice }: ResidentOptions): Faculty {
-  if (!(sandbox instanceof Door)) return { tools: [], sections: [] };
+  if (!(sandbox instanceof InternalSandbox)) return { tools: [], sections: [] };
   const parts = { library: openSkills(runtime), conversation: conversation.id, actOnHost };
   const { skills, problems } = parts.library.scan();
   if (problems.length > 0) onNotice(`Skills that do not load: ${problems.length}. \`cordon skills\` says why.`);

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { codeOf, messageOf } from '../base/errors.ts';
 import { clip } from '../base/text/clip.ts';
-import { Door } from '../sandbox/sandbox.ts';
+import { InternalSandbox } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { plainText } from './tools/edit/plain-text.ts';
 
@@ -70,7 +70,7 @@ async function readInstructions(path: string, sandbox: Sandbox, { signal, onNoti
 
 /** Most folders have no instructions, and an attempt to read them would stand in the audit as a failure. */
 async function filesAmong(paths: string[], sandbox: Sandbox, signal: AbortSignal | undefined): Promise<string[]> {
-  if (!(sandbox instanceof Door)) return paths;
+  if (!(sandbox instanceof InternalSandbox)) return paths;
   const facts = await Promise.all(paths.map((path) => sandbox.resolve(path, signal)));
   return paths.filter((_, index) => facts[index]?.kind === 'file');
 }

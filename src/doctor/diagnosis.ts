@@ -8,7 +8,7 @@ import { compilePolicy } from '../policy/compile.ts';
 import { configureDriver } from '../runtime/drivers.ts';
 import { requestFor } from '../runtime/request.ts';
 import { openRuntime, type Runtime, type RuntimeOptions } from '../runtime/runtime.ts';
-import type { Door } from '../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../sandbox/sandbox.ts';
 
 export type Diagnosis = (Finding & { about: 'config' | 'policy' | 'backend' | 'model' })[];
 
@@ -52,7 +52,7 @@ async function describeModel({ models, env }: Settings, signal: AbortSignal | un
   }
 }
 
-function describeEnforcement({ info }: Door): Finding {
+function describeEnforcement({ info }: InternalSandbox): Finding {
   const parts = {
     'the file system': info.enforced.filesystem,
     processes: info.enforced.processes,

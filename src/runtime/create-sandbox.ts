@@ -4,7 +4,7 @@ import { createApprover } from '../approval/approver.ts';
 import type { Approver, OnApproval } from '../approval/types.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import { Notices } from '../sandbox/notices.ts';
-import type { Door } from '../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../sandbox/sandbox.ts';
 import { startSandbox } from '../sandbox/start.ts';
 import { type HostWiring, rememberWiring, type Services, wiringOf } from '../sandbox/wiring.ts';
 import { hasJournals } from '../workspace/sync/journal-folder.ts';
@@ -65,7 +65,7 @@ export function wireHost(services: Services, { onApproval, onNotice, onProgress 
 }
 
 /** Wires a driver, the policy, approvals and the audit into one sandbox. */
-export async function launchSandbox(services: Services, options: SandboxOptions): Promise<Door> {
+export async function launchSandbox(services: Services, options: SandboxOptions): Promise<InternalSandbox> {
   const { settings, store, audit } = services;
   const { session, onApproval, signal } = options;
   const policy = compilePolicy(settings.policy);
@@ -103,7 +103,7 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
     const workers = Object.keys(settings.workers).length && (await import('./workers.ts')).workerGrants(settings);
     const approver = approverFor(services, onApproval, notices);
     rehearseMeanwhile(settings, policy, services.redact);
-    const door: Door = await startSandbox({
+    const sandbox: InternalSandbox = await startSandbox({
       ...identity,
       backend,
       async beforeStop() {
@@ -117,24 +117,24 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
       signal,
       approver,
       async beforeApproved(command, writes, cancel) {
-        if (wiringOf(door)?.checkpoints)
+        if (wiringOf(sandbox)?.checkpoints)
           await (await import('../workspace/checkpoints/undo.ts')).checkpointCommand(
-            door,
+            sandbox,
             services.redact(command),
             writes,
             cancel,
           );
       },
-      beforeReplace: async (...file) => (await import('../workspace/checkpoints/undo.ts')).keepFile(door, ...file),
+      beforeReplace: async (...file) => (await import('../workspace/checkpoints/undo.ts')).keepFile(sandbox, ...file),
       approvals: { off: settings.approvals.mode === 'off', hasPerson: onApproval !== undefined },
       passed: passedThrough(settings),
       hostCwd: settings.cwd,
       timeoutMs: settings.terminal.timeoutMs,
       trace: settings.audit.trace,
     });
-    door.afterClose(removeState);
-    recordSharedTemp(settings, door);
-    if (workers) door.workers = workers;
+    sandbox.afterClose(removeState);
+    recordSharedTemp(settings, sandbox);
+    if (workers) sandbox.workers = workers;
     const wiring = {
       settings,
       policy,
@@ -146,14 +146,14 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
       throwaway: request.copyWorkspace,
       checkpoints: !request.copyWorkspace && options.checkpoints !== false,
     };
-    rememberWiring(door, wiring);
+    rememberWiring(sandbox, wiring);
     if (!wiring.throwaway && !options.visiting && hasJournals(settings.home))
-      await (await import('../workspace/sync/attach.ts')).finishEarlierReturns(door, wiring);
-    if (door.workspaceKind === 'copy')
-      await (await import('../workspace/sync/attach.ts')).attachCopy(door, wiring, options);
-    const remoteWorkspace = door.workspaceKind === 'remote' ? door.info.workspace : null;
-    identity.arrive?.({ target: door.info.target, remoteWorkspace, policyHash: policy.hash });
-    return door;
+      await (await import('../workspace/sync/attach.ts')).finishEarlierReturns(sandbox, wiring);
+    if (sandbox.workspaceKind === 'copy')
+      await (await import('../workspace/sync/attach.ts')).attachCopy(sandbox, wiring, options);
+    const remoteWorkspace = sandbox.workspaceKind === 'remote' ? sandbox.info.workspace : null;
+    identity.arrive?.({ target: sandbox.info.target, remoteWorkspace, policyHash: policy.hash });
+    return sandbox;
   } catch (error) {
     await removeState();
     identity.abandon?.();

@@ -3,7 +3,7 @@ import type { ConfiguredDriver, SandboxRequest } from '../../backends/contract.t
 import { recordWritable, tempFolderOf } from '../base/host/writable.ts';
 import { isWithin } from '../base/paths.ts';
 import type { Settings } from '../config/settings.ts';
-import type { Door } from '../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../sandbox/sandbox.ts';
 
 /** The folders of this machine that a sandbox is given, or that its changes are brought back to. */
 export function exposedFolders(driver: ConfiguredDriver, request: SandboxRequest): string[] {
@@ -24,6 +24,6 @@ export function recordExposure({ env }: Settings, folders: string[], request: Sa
 }
 
 /** Commands on this machine that nothing confines share its temp folder, and the policy lets them write there. */
-export function recordSharedTemp({ env }: Settings, door: Door): void {
-  if (door.workspaceKind === 'shared' && !door.info.enforced.filesystem) recordWritable(env, [tempFolderOf(env)]);
+export function recordSharedTemp({ env }: Settings, sandbox: InternalSandbox): void {
+  if (sandbox.workspaceKind === 'shared' && !sandbox.info.enforced.filesystem) recordWritable(env, [tempFolderOf(env)]);
 }

@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { messageOf } from '../base/errors.ts';
 import type { Notices } from '../sandbox/notices.ts';
-import type { Blueprint } from '../sandbox/start.ts';
+import type { SandboxParts } from '../sandbox/start.ts';
 import type { Services } from '../sandbox/wiring.ts';
 import { Sessions, type Setting } from './named-sessions.ts';
 import { readClaims } from './owners.ts';
 import { passedThrough } from './request.ts';
 
 /** Which sandbox this is, and what a named session keeps of it. */
-type Identity = Pick<Blueprint, 'savedState' | 'onChanges'> & {
+type Identity = Pick<SandboxParts, 'savedState' | 'onChanges'> & {
   id: string;
   abandon?(): void;
   arrive?(setting: Setting): void;

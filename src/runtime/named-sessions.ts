@@ -3,7 +3,7 @@ import { sha256 } from '../base/sha256.ts';
 import { storeError } from '../base/store/errors.ts';
 import type { Store } from '../base/store/store.ts';
 import { quote } from '../base/text/quote.ts';
-import type { Changes, State } from '../shell/state.ts';
+import type { SessionState, StateChanges } from '../shell/state.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE sessions (
@@ -56,7 +56,7 @@ export class Sessions {
   enter(
     name: string,
     origin: SessionOrigin,
-  ): { id: string; isNew: boolean } & Partial<State> & Pick<State, 'variables'> {
+  ): { id: string; isNew: boolean } & Partial<SessionState> & Pick<SessionState, 'variables'> {
     if (!/^\w[\w.-]{0,62}$/.test(name)) {
       throw new CordonError(
         'INVALID_ARGUMENT',
@@ -102,7 +102,7 @@ export class Sessions {
   }
 
   /** Only what changed is written, so two processes on one session do not undo each other's work. */
-  merge(name: string, { cwd, variables }: Pick<Changes, 'cwd' | 'variables'>): void {
+  merge(name: string, { cwd, variables }: Pick<StateChanges, 'cwd' | 'variables'>): void {
     this.#atomically(() => {
       const merged = JSON.stringify(Object.fromEntries([...variablesOf(this.#row(name)), ...variables]));
       this.#store.db

@@ -6,7 +6,7 @@ import { expandPath } from '../config/home.ts';
 import { loadSettings } from '../config/load.ts';
 import type { LoadOptions, Settings } from '../config/settings.ts';
 import type { Model, Role, Usage } from '../model/types.ts';
-import type { Door } from '../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../sandbox/sandbox.ts';
 import type { HostWiring, Services } from '../sandbox/wiring.ts';
 import { launchSandbox, type SandboxOptions, wireHost } from './create-sandbox.ts';
 import { registeredDrivers } from './drivers.ts';
@@ -29,7 +29,7 @@ export type Runtime = AsyncDisposable & {
   store: Store;
   redact(text: string): string;
   /** The options that the runtime was opened with are the defaults. */
-  openSandbox(overrides?: SandboxOptions): Promise<Door>;
+  openSandbox(overrides?: SandboxOptions): Promise<InternalSandbox>;
   /** For work on the host's files that needs no sandbox. */
   wiring(): HostWiring;
   openModel(role: Role): Promise<Model>;

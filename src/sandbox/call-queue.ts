@@ -3,13 +3,13 @@ import type { TerminalBackend } from '../../backends/contract.ts';
 import { CordonError, messageOf } from '../base/errors.ts';
 import type { DraftJanitor } from '../base/host/janitor.ts';
 import { LONGEST_TIMER_MS } from '../base/waiting.ts';
-import type { FileAccess } from '../shell/files.ts';
-import type { Changes, State } from '../shell/state.ts';
+import type { FileCallOptions } from '../shell/files.ts';
+import type { SessionState, StateChanges } from '../shell/state.ts';
 import type { Gate } from './gate.ts';
 import type { Notices } from './notices.ts';
 import { refusedConnections } from './observe/denials.ts';
 import type { HostWatcher } from './observe/host-watcher.ts';
-import type { Site } from './policy-shell.ts';
+import type { PolicyShell } from './policy-shell.ts';
 import type { Sudo } from './sudo.ts';
 
 /** sshd allows ten channels by default. */
@@ -17,7 +17,7 @@ const SIDE_BY_SIDE = 8;
 
 export type CoreParts = {
   backend: TerminalBackend;
-  site: Site;
+  policyShell: PolicyShell;
   gate: Gate;
   sudo: Sudo;
   hostWatcher: HostWatcher | undefined;
@@ -26,16 +26,16 @@ export type CoreParts = {
   timeoutMs: number;
   idleMs: number;
   trace: boolean;
-  state: State;
+  state: SessionState;
   /** Awaited before a file call removes or replaces whatever is at a path. If it rejects, the file is left alone. */
-  beforeReplace?: ((site: Site, path: string, access: FileAccess) => Promise<void>) | undefined;
-  onChanges?: ((changes: Changes) => void) | undefined;
+  beforeReplace?: ((policyShell: PolicyShell, path: string, access: FileCallOptions) => Promise<void>) | undefined;
+  onChanges?: ((changes: StateChanges) => void) | undefined;
 };
 
 /** What all calls on one sandbox share: its parts, its shell state, and the knowledge of which calls are under way. */
 export class Core {
   readonly parts: CoreParts;
-  #state: State;
+  #state: SessionState;
   readonly #queue = new PQueue({ concurrency: SIDE_BY_SIDE });
   readonly #calls = new Map<AbortController, Promise<unknown>>();
   #closed = false;
@@ -48,11 +48,11 @@ export class Core {
     this.#restWhenIdle();
   }
 
-  get state(): State {
+  get state(): SessionState {
     return this.#state;
   }
 
-  merge(changes: Changes): void {
+  merge(changes: StateChanges): void {
     if (changes.cwd === undefined && !changes.variables.size) return;
     this.#state = {
       cwd: changes.cwd ?? this.#state.cwd,
@@ -75,7 +75,8 @@ export class Core {
     clearTimeout(this.#idleTimer);
     const run = async (): Promise<Result> => {
       await this.#resting;
-      if (!controller.signal.aborted && (await this.parts.backend.refresh?.())) void this.parts.site.shell.retire();
+      if (!controller.signal.aborted && (await this.parts.backend.refresh?.()))
+        void this.parts.policyShell.shell.retire();
       return work(controller.signal);
     };
     const result = background ? run() : this.#inTurn(controller.signal, run);
@@ -107,10 +108,10 @@ export class Core {
 
   /** For backends that cost money while they wait. */
   #restWhenIdle(): void {
-    const { backend, site, notices, idleMs } = this.parts;
+    const { backend, policyShell, notices, idleMs } = this.parts;
     if (!backend.rest || this.#calls.size || this.#closed) return;
     const rest = async (): Promise<void> => {
-      await site.shell.retire();
+      await policyShell.shell.retire();
       await backend.rest?.();
       notices.add('The sandbox slept while it was idle. Its files are kept, and anything started with & has ended.');
     };

@@ -1,7 +1,7 @@
 const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
 
 /** Keeps the first and last bytes of a stream, and counts the rest. */
-export class Capture {
+export class OutputCapture {
   readonly #half: number;
   readonly #head: Buffer[] = [];
   readonly #tail: Buffer[] = [];

@@ -5,20 +5,20 @@ import { absoluteFrom } from '../base/paths.ts';
 import { quote } from '../base/text/quote.ts';
 import { isVariableName } from '../shell/exports.ts';
 import type { Input } from '../shell/request.ts';
-import type { State } from '../shell/state.ts';
+import type { SessionState } from '../shell/state.ts';
 import type { Core } from './call-queue.ts';
-import type { Call, Pass } from './gate.ts';
+import type { Authorization, GateRequest } from './gate.ts';
 import type { ExecOptions } from './types.ts';
 
 /** What Cordon's own front ends can ask for besides. */
 export type CommandOptions = Omit<ExecOptions, 'unconfined'> & {
-  unconfined?: Call['unconfined'];
+  unconfined?: GateRequest['unconfined'];
   /** Runs beside other calls, and leaves the shell state alone. */
   background?: boolean;
   /** `wrap` only launches the script. If that succeeds, the outcome is for whoever sees the script end to record. */
   detached?: boolean;
   /** Turns the admitted script into what really runs, such as the same on a terminal. */
-  wrap?(script: string, pass: Pass): string | Promise<string>;
+  wrap?(script: string, authorization: Authorization): string | Promise<string>;
 };
 
 const invalid = (message: string): CordonError => new CordonError('INVALID_ARGUMENT', message);
@@ -41,7 +41,7 @@ export function folderFrom(cwd: string, home: string, written: string): string {
   return posix.resolve(absoluteFrom({ cwd, home }, written));
 }
 
-export function stateFor(core: Core, { cwd, env = {}, timeoutMs, stdin }: CommandOptions): State {
+export function stateFor(core: Core, { cwd, env = {}, timeoutMs, stdin }: CommandOptions): SessionState {
   const isInput = typeof stdin === 'string' || stdin instanceof Uint8Array || Symbol.asyncIterator in Object(stdin);
   if (stdin !== undefined && !isInput) throw invalid('stdin must be a string, bytes, or an async iterable of either.');
   if (timeoutMs !== undefined && !(timeoutMs > 0))
@@ -56,7 +56,7 @@ export function stateFor(core: Core, { cwd, env = {}, timeoutMs, stdin }: Comman
     throw invalid('cwd must be text with no NUL character.');
   const { state } = core;
   return {
-    cwd: cwd === undefined ? state.cwd : folderFrom(state.cwd, core.parts.site.place.home, cwd),
+    cwd: cwd === undefined ? state.cwd : folderFrom(state.cwd, core.parts.policyShell.place.home, cwd),
     variables: new Map([...state.variables, ...Object.entries(env)]),
   };
 }

@@ -4,14 +4,14 @@ import { codeOf, messageOf } from '../base/errors.ts';
 import { isCredentialName } from '../base/secrets/names.ts';
 import { steadyMs } from '../base/waiting.ts';
 import type { CommandEnding } from '../shell/shell.ts';
-import type { State } from '../shell/state.ts';
+import type { SessionState } from '../shell/state.ts';
 import type { PathChange } from '../shell/watch.ts';
 import type { Core } from './call-queue.ts';
-import { Capture } from './capture.ts';
+import { OutputCapture } from './capture.ts';
 import { type CommandOptions, folderFrom, inputOf, scriptOf, stateFor } from './command-input.ts';
-import type { Pass } from './gate.ts';
+import type { Authorization } from './gate.ts';
 import { startTrace } from './observe/trace.ts';
-import { aftermathOf } from './observe/violations.ts';
+import { violationsOf } from './observe/violations.ts';
 import type { ExecResult } from './types.ts';
 
 const OUTPUT_LIMIT = 1024 * 1024;
@@ -22,9 +22,9 @@ class Execution {
   readonly #core: Core;
   readonly #script: string;
   readonly #options: CommandOptions;
-  #state: State;
+  #state: SessionState;
   readonly #began = steadyMs();
-  readonly #captures = { stdout: new Capture(OUTPUT_LIMIT), stderr: new Capture(OUTPUT_LIMIT) };
+  readonly #captures = { stdout: new OutputCapture(OUTPUT_LIMIT), stderr: new OutputCapture(OUTPUT_LIMIT) };
   readonly #notices: string[] = [];
   readonly #changesOnTarget: PathChange[] = [];
 
@@ -59,7 +59,7 @@ class Execution {
       return this.#result({ ...ending, verdict, blockedBy, auditId });
     }
 
-    const tracer = trace && !admitted.judgement.usesSudo ? startTrace(admitted.site) : undefined;
+    const tracer = trace && !admitted.judgement.usesSudo ? startTrace(admitted.policyShell) : undefined;
     const changesOnHost = hostWatcher?.arm();
     let outcome: Outcome = { status: 'cancelled', exitCode: 130, blockedBy: null, stopped: [], warnings: [] };
     try {
@@ -67,7 +67,7 @@ class Execution {
       outcome = { ...outcome, ...this.#conclude(ending) };
       const merged = script.includes('2>&1') || this.#options.wrap;
       const output = this.#captures.stderr.toString() + (merged ? `\n${this.#captures.stdout}` : '');
-      const { notices, ...found } = await aftermathOf(this.#core, admitted, {
+      const { notices, ...found } = await violationsOf(this.#core, admitted, {
         ending,
         state: this.#state,
         output,
@@ -96,13 +96,19 @@ class Execution {
     });
   }
 
-  async #execute(pass: Pass, signal: AbortSignal, launcher: string | undefined): Promise<CommandEnding> {
+  async #execute(
+    authorization: Authorization,
+    signal: AbortSignal,
+    launcher: string | undefined,
+  ): Promise<CommandEnding> {
     const { timeoutMs = this.#core.parts.timeoutMs, onOutput, wrap } = this.#options;
     const decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
     try {
       const request = {
-        command: wrap ? await wrap(this.#script, pass) : this.#script,
-        prelude: pass.judgement.usesSudo ? await this.#core.parts.sudo.prelude(pass.site) : undefined,
+        command: wrap ? await wrap(this.#script, authorization) : this.#script,
+        prelude: authorization.judgement.usesSudo
+          ? await this.#core.parts.sudo.prelude(authorization.policyShell)
+          : undefined,
         stdin: inputOf(this.#options.stdin),
         background: this.#options.background,
         launcher,
@@ -114,9 +120,9 @@ class Execution {
           return onOutput?.({ stream, bytes, text: decoders[stream].write(bytes) });
         },
       };
-      let ending = await pass.site.shell.command({ ...request, state: this.#state });
-      if (ending.status === 'no_folder' && this.#startWhereItGoes(pass.site.place.home)) {
-        ending = await pass.site.shell.command({ ...request, state: this.#state });
+      let ending = await authorization.policyShell.shell.command({ ...request, state: this.#state });
+      if (ending.status === 'no_folder' && this.#startWhereItGoes(authorization.policyShell.place.home)) {
+        ending = await authorization.policyShell.shell.command({ ...request, state: this.#state });
       }
       for (const stream of ['stdout', 'stderr'] as const) {
         const text = decoders[stream].end();
@@ -179,7 +185,7 @@ class Execution {
 
   #leaveMissingFolder(): void {
     const { cwd } = this.#state;
-    const { workspace } = this.#core.parts.site.place;
+    const { workspace } = this.#core.parts.policyShell.place;
     const wasCurrent = this.#options.cwd === undefined && !this.#options.background;
     if (wasCurrent) this.#moveTo(cwd === workspace ? '/' : workspace);
     const next = wasCurrent ? ` The next command starts in ${this.#core.state.cwd}.` : '';

@@ -6,15 +6,15 @@ export type FileAccess = { tool: string; reads?: string[]; writes?: string[]; de
 /** The policy, approvals and the audit, for what Cordon does to one machine's files. Paths are absolute. */
 export type FileGate = {
   /** Whether the path is protected, or outside the safe roots. Cheap, and follows no link. */
-  objects(path: string, access: 'read' | 'write', folderIsAllowed?: boolean): boolean;
+  isRestricted(path: string, access: 'read' | 'write', folderIsAllowed?: boolean): boolean;
   decide(access: FileAccess): Promise<'allow' | 'ask' | 'deny'>;
   /** A refusal rejects with `BLOCKED`. */
-  perform<Result>(access: FileAccess, work: () => Promise<Result>): Promise<Result>;
+  runAuthorized<Result>(access: FileAccess, work: () => Promise<Result>): Promise<Result>;
 };
 
 /** Leave to write in a folder outside the safe roots covers its files, but for those with a rule of their own. */
-export const objectionsOf =
-  (policy: PlacedPolicy): FileGate['objects'] =>
+export const restrictionsOf =
+  (policy: PlacedPolicy): FileGate['isRestricted'] =>
   (path, access, folderIsAllowed) => {
     const objection = policy.objection(path, access);
     return objection !== undefined && !(folderIsAllowed && objection.rule === 'write-outside');
@@ -25,6 +25,6 @@ export async function admitUnder(
   gate: FileGate,
   { tool, access, root, paths }: { tool: string; access: 'read' | 'write'; root: string; paths: string[] },
 ): Promise<void> {
-  const guarded = paths.map((path) => join(root, path)).filter((path) => gate.objects(path, access, true));
-  if (guarded.length) await gate.perform({ tool, [`${access}s`]: guarded }, async () => {});
+  const guarded = paths.map((path) => join(root, path)).filter((path) => gate.isRestricted(path, access, true));
+  if (guarded.length) await gate.runAuthorized({ tool, [`${access}s`]: guarded }, async () => {});
 }

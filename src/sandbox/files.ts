@@ -5,8 +5,8 @@ import type { Action, PathFact } from '../policy/types.ts';
 import * as remote from '../shell/files.ts';
 import type { Core } from './call-queue.ts';
 import { stepsFor } from './change-steps.ts';
-import type { Call, Pass } from './gate.ts';
-import { perform } from './run-authorized.ts';
+import type { Authorization, GateRequest } from './gate.ts';
+import { runAuthorized } from './run-authorized.ts';
 import { Turns } from './turns.ts';
 import type { FileOptions, Sandbox } from './types.ts';
 
@@ -17,11 +17,11 @@ type WriteOptions = NonNullable<Parameters<Sandbox['writeFile']>[2]>;
 type Access = Partial<Record<'reads' | 'writes' | 'deletes', true>>;
 type Effects = Record<keyof Access, string[]>;
 type WorkOnMany<Result> = (
-  pass: Pass,
+  authorization: Authorization,
   factOf: (path: string) => PathFact,
-  access: remote.FileAccess,
+  access: remote.FileCallOptions,
 ) => Promise<Result>;
-type Work<Result> = (pass: Pass, file: PathFact, access: remote.FileAccess) => Promise<Result>;
+type Work<Result> = (authorization: Authorization, file: PathFact, access: remote.FileCallOptions) => Promise<Result>;
 
 function bytesOf(path: string, content: string | Uint8Array): Uint8Array {
   const bytes = typeof content === 'string' ? Buffer.from(content) : content;
@@ -53,8 +53,8 @@ export class Files {
   }
 
   read(path: string, options: FileOptions): Promise<Buffer> {
-    return this.#operate(path, { reads: true }, { tool: 'read_file', ...options }, ({ site }, file, access) =>
-      remote.readFile(site.shell, file.real, access),
+    return this.#operate(path, { reads: true }, { tool: 'read_file', ...options }, ({ policyShell }, file, access) =>
+      remote.readFile(policyShell.shell, file.real, access),
     );
   }
 
@@ -68,7 +68,8 @@ export class Files {
       path,
       { writes: true },
       { tool: 'write_file', ...options },
-      ({ site }, file, access) => remote.writeFile(site.shell, file.real, bytes, { ...access, mode: options.mode }),
+      ({ policyShell }, file, access) =>
+        remote.writeFile(policyShell.shell, file.real, bytes, { ...access, mode: options.mode }),
       this.#preview(path, () => bytes),
     );
   }
@@ -81,18 +82,21 @@ export class Files {
       shown = { before, after: bytesOf(path, edit(before)) };
       return shown.after;
     });
-    const work: Work<void> = async ({ site }, file, access) => {
-      const { content, version } = await remote.readVersion(site.shell, file.real, access).catch(orMissing);
+    const work: Work<void> = async ({ policyShell }, file, access) => {
+      const { content, version } = await remote.readVersion(policyShell.shell, file.real, access).catch(orMissing);
       if (shown && !isSame(shown.before, content)) throw changedMeanwhile(path);
       const after = shown?.after ?? bytesOf(path, edit(content));
-      if (!content?.equals(after)) await remote.writeFile(site.shell, file.real, after, { ...access, version });
+      if (!content?.equals(after)) await remote.writeFile(policyShell.shell, file.real, after, { ...access, version });
     };
     return this.#operate(path, { reads: true, writes: true }, { tool: 'patch', ...options }, work, preview);
   }
 
   remove(path: string, options: FileOptions): Promise<void> {
-    return this.#operate(path, { deletes: true }, { tool: 'remove_file', ...options }, ({ site }, file, access) =>
-      remote.removeFile(site.shell, file.entry, access),
+    return this.#operate(
+      path,
+      { deletes: true },
+      { tool: 'remove_file', ...options },
+      ({ policyShell }, file, access) => remote.removeFile(policyShell.shell, file.entry, access),
     );
   }
 
@@ -107,36 +111,36 @@ export class Files {
       if (after && from && !isSame(before, after)) effects.writes.push(source);
       if (after) bytesOf(path, after);
     }
-    const detail: Call['detail'] = async (site, { facts }) => {
+    const detail: GateRequest['detail'] = async (policyShell, { facts }) => {
       const { exactDiff } = await import('../base/text/diff.ts');
       const describe = (change: PlannedChange): string => {
         const real = facts.paths.get(this.#absolute(change.from ?? change.path))?.real;
-        const diff = real && (options.sudo || !site.policy.objection(real, 'read')) ? exactDiff(change) : '';
+        const diff = real && (options.sudo || !policyShell.policy.objection(real, 'read')) ? exactDiff(change) : '';
         return (change.from ? `Move ${change.from} to ${change.path}\n` : '') + diff;
       };
       return changes.map(describe).join('');
     };
-    const work: WorkOnMany<void> = async ({ site }, factOf, access) => {
+    const work: WorkOnMany<void> = async ({ policyShell }, factOf, access) => {
       const steps = await stepsFor(changes, {
         factOf: (path) => factOf(this.#absolute(path)),
-        read: (path) => remote.readVersion(site.shell, path, access).catch(orMissing),
+        read: (path) => remote.readVersion(policyShell.shell, path, access).catch(orMissing),
       });
-      if (steps.length > 0) await (await import('../shell/batch.ts')).applySteps(site.shell, steps, access);
+      if (steps.length > 0) await (await import('../shell/batch.ts')).applySteps(policyShell.shell, steps, access);
     };
-    return this.#perform(effects, { tool: 'patch', ...options }, work, detail);
+    return this.#runAuthorized(effects, { tool: 'patch', ...options }, work, detail);
   }
 
   readable(paths: readonly string[]): Promise<string[]> {
-    const { site } = this.#core.parts;
+    const { policyShell } = this.#core.parts;
     const absolute = paths.map((path) => this.#absolute(path));
     return this.#core.call({}, async (signal) => {
-      const { paths: facts } = await site.ask(
+      const { paths: facts } = await policyShell.ask(
         { paths: absolute, tracked: [], programs: [] },
-        site.shell.view(this.#core.state),
+        policyShell.shell.view(this.#core.state),
         signal,
       );
       const open = (path: string): boolean =>
-        [path, facts.get(path)?.real ?? path].every((each) => !site.policy.objection(each, 'read'));
+        [path, facts.get(path)?.real ?? path].every((each) => !policyShell.policy.objection(each, 'read'));
       return paths.filter((_, index) => open(absolute[index] ?? ''));
     });
   }
@@ -150,22 +154,22 @@ export class Files {
       .catch((error: unknown) => orMissing(error).content);
     const after = bytesOf(path, edit(before));
     if (before?.equals(after)) return;
-    const work: Work<void> = async ({ site }, file, access) => {
-      const { content, version } = await remote.readVersion(site.shell, file.real, access).catch(orMissing);
+    const work: Work<void> = async ({ policyShell }, file, access) => {
+      const { content, version } = await remote.readVersion(policyShell.shell, file.real, access).catch(orMissing);
       if (!isSame(before, content)) throw changedMeanwhile(path);
-      await remote.writeFile(site.shell, file.real, after, { ...access, version, mode: options.mode });
+      await remote.writeFile(policyShell.shell, file.real, after, { ...access, version, mode: options.mode });
     };
     return this.#operate(absolute, { writes: true }, options, work, () => diffToApprove(absolute, before, after));
   }
 
-  #preview(path: string, make: (before: Buffer | undefined) => Uint8Array): NonNullable<Call['detail']> {
+  #preview(path: string, make: (before: Buffer | undefined) => Uint8Array): NonNullable<GateRequest['detail']> {
     const absolute = this.#absolute(path);
-    return async (site, { facts }) => {
+    return async (policyShell, { facts }) => {
       const real = facts.paths.get(absolute)?.real;
       // The reviewer model reads this too, so it must not show what the policy keeps from being read.
-      if (!real || site.policy.objection(real, 'read')) return undefined;
+      if (!real || policyShell.policy.objection(real, 'read')) return undefined;
       const old = await remote
-        .readVersion(site.shell, real, {})
+        .readVersion(policyShell.shell, real, {})
         .catch(orMissing)
         .catch(() => undefined);
       return old && diffToApprove(real, old.content, make(old.content));
@@ -176,7 +180,7 @@ export class Files {
     if (typeof path !== 'string' || !path || path.includes('\0')) {
       throw new CordonError('INVALID_ARGUMENT', 'A path must be text that is not empty and has no NUL character.');
     }
-    return absoluteFrom({ cwd: this.#core.state.cwd, home: this.#core.parts.site.place.home }, path);
+    return absoluteFrom({ cwd: this.#core.state.cwd, home: this.#core.parts.policyShell.place.home }, path);
   }
 
   #writable(path: string): string {
@@ -191,30 +195,35 @@ export class Files {
     kinds: Access,
     options: FileOptions,
     work: Work<Result>,
-    detail?: Call['detail'],
+    detail?: GateRequest['detail'],
   ): Promise<Result> {
     const absolute = kinds.writes ? this.#writable(path) : this.#absolute(path);
     const listed = (kind: keyof Access): string[] => (kinds[kind] ? [absolute] : []);
     const effects = { reads: listed('reads'), writes: listed('writes'), deletes: listed('deletes') };
-    return this.#perform(effects, options, (pass, factOf, access) => work(pass, factOf(absolute), access), detail);
+    return this.#runAuthorized(
+      effects,
+      options,
+      (authorization, factOf, access) => work(authorization, factOf(absolute), access),
+      detail,
+    );
   }
 
   /** Calls that change one file take turns, by whatever name or link each of them reaches it. */
-  #perform<Result>(
+  #runAuthorized<Result>(
     effects: Effects,
     options: FileOptions,
     work: WorkOnMany<Result>,
-    detail: Call['detail'],
+    detail: GateRequest['detail'],
   ): Promise<Result> {
     const core = this.#core;
     const { tool = 'file', sudo } = options;
     const action: Action = { kind: 'files', ...effects, sudo };
     const paths = [...new Set(Object.values(effects).flat())];
-    return perform(core, { tool, action, signal: options.signal, detail }, async (pass, signal) => {
-      const prelude = sudo ? await core.parts.sudo.prelude(pass.site) : undefined;
-      const facts = paths.every((path) => pass.facts.paths.has(path))
-        ? pass.facts
-        : await pass.site.ask({ paths, tracked: [], programs: [] }, { cwd: '/', env: {} }, signal);
+    return runAuthorized(core, { tool, action, signal: options.signal, detail }, async (authorization, signal) => {
+      const prelude = sudo ? await core.parts.sudo.prelude(authorization.policyShell) : undefined;
+      const facts = paths.every((path) => authorization.facts.paths.has(path))
+        ? authorization.facts
+        : await authorization.policyShell.ask({ paths, tracked: [], programs: [] }, { cwd: '/', env: {} }, signal);
       const factOf = (path: string): PathFact => facts.paths.get(path) ?? { real: path, entry: path, kind: 'missing' };
       const changed = [...effects.writes, ...effects.deletes].map(factOf).flatMap(({ real, entry }) => [real, entry]);
       const access = { signal, sudo, prelude, drafts: core.parts.drafts };
@@ -223,8 +232,8 @@ export class Files {
         ...effects.deletes.map((it) => factOf(it).entry),
       ];
       return this.#turns.take(changed, async () => {
-        for (const path of new Set(replaced)) await core.parts.beforeReplace?.(pass.site, path, access);
-        return work(pass, factOf, access);
+        for (const path of new Set(replaced)) await core.parts.beforeReplace?.(authorization.policyShell, path, access);
+        return work(authorization, factOf, access);
       });
     });
   }

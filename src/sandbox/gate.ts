@@ -1,20 +1,20 @@
 import type { Approver } from '../approval/types.ts';
 import type { ApprovedBy, AuditLog, Intent, Outcome } from '../audit/types.ts';
 import type { Action, Judgement, Verdict } from '../policy/types.ts';
-import type { State } from '../shell/state.ts';
+import type { SessionState } from '../shell/state.ts';
 import { asksForReadOnly } from './mounts.ts';
-import type { Judged, Site } from './policy-shell.ts';
+import type { Judged, PolicyShell } from './policy-shell.ts';
 
-export type Call = {
+export type GateRequest = {
   tool: string;
   command: string | null;
   action: Action;
-  state: State;
+  state: SessionState;
   signal?: AbortSignal | undefined;
   /** A wish to leave the confinement. `granted` when it is the person's own. */
   unconfined?: { reason: string; granted?: boolean } | undefined;
   /** More for the person to read. Only worked out if somebody is asked. */
-  detail?: (site: Site, judged: Judged) => Promise<string | undefined>;
+  detail?: (policyShell: PolicyShell, judged: Judged) => Promise<string | undefined>;
   traced?: boolean;
   /** Credentials that the caller gave to this call. Never what a command exported: it could hide any word that way. */
   secrets?: readonly string[];
@@ -23,10 +23,14 @@ export type Call = {
 export type Refusal = { auditId: number; verdict: Verdict; blockedBy: 'policy' | 'approval'; why: string };
 
 /** An action that may run, and whose intent is on record. `finish` must follow, once. */
-export type Pass = Judged & { auditId: number; site: Site; finish(outcome: Outcome): Promise<void> };
+export type Authorization = Judged & {
+  auditId: number;
+  policyShell: PolicyShell;
+  finish(outcome: Outcome): Promise<void>;
+};
 
 export type GateParts = {
-  site: Site;
+  policyShell: PolicyShell;
   approver: Approver;
   audit: AuditLog;
   identity: Pick<Intent, 'policyHash' | 'sandboxId' | 'session' | 'backend' | 'target'>;
@@ -35,7 +39,7 @@ export type GateParts = {
   /** Awaited before a command that needed approval, however it came by it. */
   beforeApproved?: ((command: string, writes: string[], signal: AbortSignal | undefined) => Promise<void>) | undefined;
   /** Absent where nothing may leave the confinement. */
-  openOutside: (() => Promise<Site>) | undefined;
+  openOutside: (() => Promise<PolicyShell>) | undefined;
 };
 
 type Decided = { approvedBy: ApprovedBy } | { blockedBy: Refusal['blockedBy']; verdict: Verdict; why?: string };
@@ -62,10 +66,10 @@ export class Gate {
     this.#parts = parts;
   }
 
-  async admit(call: Call): Promise<Pass | Refusal> {
-    const { site, openOutside } = this.#parts;
+  async admit(call: GateRequest): Promise<Authorization | Refusal> {
+    const { policyShell, openOutside } = this.#parts;
     const judged = await this.judge(call);
-    if (!openOutside || !this.#shouldLeave(call, judged.judgement)) return this.#settle(call, site, judged);
+    if (!openOutside || !this.#shouldLeave(call, judged.judgement)) return this.#settle(call, policyShell, judged);
 
     const outside = await openOutside();
     try {
@@ -79,19 +83,22 @@ export class Gate {
   }
 
   judge(
-    { action, state, signal }: Pick<Call, 'action' | 'state' | 'signal'>,
-    site = this.#parts.site,
+    { action, state, signal }: Pick<GateRequest, 'action' | 'state' | 'signal'>,
+    policyShell = this.#parts.policyShell,
   ): Promise<Judged> {
-    return site.judge(action, site.shell.view(state), this.#parts.approver.grants, signal);
+    return policyShell.judge(action, policyShell.shell.view(state), this.#parts.approver.grants, signal);
   }
 
   /** Records what was stopped while no call was under way, which a process left in the background must have tried. */
-  recordUnattributed(state: State, stopped: Outcome['stopped']): void {
-    const intent = this.#intentAt(this.#parts.site, { tool: 'background', command: null, state });
+  recordUnattributed(state: SessionState, stopped: Outcome['stopped']): void {
+    const intent = this.#intentAt(this.#parts.policyShell, { tool: 'background', command: null, state });
     this.#parts.audit.begin(intent, { status: 'blocked', exitCode: null, blockedBy: 'os', stopped, warnings: [] });
   }
 
-  #intentAt({ place, enforced }: Site, { tool, command, state }: Pick<Call, 'tool' | 'command' | 'state'>): Intent {
+  #intentAt(
+    { place, enforced }: PolicyShell,
+    { tool, command, state }: Pick<GateRequest, 'tool' | 'command' | 'state'>,
+  ): Intent {
     return {
       ...this.#parts.identity,
       home: place.home,
@@ -109,18 +116,18 @@ export class Gate {
     };
   }
 
-  #shouldLeave(call: Call, { verdict, needsOutside }: Judgement): boolean {
-    const { site, approvals } = this.#parts;
-    if (verdict.decision === 'deny' || !site.isFenced) return false;
+  #shouldLeave(call: GateRequest, { verdict, needsOutside }: Judgement): boolean {
+    const { policyShell, approvals } = this.#parts;
+    if (verdict.decision === 'deny' || !policyShell.isConfinedToRoots) return false;
     return call.unconfined !== undefined || (needsOutside && approvals.hasPerson && !approvals.off);
   }
 
-  async #settle(call: Call, site: Site, judged: Judged): Promise<Pass | Refusal> {
+  async #settle(call: GateRequest, policyShell: PolicyShell, judged: Judged): Promise<Authorization | Refusal> {
     const { audit } = this.#parts;
-    const decided = await this.#decide(call, site, judged);
+    const decided = await this.#decide(call, policyShell, judged);
     const { verdict, writes, reads, hosts } = judged.judgement;
     const intent = {
-      ...this.#intentAt(site, call),
+      ...this.#intentAt(policyShell, call),
       secrets: call.secrets,
       writes,
       reads,
@@ -145,13 +152,13 @@ export class Gate {
     }
     const auditId = audit.begin({ ...intent, approvedBy: decided.approvedBy });
     const finish = async (outcome: Outcome): Promise<void> => {
-      if (site !== this.#parts.site) await site.shell.close();
+      if (policyShell !== this.#parts.policyShell) await policyShell.shell.close();
       audit.finish(auditId, outcome);
     };
-    return { ...judged, auditId, site, finish };
+    return { ...judged, auditId, policyShell, finish };
   }
 
-  async #decide(call: Call, site: Site, judged: Judged): Promise<Decided> {
+  async #decide(call: GateRequest, policyShell: PolicyShell, judged: Judged): Promise<Decided> {
     const { approver, approvals, identity, openOutside } = this.#parts;
     const { judgement } = judged;
     const { verdict } = judgement;
@@ -159,34 +166,34 @@ export class Gate {
 
     // Nobody is asked about what the confinement would stop anyway.
     const doomed = judgement.needsOutside && verdict.decision === 'ask' && !approvals.off;
-    if (site.isFenced && openOutside && doomed) {
+    if (policyShell.isConfinedToRoots && openOutside && doomed) {
       const why =
         'It would have to run outside the sandbox, which only a person can allow, and there is nobody to ask. ' +
         'Run it in a terminal, or add the folder to `policy.write.safe_roots`.';
       return { blockedBy: 'approval', verdict, why };
     }
-    if (site.isFenced && doomed) {
+    if (policyShell.isConfinedToRoots && doomed) {
       const why =
         'Only the safe roots are writable here, and nothing may leave the sandbox. `policy.write.safe_roots` adds folders.';
       return { blockedBy: 'policy', verdict: withDenial(verdict, why) };
     }
-    if (doomed && site.enforced.filesystem && (await asksForReadOnly(site, judgement, call.signal))) {
+    if (doomed && policyShell.enforced.filesystem && (await asksForReadOnly(policyShell, judgement, call.signal))) {
       const why =
         'It is mounted read-only in this sandbox, so no approval could make the write work. Do it on the host.';
       return { blockedBy: 'policy', verdict: withDenial(verdict, why) };
     }
-    if (call.unconfined && site.enforced.filesystem) {
+    if (call.unconfined && policyShell.enforced.filesystem) {
       return { blockedBy: 'policy', verdict: withDenial(verdict, 'Nothing may run outside this sandbox.') };
     }
 
-    const leaving = site !== this.#parts.site;
+    const leaving = policyShell !== this.#parts.policyShell;
     const granted = leaving && call.unconfined?.granted;
     const unconfined = leaving && !granted;
     if (verdict.decision === 'allow' && !leaving) return { approvedBy: judgement.liftedBy };
     // Whoever asks for the outside has answered the question of writing there, and no other.
     const answered = verdict.reasons.every(({ decision, rule }) => decision === 'allow' || rule === 'write-outside');
     if (granted && answered) return { approvedBy: 'user' };
-    const details = [leaving && this.#whatLeaves(call), await call.detail?.(site, judged)].filter(Boolean);
+    const details = [leaving && this.#whatLeaves(call), await call.detail?.(policyShell, judged)].filter(Boolean);
     const approval = await approver.approve({
       command: call.command,
       backend: identity.backend,
@@ -200,7 +207,7 @@ export class Gate {
   }
 
   /** Confined commands may have set variables such as PATH, and those would go along. */
-  #whatLeaves({ unconfined, state }: Call): string {
+  #whatLeaves({ unconfined, state }: GateRequest): string {
     const variables = [...state.variables]
       .filter(([name, value]) => value !== null && name !== 'OLDPWD')
       .map(([name, value]) => `With variable ${name}=${value}`);

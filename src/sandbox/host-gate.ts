@@ -6,10 +6,10 @@ import { holdsHome } from '../base/host/user-settings.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Judgement, Place, PlacedPolicy, Policy } from '../policy/types.ts';
 import type { FileAccess, FileGate } from './file-gate.ts';
-import { objectionsOf } from './file-gate.ts';
+import { restrictionsOf } from './file-gate.ts';
 import { describeVerdict } from './gate.ts';
 import { factsOnHost } from './host-facts.ts';
-import { intentOnHost, type Origin, onRecord, recordBlocked } from './host-record.ts';
+import { intentOnHost, onRecord, recordBlocked, type SandboxIdentity } from './host-record.ts';
 import type { HostWiring } from './wiring.ts';
 
 /** The user's side of a copy. */
@@ -38,7 +38,7 @@ export async function hostOf(settings: Settings, policy: Policy): Promise<Host> 
 }
 
 /** The gate for the host's side of a copy. A target's own policy knows nothing of the host's links, home or config. */
-export async function openHostGate(wiring: HostWiring, origin: Origin): Promise<FileGate> {
+export async function openHostGate(wiring: HostWiring, origin: SandboxIdentity): Promise<FileGate> {
   const { settings, policy, approver, audit } = wiring;
   const placed = await policyOnHost(settings, policy);
   const { cwd, hostHome: home } = settings;
@@ -71,8 +71,8 @@ export async function openHostGate(wiring: HostWiring, origin: Origin): Promise<
   }
 
   return {
-    objects: objectionsOf(placed),
+    isRestricted: restrictionsOf(placed),
     decide: async (access) => (await judge(access)).verdict.decision,
-    perform: async (access, work) => onRecord(audit, await admit(access), work),
+    runAuthorized: async (access, work) => onRecord(audit, await admit(access), work),
   };
 }

@@ -3,13 +3,17 @@ import type { AuditLog, Intent, Outcome } from '../audit/types.ts';
 import type { SandboxInfo } from './types.ts';
 import type { HostWiring } from './wiring.ts';
 
-export type Origin = Pick<SandboxInfo, 'id' | 'session' | 'backend'>;
+export type SandboxIdentity = Pick<SandboxInfo, 'id' | 'session' | 'backend'>;
 type Particulars = Pick<Intent, 'tool' | 'command' | 'writes' | 'reads' | 'hosts' | 'verdict' | 'approvedBy'>;
 
 const EXITED: Outcome = { status: 'exited', exitCode: 0, blockedBy: null, stopped: [], warnings: [] };
 
 /** The audit's entry for what Cordon itself does on the host, on behalf of a sandbox. */
-export function intentOnHost({ settings, policy }: HostWiring, origin: Origin, particulars: Particulars): Intent {
+export function intentOnHost(
+  { settings, policy }: HostWiring,
+  origin: SandboxIdentity,
+  particulars: Particulars,
+): Intent {
   const { workspace, cwd, hostHome: home } = settings;
   const { id: sandboxId, session, backend } = origin;
   return {

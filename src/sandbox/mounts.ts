@@ -1,6 +1,6 @@
 import { isWithin } from '../base/paths.ts';
 import type { Judgement } from '../policy/types.ts';
-import type { Site } from './policy-shell.ts';
+import type { PolicyShell } from './policy-shell.ts';
 
 /** By the text of `/proc/mounts`, in which a later mount covers an earlier one. */
 export function isMountedReadOnly(table: string, path: string): boolean {
@@ -14,13 +14,13 @@ export function isMountedReadOnly(table: string, path: string): boolean {
 
 /** Whether a write that needs approval would fail in a container even with it. When in doubt, the person is asked. */
 export async function asksForReadOnly(
-  site: Site,
+  policyShell: PolicyShell,
   { verdict, writes }: Judgement,
   signal: AbortSignal | undefined,
 ): Promise<boolean> {
   const asked = writes.filter((path) => verdict.reasons.some((it) => it.decision === 'ask' && it.path === path));
   if (!asked.length) return false;
-  const table = await site.shell.script('cat /proc/mounts', { signal }).then(
+  const table = await policyShell.shell.script('cat /proc/mounts', { signal }).then(
     ({ stdout }) => stdout.toString(),
     () => '',
   );

@@ -17,7 +17,7 @@ import type { Shell } from '../shell/shell.ts';
 export type Judged = { judgement: Judgement; facts: Facts };
 
 /** Somewhere that actions run: a shell, what confines it, and the policy as it applies there. */
-export class Site {
+export class PolicyShell {
   readonly shell: Shell;
   readonly place: Place;
   readonly enforced: Enforced;
@@ -44,7 +44,7 @@ export class Site {
   }
 
   /** Whether only the safe roots are writable, as against a container with a file system of its own. */
-  get isFenced(): boolean {
+  get isConfinedToRoots(): boolean {
     return this.enforced.filesystem && !this.place.containerMounts;
   }
 

@@ -1,17 +1,17 @@
 import type { Target, TerminalBackend } from '../../backends/contract.ts';
 import type { PlannedChange } from '../base/text/change.ts';
 import type { Action, Judgement, PathFact } from '../policy/types.ts';
-import type { State } from '../shell/state.ts';
+import type { SessionState } from '../shell/state.ts';
 import type { Core } from './call-queue.ts';
 import type { CommandOptions } from './command-input.ts';
 import { runCommand } from './commands.ts';
 import { Files } from './files.ts';
-import type { Pass } from './gate.ts';
-import { type Operation, perform } from './run-authorized.ts';
+import type { Authorization } from './gate.ts';
+import { type Operation, runAuthorized } from './run-authorized.ts';
 import type { ExecResult, FileOptions, Sandbox, SandboxInfo } from './types.ts';
 
 /** A `Sandbox`, with the further calls that Cordon's own parts use. */
-export class Door implements Sandbox {
+export class InternalSandbox implements Sandbox {
   readonly info: SandboxInfo;
   readonly workspaceKind: Target['workspaceKind'];
   /** Whether the target already had this session's files. */
@@ -39,12 +39,12 @@ export class Door implements Sandbox {
     return this.#core.state.cwd;
   }
 
-  /** For use inside `perform`, on Cordon's own temporary files. */
+  /** For use inside `runAuthorized`, on Cordon's own temporary files. */
   get bulk(): Pick<TerminalBackend, 'upload' | 'download'> {
     return this.#core.parts.backend;
   }
 
-  get state(): State {
+  get state(): SessionState {
     return this.#core.state;
   }
 
@@ -77,8 +77,11 @@ export class Door implements Sandbox {
     return paths.length ? this.#files.readable(paths) : [];
   }
 
-  perform<Result>(operation: Operation, work: (pass: Pass, signal: AbortSignal) => Promise<Result>): Promise<Result> {
-    return perform(this.#core, operation, work);
+  runAuthorized<Result>(
+    operation: Operation,
+    work: (authorization: Authorization, signal: AbortSignal) => Promise<Result>,
+  ): Promise<Result> {
+    return runAuthorized(this.#core, operation, work);
   }
 
   /** What the policy would say. Nothing is asked, run or recorded. */
@@ -93,7 +96,7 @@ export class Door implements Sandbox {
   /** What an absolute path leads to on the target. */
   resolve(path: string, signal?: AbortSignal): Promise<PathFact> {
     return this.#core.call({ signal }, async (cancel) => {
-      const facts = await this.#core.parts.site.ask(
+      const facts = await this.#core.parts.policyShell.ask(
         { paths: [path], tracked: [], programs: [] },
         { cwd: '/', env: {} },
         cancel,

@@ -6,17 +6,17 @@ import { holdsHome } from '../base/host/user-settings.ts';
 import { isWithin } from '../base/paths.ts';
 import type { Place, Policy } from '../policy/types.ts';
 import { Shell } from '../shell/shell.ts';
-import type { State } from '../shell/state.ts';
+import type { SessionState } from '../shell/state.ts';
 import { Core, type CoreParts } from './call-queue.ts';
 import { Gate, type GateParts } from './gate.ts';
 import { HostWatcher } from './observe/host-watcher.ts';
 import { requireTracer } from './observe/trace.ts';
-import { tripwiresIn } from './observe/watched-files.ts';
-import { Site } from './policy-shell.ts';
-import { Door } from './sandbox.ts';
+import { watchedFilesIn } from './observe/watched-files.ts';
+import { PolicyShell } from './policy-shell.ts';
+import { InternalSandbox } from './sandbox.ts';
 import { Sudo } from './sudo.ts';
 
-export type Blueprint = Pick<GateParts, 'approver' | 'audit' | 'approvals' | 'beforeApproved'> &
+export type SandboxParts = Pick<GateParts, 'approver' | 'audit' | 'approvals' | 'beforeApproved'> &
   Pick<CoreParts, 'backend' | 'notices' | 'timeoutMs' | 'trace' | 'onChanges' | 'beforeReplace'> & {
     backendName: string;
     request: SandboxRequest;
@@ -26,7 +26,7 @@ export type Blueprint = Pick<GateParts, 'approver' | 'audit' | 'approvals' | 'be
     /** Where the user is on the host. */
     hostCwd: string;
     /** What an earlier use of a named session left. */
-    savedState?: Partial<State> | undefined;
+    savedState?: Partial<SessionState> | undefined;
     signal?: AbortSignal | undefined;
     /** Runs when Cordon's shells have ended, and the backend has not. */
     beforeStop?(): Promise<void>;
@@ -53,17 +53,17 @@ function placeOf(shell: Shell, target: Target, request: SandboxRequest): Place {
   };
 }
 
-function firstFolder({ request, hostCwd }: Blueprint, target: Target): string {
+function firstFolder({ request, hostCwd }: SandboxParts, target: Target): string {
   if (target.workspaceKind === 'remote' || !isWithin(request.workspace, hostCwd)) return target.workspace;
   return posix.join(target.workspace, posix.relative(request.workspace, hostCwd));
 }
 
-function outsideOpener({ backend, policy, passed, notices }: Blueprint, place: Place): GateParts['openOutside'] {
+function outsideOpener({ backend, policy, passed, notices }: SandboxParts, place: Place): GateParts['openOutside'] {
   const spawn = backend.spawnUnconfined?.bind(backend);
   if (!spawn) return undefined;
   return async () => {
     const shell = await Shell.open({ spawn, env: passed, notice: notices.add });
-    return new Site(shell, policy, {
+    return new PolicyShell(shell, policy, {
       place,
       enforced: NOTHING_ENFORCED,
       possibleHarms: ['workspace', 'machine', 'remote'],
@@ -71,58 +71,67 @@ function outsideOpener({ backend, policy, passed, notices }: Blueprint, place: P
   };
 }
 
-async function assemble(blueprint: Blueprint, target: Target, shell: Shell, stop: () => Promise<void>): Promise<Door> {
-  const { request, policy, backendName } = blueprint;
+async function assemble(
+  parts: SandboxParts,
+  target: Target,
+  shell: Shell,
+  stop: () => Promise<void>,
+): Promise<InternalSandbox> {
+  const { request, policy, backendName } = parts;
   const place = placeOf(shell, target, request);
   // Nothing comes back from a throwaway copy, so nothing done to it can do harm.
   const isThrowaway = request.copyWorkspace && target.workspaceKind === 'copy';
   const possibleHarms = target.possibleHarms.filter((harm) => harm !== 'workspace' || !isThrowaway);
-  const site = new Site(shell, policy, { ...target, place, possibleHarms });
-  if (blueprint.trace) await requireTracer(site);
+  const policyShell = new PolicyShell(shell, policy, { ...target, place, possibleHarms });
+  if (parts.trace) await requireTracer(policyShell);
   const named = { session: request.session, backend: backendName, target: target.label };
   const core = new Core({
-    ...blueprint,
-    site,
+    ...parts,
+    policyShell,
     gate: new Gate({
-      ...blueprint,
-      site,
+      ...parts,
+      policyShell,
       identity: { ...named, sandboxId: request.id, policyHash: policy.hash },
-      openOutside: outsideOpener(blueprint, place),
+      openOutside: outsideOpener(parts, place),
     }),
     idleMs: request.idleSeconds * 1000,
     sudo: new Sudo(request.ask, target.label),
-    hostWatcher: target.workspaceKind === 'shared' ? new HostWatcher(tripwiresIn(target.workspace)) : undefined,
+    hostWatcher: target.workspaceKind === 'shared' ? new HostWatcher(watchedFilesIn(target.workspace)) : undefined,
     drafts: target.workspaceKind === 'shared' && target.enforced.processes ? new DraftJanitor() : undefined,
-    state: { cwd: firstFolder(blueprint, target), variables: new Map(), ...blueprint.savedState },
+    state: { cwd: firstFolder(parts, target), variables: new Map(), ...parts.savedState },
   });
   const { workspace, home, temp } = place;
-  const door = new Door(core, { ...named, id: request.id, workspace, home, temp, enforced: target.enforced }, target);
-  door.afterClose(stop);
-  door.afterClose(async () => core.parts.drafts?.dismiss());
-  door.afterClose(async () => core.recordStrayRefusals());
-  door.afterClose(async () => blueprint.notices.flush());
-  return door;
+  const sandbox = new InternalSandbox(
+    core,
+    { ...named, id: request.id, workspace, home, temp, enforced: target.enforced },
+    target,
+  );
+  sandbox.afterClose(stop);
+  sandbox.afterClose(async () => core.parts.drafts?.dismiss());
+  sandbox.afterClose(async () => core.recordStrayRefusals());
+  sandbox.afterClose(async () => parts.notices.flush());
+  return sandbox;
 }
 
 /** Starts a backend and puts the door in front of it. When it fails, nothing is left. */
-export async function startSandbox(blueprint: Blueprint): Promise<Door> {
-  const { backend, request, notices, signal } = blueprint;
+export async function startSandbox(parts: SandboxParts): Promise<InternalSandbox> {
+  const { backend, request, notices, signal } = parts;
   const target = await backend.start(signal);
   // Removing a sandbox that has processes of its own ends them all, and sooner than its shells would.
-  const tidy = !target.enforced.processes || request.session !== null || target.workspaceKind === 'remote';
+  const graceful = !target.enforced.processes || request.session !== null || target.workspaceKind === 'remote';
   let shell: Shell | undefined;
   const stop = async (): Promise<void> => {
-    await shell?.close(tidy);
-    await blueprint.beforeStop?.();
+    await shell?.close(graceful);
+    await parts.beforeStop?.();
     await backend.stop();
   };
   try {
-    const env = { ...target.env, ...blueprint.passed };
-    const watched = target.workspaceKind === 'remote' ? tripwiresIn(target.workspace) : [];
+    const env = { ...target.env, ...parts.passed };
+    const watched = target.workspaceKind === 'remote' ? watchedFilesIn(target.workspace) : [];
     shell = await Shell.open({ ...target, env, watched, spawn: () => backend.spawn(), notice: notices.add }, signal);
-    const door = await assemble(blueprint, target, shell, stop);
+    const sandbox = await assemble(parts, target, shell, stop);
     notices.toResults = true;
-    return door;
+    return sandbox;
   } catch (error) {
     await stop().catch(() => {});
     throw error;

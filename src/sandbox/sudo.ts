@@ -1,6 +1,6 @@
 import type { SandboxRequest } from '../../backends/contract.ts';
 import { quote } from '../base/text/quote.ts';
-import type { Site } from './policy-shell.ts';
+import type { PolicyShell } from './policy-shell.ts';
 
 const REMEMBER_MS = 5 * 60_000;
 const TRIES = 3;
@@ -24,9 +24,9 @@ export class Sudo {
   }
 
   /** Shell text to run first. Undefined if none is needed or none can be had: sudo then speaks for itself. */
-  async prelude(site: Site): Promise<string | undefined> {
+  async prelude(policyShell: PolicyShell): Promise<string | undefined> {
     if (!this.#known || Date.now() > this.#known.until) {
-      this.#known = { prelude: this.#obtain(site), until: Date.now() + REMEMBER_MS };
+      this.#known = { prelude: this.#obtain(policyShell), until: Date.now() + REMEMBER_MS };
     }
     let prelude: string | undefined;
     try {
@@ -37,7 +37,7 @@ export class Sudo {
     }
   }
 
-  async #obtain({ shell }: Site): Promise<string | undefined> {
+  async #obtain({ shell }: PolicyShell): Promise<string | undefined> {
     if (!this.#ask) return undefined;
     const probe = await shell.script('LC_ALL=C command -p sudo -n true; exit');
     if (!/password is required|authentication is required/.test(probe.stderr)) return undefined;

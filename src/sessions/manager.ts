@@ -63,7 +63,11 @@ export class Kept implements AsyncDisposable {
   }
 
   /** Reaches a job for as long as `work` takes. `tool` names the visit in the audit. */
-  async visit<Result>(job: DetachedJob, tool: string, work: (site: JobSite) => Promise<Result>): Promise<Result> {
+  async visit<Result>(
+    job: DetachedJob,
+    tool: string,
+    work: (policyShell: JobSite) => Promise<Result>,
+  ): Promise<Result> {
     const session = this.session(job.session);
     if (!session) throw new CordonError('NOT_FOUND', `The session ${job.session} has been stopped.`);
     if (job.holder) return work(new HeldJob(job, this.logFolder(session.id, job.id), this.jobs));
@@ -73,14 +77,14 @@ export class Kept implements AsyncDisposable {
       watching: true,
     });
     try {
-      await using door = await openSandbox({ ...this.optionsFor(session), session: session.name, visiting: true });
-      if (door.info.target !== job.target) {
-        const moved = `The job ${job.id} ran on ${job.target}, but its backend now means ${door.info.target}.`;
+      await using sandbox = await openSandbox({ ...this.optionsFor(session), session: session.name, visiting: true });
+      if (sandbox.info.target !== job.target) {
+        const moved = `The job ${job.id} ran on ${job.target}, but its backend now means ${sandbox.info.target}.`;
         throw new CordonError('CONFIG', `${moved} Change the config back to reach it.`);
       }
-      return await door.perform(
+      return await sandbox.runAuthorized(
         { tool, action: { kind: 'files', reads: [], writes: [] }, signal: this.options.signal },
-        ({ site }, signal) => work(new TargetJob(job, site.shell, signal)),
+        ({ policyShell }, signal) => work(new TargetJob(job, policyShell.shell, signal)),
       );
     } finally {
       release();

@@ -50,8 +50,8 @@ async function removeSandbox({ runtime }: Kept, id: string, found: Found[]): Pro
 async function bringBackLast(kept: Kept, session: Session, isListed: boolean): Promise<void> {
   const stateDir = stateDirOf(kept.runtime.settings.home, session.id);
   if (!isListed || !existsSync(session.workspace) || !mayHoldWork(stateDir)) return;
-  const door = await openSandbox({ ...kept.optionsFor(session), session: session.name, visiting: true });
-  await (await import('../workspace/sync/attach.ts')).closeForGood(door);
+  const sandbox = await openSandbox({ ...kept.optionsFor(session), session: session.name, visiting: true });
+  await (await import('../workspace/sync/attach.ts')).closeForGood(sandbox);
 }
 
 async function discardOnTarget(kept: Kept, session: Session): Promise<void> {

@@ -7,7 +7,7 @@
 import { posix } from 'node:path';
 import { temporaryName } from '../base/paths.ts';
 import { quote } from '../base/text/quote.ts';
-import { type FileAccess, runFileScript, WRITE_FUNCTIONS } from './files.ts';
+import { type FileCallOptions, runFileScript, WRITE_FUNCTIONS } from './files.ts';
 import { compact } from './script-text.ts';
 import batchScript from './scripts/batch.sh';
 import type { Shell } from './shell.ts';
@@ -28,7 +28,7 @@ const at = (path: string, call: string): string =>
 export async function applySteps(
   shell: Shell,
   steps: readonly Step[],
-  { drafts, ...access }: FileAccess,
+  { drafts, ...access }: FileCallOptions,
 ): Promise<void> {
   const temporaries = { drafts: [] as string[], held: [] as string[] };
   const releases: string[] = [];

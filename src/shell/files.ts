@@ -14,7 +14,7 @@ export const MAX_FILE_BYTES = 256 * 1024 * 1024;
 /** What `version` says of a file that does not exist. */
 export const MISSING = 'missing';
 
-export type FileAccess = Pick<ScriptOptions, 'signal' | 'prelude'> & {
+export type FileCallOptions = Pick<ScriptOptions, 'signal' | 'prelude'> & {
   sudo?: boolean | undefined;
   drafts?: DraftJanitor | undefined;
 };
@@ -60,7 +60,7 @@ export async function runFileScript(
   verb: string,
   path: string,
   script: string,
-  { sudo, ...options }: FileAccess & ScriptOptions,
+  { sudo, ...options }: FileCallOptions & ScriptOptions,
 ): Promise<void> {
   const command = sudo ? `sudo -n sh -c ${quote(script)}` : script;
   const result = await shell.script(command, { timeoutMs: Number.POSITIVE_INFINITY, ...options });
@@ -72,7 +72,7 @@ function operate(
   verb: string,
   path: string,
   call: string,
-  access: FileAccess & ScriptOptions,
+  access: FileCallOptions & ScriptOptions,
 ): Promise<void> {
   const place = `dir=${quote(posix.dirname(path))} name=${quote(posix.basename(path))}`;
   return runFileScript(
@@ -118,18 +118,18 @@ class Download {
   }
 }
 
-async function get(shell: Shell, path: string, call: string, access: FileAccess): Promise<Download['result']> {
+async function get(shell: Shell, path: string, call: string, access: FileCallOptions): Promise<Download['result']> {
   const download = new Download();
   await operate(shell, 'read', path, call, { ...access, onStdout: (bytes) => download.add(bytes) });
   return download.result;
 }
 
-export async function readFile(shell: Shell, path: string, access: FileAccess): Promise<Buffer> {
+export async function readFile(shell: Shell, path: string, access: FileCallOptions): Promise<Buffer> {
   return (await get(shell, path, `get ${MAX_FILE_BYTES}`, access)).content;
 }
 
 /** The content, and a checksum that `writeFile` can insist on. */
-export function readVersion(shell: Shell, path: string, access: FileAccess): Promise<Download['result']> {
+export function readVersion(shell: Shell, path: string, access: FileCallOptions): Promise<Download['result']> {
   return get(shell, path, `get ${MAX_FILE_BYTES} 1`, access);
 }
 
@@ -137,7 +137,7 @@ export async function writeFile(
   shell: Shell,
   path: string,
   content: Uint8Array,
-  { version = '', mode, drafts, ...access }: FileAccess & { version?: string; mode?: number | undefined },
+  { version = '', mode, drafts, ...access }: FileCallOptions & { version?: string; mode?: number | undefined },
 ): Promise<void> {
   const names = [temporaryName(), temporaryName()];
   for (const name of names) drafts?.note(posix.join(posix.dirname(path), name));
@@ -145,6 +145,6 @@ export async function writeFile(
   await operate(shell, 'write', path, call, { ...access, stdin: content, readsAtOnce: true });
 }
 
-export async function removeFile(shell: Shell, path: string, access: FileAccess): Promise<void> {
+export async function removeFile(shell: Shell, path: string, access: FileCallOptions): Promise<void> {
   await operate(shell, 'remove', path, 'remove', access);
 }

@@ -11,7 +11,7 @@ import supervisorScript from './scripts/supervisor.sh';
 import workerScript from './scripts/worker.sh';
 import { type WatchedPath, watchFunctions } from './watch.ts';
 
-export type Stream = 'stdout' | 'stderr';
+export type StreamName = 'stdout' | 'stderr';
 
 export type LinkOptions = {
   env: Readonly<Record<string, string>>;
@@ -21,9 +21,9 @@ export type LinkOptions = {
 export type Greeting = { env: ReadonlyMap<string, string>; hasBash: boolean };
 
 export type LinkListener = {
-  output(stream: Stream, bytes: Buffer): void;
+  output(stream: StreamName, bytes: Buffer): void;
   /** A mark keeps its place in a stream's output; a reply may overtake it. */
-  mark(stream: Stream, name: string, value: string): void;
+  mark(stream: StreamName, name: string, value: string): void;
   reply(name: string, value: string): void;
   lost(why: string): void;
 };
@@ -43,7 +43,7 @@ function splitFrame(text: string): [string, string] {
 }
 
 /** The wire to one supervisor: starts it, frames requests, decodes replies, and keeps its lease. */
-export class Link {
+export class SupervisorLink {
   readonly tag = randomBytes(6).toString('hex');
   readonly greeting: Promise<Greeting>;
   readonly closed: Promise<void>;
@@ -132,7 +132,7 @@ export class Link {
   }
 
   #decode(mark: string): void {
-    const marksOf = (stream: Stream): ((bytes: Buffer) => void) =>
+    const marksOf = (stream: StreamName): ((bytes: Buffer) => void) =>
       frameScanner(mark, {
         data: (bytes) => this.#listener.output(stream, bytes),
         frame: (text) => this.#listener.mark(stream, ...splitFrame(text)),

@@ -52,11 +52,11 @@ export class Pool {
     await Promise.all(this.#closing);
   }
 
-  /** Without `tidy`, the caller ends the processes some other way. */
-  async close(tidy: boolean): Promise<void> {
+  /** Without `graceful`, the caller ends the processes some other way. */
+  async close(graceful: boolean): Promise<void> {
     this.#closed = true;
     for (const wake of this.#waiting) wake();
-    await Promise.all([...this.#closing, ...[...this.#all].map((each) => (tidy ? each.close() : each.destroy()))]);
+    await Promise.all([...this.#closing, ...[...this.#all].map((each) => (graceful ? each.close() : each.destroy()))]);
   }
 
   async #acquire(signal: AbortSignal | undefined): Promise<Supervisor> {

@@ -1,6 +1,6 @@
 import { quote } from '../base/text/quote.ts';
 import { Countdown, steadyMs } from '../base/waiting.ts';
-import { type Link, type Stream, WORKER_ENTRY } from './link.ts';
+import { type StreamName, type SupervisorLink, WORKER_ENTRY } from './link.ts';
 import type { PathChange } from './watch.ts';
 
 export type Input = Uint8Array | AsyncIterable<Uint8Array>;
@@ -18,12 +18,12 @@ export type JobRequest = {
   readsAtOnce?: boolean | undefined;
   timeoutMs?: number | undefined;
   signal?: AbortSignal | undefined;
-  onOutput(stream: Stream, bytes: Buffer): void | Promise<void>;
+  onOutput(stream: StreamName, bytes: Buffer): void | Promise<void>;
   /** Hears, before the ending, what became of the watched paths. */
   onPathChanges?: ((changes: PathChange[]) => void) | undefined;
 };
 
-export type JobEnding =
+export type RequestEnding =
   | { status: 'exited'; code: number; state: Buffer | undefined }
   | { status: 'timed_out' | 'cancelled' }
   | { status: 'setup_failed' }
@@ -39,12 +39,12 @@ const START_LIMIT_MS = 120_000;
 const KILL_LIMIT_MS = 20_000;
 
 /** One request to a supervisor, from sending it to its ending. */
-export class Job {
-  readonly ending: Promise<JobEnding>;
-  readonly #link: Link;
+export class ShellRequest {
+  readonly ending: Promise<RequestEnding>;
+  readonly #link: SupervisorLink;
   readonly #number: number;
   readonly #request: JobRequest;
-  #settle: (ending: JobEnding) => void = () => {};
+  #settle: (ending: RequestEnding) => void = () => {};
   #fail: (error: unknown) => void = () => {};
   #over = false;
   #timer: Countdown | undefined;
@@ -61,7 +61,7 @@ export class Job {
   #inputEnded = false;
   readonly #onAbort = (): void => this.#stop('cancelled');
 
-  constructor(link: Link, number: number, request: JobRequest) {
+  constructor(link: SupervisorLink, number: number, request: JobRequest) {
     this.#link = link;
     this.#number = number;
     this.#request = request;
@@ -74,7 +74,7 @@ export class Job {
     this.#send().catch((error: unknown) => this.#abandon(error));
   }
 
-  output(stream: Stream, bytes: Buffer): void {
+  output(stream: StreamName, bytes: Buffer): void {
     const data = stream === 'stdout' && this.#pid === undefined ? this.#readStartLine(bytes) : bytes;
     // A kill must not wait for a slow reader, nor pile output up for it.
     if (!data.length || this.#callerError || (this.#stopping && this.#slowConsumers)) return;
@@ -220,7 +220,7 @@ export class Job {
     }
   }
 
-  #end(ending: JobEnding): void {
+  #end(ending: RequestEnding): void {
     if (this.#over) return;
     this.#over = true;
     this.#timer?.cancel();

@@ -2,20 +2,20 @@ import { CordonError } from '../base/errors.ts';
 import type { ShellState } from '../policy/types.ts';
 import type { Greeting } from './link.ts';
 import { Pool, type PoolOptions } from './pool.ts';
-import type { Input, JobEnding, JobRequest } from './request.ts';
-import { type Changes, changesIn, environmentOf, type State, setupFor } from './state.ts';
+import type { Input, JobRequest, RequestEnding } from './request.ts';
+import { changesIn, environmentOf, type SessionState, type StateChanges, setupFor } from './state.ts';
 
 export type CommandRequest = Omit<JobRequest, 'setup' | 'trackState'> & {
-  state: State;
+  state: SessionState;
   background?: boolean | undefined;
   /** Shell text to run before the state is entered, and so out of reach of its variables. */
   prelude?: string | undefined;
 };
 
 export type CommandEnding =
-  | { status: 'exited'; code: number; changes: Changes | undefined }
+  | { status: 'exited'; code: number; changes: StateChanges | undefined }
   | { status: 'no_folder' }
-  | Extract<JobEnding, { status: 'timed_out' | 'cancelled' | 'lost' }>;
+  | Extract<RequestEnding, { status: 'timed_out' | 'cancelled' | 'lost' }>;
 
 export type ScriptOptions = {
   stdin?: Input | undefined;
@@ -58,7 +58,7 @@ export class Shell {
   }
 
   /** The state as a command would find it. */
-  view(state: State): ShellState {
+  view(state: SessionState): ShellState {
     return { cwd: state.cwd, env: Object.fromEntries(environmentOf(this.greeting.env, state)) };
   }
 
@@ -117,7 +117,7 @@ export class Shell {
     return this.#pool.retire();
   }
 
-  close(tidy = true): Promise<void> {
-    return this.#pool.close(tidy);
+  close(graceful = true): Promise<void> {
+    return this.#pool.close(graceful);
   }
 }

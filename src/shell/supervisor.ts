@@ -1,8 +1,8 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Channel } from '../../backends/contract.ts';
-import { type Greeting, Link, type LinkOptions, type Stream } from './link.ts';
-import { Job, type JobEnding, type JobRequest } from './request.ts';
-import { Watcher } from './watch.ts';
+import { type Greeting, type LinkOptions, type StreamName, SupervisorLink } from './link.ts';
+import { type JobRequest, type RequestEnding, ShellRequest } from './request.ts';
+import { PathWatcher } from './watch.ts';
 
 export type SupervisorOptions = LinkOptions & {
   /** Each write is a request to a service, so the go-ahead for the next worker waits for the next job. */
@@ -14,10 +14,10 @@ const QUIT_LIMIT_MS = 10_000;
 
 /** The host's side of one supervisor: numbers its jobs, and gives each the output between its marks. */
 export class Supervisor {
-  readonly #link: Link;
+  readonly #link: SupervisorLink;
   readonly #frugal: boolean;
-  readonly #watcher: Watcher;
-  #job: Job | undefined;
+  readonly #watcher: PathWatcher;
+  #job: ShellRequest | undefined;
   /** The job that the waiting worker will accept. */
   #number = 1;
   readonly #inJob = { stdout: false, stderr: false };
@@ -27,8 +27,8 @@ export class Supervisor {
 
   constructor(channel: Channel, options: SupervisorOptions) {
     this.#frugal = options.frugal ?? false;
-    this.#watcher = new Watcher(options.watched);
-    this.#link = new Link(channel, options, {
+    this.#watcher = new PathWatcher(options.watched);
+    this.#link = new SupervisorLink(channel, options, {
       output: (stream, bytes) => {
         if (this.#inJob[stream]) this.#job?.output(stream, bytes);
       },
@@ -50,12 +50,12 @@ export class Supervisor {
     return this.#link.alive;
   }
 
-  async run(request: JobRequest): Promise<Exclude<JobEnding, { status: 'not_started' }>> {
+  async run(request: JobRequest): Promise<Exclude<RequestEnding, { status: 'not_started' }>> {
     for (;;) {
       if (request.signal?.aborted) return { status: 'cancelled' };
       if (!this.alive) return { status: 'lost', why: 'the shell on the target ended' };
       this.#prepareNext();
-      this.#job = new Job(this.#link, this.#number, request);
+      this.#job = new ShellRequest(this.#link, this.#number, request);
       try {
         const ending = await this.#job.ending;
         if (ending.status !== 'not_started') {
@@ -97,7 +97,7 @@ export class Supervisor {
     this.#link.destroy('the sandbox was closed');
   }
 
-  #onMark(stream: Stream, name: string, value: string): void {
+  #onMark(stream: StreamName, name: string, value: string): void {
     if (name === 'begin') this.#inJob[stream] = true;
     if (name !== 'end' || !this.#inJob[stream]) return;
     this.#inJob[stream] = false;

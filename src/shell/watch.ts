@@ -21,7 +21,7 @@ export function watchFunctions(watched: readonly WatchedPath[] = []): string {
 }
 
 /** Follows what one supervisor says of the watched paths. */
-export class Watcher {
+export class PathWatcher {
   readonly #watched: readonly WatchedPath[];
   /** By path, in base64. */
   readonly #now = new Map<string, string>();

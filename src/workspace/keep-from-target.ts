@@ -1,6 +1,6 @@
 import { CordonError } from '../base/errors.ts';
 import { quote } from '../base/text/quote.ts';
-import type { FileAccess } from '../shell/files.ts';
+import type { FileCallOptions } from '../shell/files.ts';
 import type { Shell } from '../shell/shell.ts';
 import type { Keeper } from './keep.ts';
 
@@ -10,7 +10,7 @@ const NO_FILE = 70;
 export function keepFromTarget(
   keeper: Keeper,
   { shell, path, maxBytes }: { shell: Shell; path: string; maxBytes: number },
-  { sudo, signal, prelude }: FileAccess,
+  { sudo, signal, prelude }: FileCallOptions,
 ): Promise<string | undefined> {
   const script = `it=${quote(path)}
     [ -f "$it" ] && [ ! -L "$it" ] || exit ${NO_FILE}

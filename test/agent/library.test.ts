@@ -12,14 +12,14 @@ test("a user's tool gets the public sandbox, and the run gives the documented fi
   const project = world({ config: { ...UNCONFINED, ...server.config() } });
   const sandbox = await sandboxIn(project);
   const tools = [
-    tool('peek', (_, context) => ({ context: Object.keys(context), isDoor: 'perform' in context.sandbox })),
+    tool('peek', (_, context) => ({ context: Object.keys(context), isSandbox: 'perform' in context.sandbox })),
     tool('wordy', () => 'text'),
   ];
   const result = await runAgent('go', { env: project.env, cwd: project.workspace, sandbox, tools });
 
   expect(Object.keys(result).sort()).toEqual(['answer', 'conversationId', 'status', 'turns', 'usage']);
   expect(server.requests.slice(1).map(({ last }) => JSON.parse(last.content))).toEqual([
-    { context: ['sandbox', 'call', 'onOutput'], isDoor: false },
+    { context: ['sandbox', 'call', 'onOutput'], isSandbox: false },
     { error: expect.stringContaining('must return an object') },
   ]);
 });

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Capture } from '../../src/sandbox/capture.ts';
+import { OutputCapture } from '../../src/sandbox/capture.ts';
 
 test('keeps a head and a tail of whole characters, however the bytes arrive, and counts the rest', () => {
   const property = fc.property(
@@ -8,7 +8,7 @@ test('keeps a head and a tail of whole characters, however the bytes arrive, and
     fc.integer({ min: 1, max: 50 }),
     (text, step) => {
       const bytes = Buffer.from(text);
-      const capture = new Capture(64);
+      const capture = new OutputCapture(64);
       for (let at = 0; at < bytes.length; at += step) capture.add(bytes.subarray(at, at + step));
       expect(capture.truncated).toBe(bytes.length > 64);
       if (!capture.truncated) return void expect(String(capture)).toBe(text);

@@ -15,8 +15,8 @@ const WHEN_TOLD = 'until [ -e go ]; do sleep 0.1; done; echo done; exit 7';
 
 async function runsDetached(world, script) {
   const job = await detachIn(world, script, { session: 'work' });
-  const door = await world.open({ session: 'work' });
-  const next = await door.exec('touch go').finally(() => door.close());
+  const sandbox = await world.open({ session: 'work' });
+  const next = await sandbox.exec('touch go').finally(() => sandbox.close());
   expect(next.exitCode, next.stderr).toBe(0);
   expect((await waitForJob(job, world.options)).ending).toEqual({ status: 'exited', exitCode: 7 });
   expect(await textOf(world, job)).toBe('done\n');
@@ -98,9 +98,9 @@ describeWith(['ssh', 'bubblewrap'], 'a sandbox over SSH', () => {
 
   test("keeps a session's files there until it is stopped", async () => {
     const world = confinedWorld();
-    const door = await world.open({ session: 'work' });
-    await door.exec('echo kept >/tmp/file').finally(() => door.close());
-    const folder = join(door.info.home, '.cordon/remote', door.info.id);
+    const sandbox = await world.open({ session: 'work' });
+    await sandbox.exec('echo kept >/tmp/file').finally(() => sandbox.close());
+    const folder = join(sandbox.info.home, '.cordon/remote', sandbox.info.id);
     expect(readFileSync(join(folder, 'tmp/file'), 'utf8')).toBe('kept\n');
     await stopSession('work', world.options);
     expect(existsSync(folder)).toBe(false);

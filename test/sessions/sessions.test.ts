@@ -19,8 +19,8 @@ const containersOf = (id) =>
   });
 
 async function inSession(world, script, options = {}) {
-  await using door = await world.open({ session: 'work', ...options });
-  return await door.exec(script);
+  await using sandbox = await world.open({ session: 'work', ...options });
+  return await sandbox.exec(script);
 }
 
 for (const target of TARGETS) {

@@ -37,16 +37,16 @@ export function project({ backend = { type: 'copying-local' }, files = {}, confi
   const notices = [];
   const options = { env: made.env, cwd: made.workspace, onNotice: (text) => notices.push(text) };
   const open = async (more = {}) => {
-    const door = await openSandbox({ ...options, ...more });
-    onTestFinished(() => door.close());
-    return door;
+    const internal = await openSandbox({ ...options, ...more });
+    onTestFinished(() => internal.close());
+    return internal;
   };
   return { ...made, commit, notices, options, open };
 }
 
 /** The output of a command that must succeed. */
-export async function sh(door, script) {
-  const { exitCode, stdout, stderr, notices } = await door.exec(script);
+export async function sh(internal, script) {
+  const { exitCode, stdout, stderr, notices } = await internal.exec(script);
   if (exitCode !== 0) throw new Error(`${script} ended with ${exitCode}: ${stderr} ${notices}`);
   return stdout;
 }

@@ -3,7 +3,7 @@ import type { Message, Model } from '../../model/types.ts';
 import { NO_USAGE, sumUsage } from '../../model/usage.ts';
 import type { UsageLine } from '../../model/usage-log.ts';
 import { openRuntime, type Runtime, type RuntimeOptions, type UsageEvent } from '../../runtime/runtime.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { syncWorkspace } from '../../workspace/sync/attach.ts';
 import { type AgentOptions, openAgent, type StoredAgent, withModelName } from '../open.ts';
 import type { AgentResult, SendOptions } from '../types.ts';
@@ -59,7 +59,7 @@ export class LiveConversation {
   readonly #closing = new AbortController();
   #runtime: Runtime;
   #model: Model;
-  #sandbox: Door | undefined;
+  #sandbox: InternalSandbox | undefined;
   #agent: StoredAgent | undefined;
   /** What the next agent goes on from. */
   #stored: Stored | undefined;
@@ -100,7 +100,10 @@ export class LiveConversation {
   }
 
   /** Gives `work` the sandbox and the agent, which are opened on first use. */
-  use<T>(work: (parts: { sandbox: Door; agent: StoredAgent }) => T | Promise<T>, signal?: AbortSignal): Promise<T> {
+  use<T>(
+    work: (parts: { sandbox: InternalSandbox; agent: StoredAgent }) => T | Promise<T>,
+    signal?: AbortSignal,
+  ): Promise<T> {
     return this.#exclusively(signal, async (either) => {
       this.#sandbox ??= await this.#openSandbox(this.#runtime, either);
       this.#agent ??= await this.#openAgent(this.#sandbox, either);
@@ -200,13 +203,13 @@ export class LiveConversation {
 
   readonly #report = (error: unknown): void => this.#options.onNotice?.(messageOf(error));
 
-  async #openSandbox(runtime: Runtime, signal: AbortSignal): Promise<Door> {
+  async #openSandbox(runtime: Runtime, signal: AbortSignal): Promise<InternalSandbox> {
     const sandbox = await runtime.openSandbox({ signal });
     this.sandboxIds.push(sandbox.info.id);
     return sandbox;
   }
 
-  #openAgent(sandbox: Door, signal: AbortSignal): Promise<StoredAgent> {
+  #openAgent(sandbox: InternalSandbox, signal: AbortSignal): Promise<StoredAgent> {
     const { frontEnd, tools, instructions, onNotice } = this.#options;
     const current = (): Model => this.#model;
     const model: Model = {

@@ -2,12 +2,12 @@ import { randomBytes } from 'node:crypto';
 import { CordonError } from '../../base/errors.ts';
 import { quote } from '../../base/text/quote.ts';
 import type { Operation } from '../../sandbox/run-authorized.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { SkillCopies } from './view-tools.ts';
 
 /** In a private folder of the sandbox's temp folder. Each use copies anew, which undoes what a command did to the copy. */
-export function skillCopies(door: Door): SkillCopies {
-  const root = `${door.info.temp}/cordon-skills-${randomBytes(8).toString('hex')}`;
+export function skillCopies(sandbox: InternalSandbox): SkillCopies {
+  const root = `${sandbox.info.temp}/cordon-skills-${randomBytes(8).toString('hex')}`;
   let isUsed = false;
 
   // Judged as the file operations that they are. As commands, a strict policy would ask about each.
@@ -17,17 +17,20 @@ export function skillCopies(door: Door): SkillCopies {
     deletes: string[],
     script: string,
   ): Promise<void> =>
-    door.perform({ ...call, action: { kind: 'files', reads: [], writes, deletes } }, async ({ site }, signal) => {
-      const { code, stderr } = await site.shell.script(script, { signal });
-      if (code !== 0) throw new CordonError('IO', stderr);
-    });
+    sandbox.runAuthorized(
+      { ...call, action: { kind: 'files', reads: [], writes, deletes } },
+      async ({ policyShell }, signal) => {
+        const { code, stderr } = await policyShell.shell.script(script, { signal });
+        if (code !== 0) throw new CordonError('IO', stderr);
+      },
+    );
 
   return {
     async put(name, files, { call }) {
       const folder = `${root}/${name}`;
       await arrange(call, [root], [folder], `mkdir -p -m 700 ${quote(root)} && rm -rf ${quote(folder)}`);
       isUsed = true;
-      for (const [path, { bytes }] of files) await door.writeFile(`${folder}/${path}`, bytes, call);
+      for (const [path, { bytes }] of files) await sandbox.writeFile(`${folder}/${path}`, bytes, call);
       const programs = [...files].flatMap(([path, { executable }]) => (executable ? `${folder}/${path}` : []));
       if (programs.length > 0) await arrange(call, programs, [], `chmod u+x ${programs.map(quote).join(' ')}`);
       return folder;

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import { HeadAndTail } from '../../base/text/clip.ts';
-import { Door } from '../../sandbox/sandbox.ts';
+import { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { ExecOptions, Sandbox } from '../../sandbox/types.ts';
 import { badCall } from './arguments.ts';
 import { whyUnfinished } from './commands.ts';
@@ -60,7 +60,7 @@ export function terminalTool(sandbox: Sandbox): Tool<Args> {
     // A failure to judge it comes again when it is run. A sandbox that a user wrote cannot be asked.
     onlyReads: async ({ command: script, background }) =>
       !background &&
-      sandbox instanceof Door &&
+      sandbox instanceof InternalSandbox &&
       sandbox.judge({ kind: 'command', script }).then(
         ({ onlyReads }) => onlyReads,
         () => false,

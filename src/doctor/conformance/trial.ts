@@ -3,14 +3,14 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, type ErrorCode } from '../../base/errors.ts';
 import { sha256 } from '../../base/sha256.ts';
 import { quote } from '../../base/text/quote.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { ExecOptions, ExecResult } from '../../sandbox/types.ts';
 
 export type Variation = { session?: string; env?: Record<string, string>; config?: Record<string, unknown> };
 
 /** The backend under test. */
 export type Subject = {
-  open(variation?: Variation): Promise<Door>;
+  open(variation?: Variation): Promise<InternalSandbox>;
   /** Ends a named session for good. */
   stop(session: string): Promise<void>;
 };
@@ -27,11 +27,11 @@ const PATIENCE_MS = 60_000;
 /** One check's sandbox and scratch folder, and what checks often do with them. */
 export class Trial {
   readonly subject: Subject;
-  readonly sandbox: Door;
+  readonly sandbox: InternalSandbox;
   /** On the target. The check starts in it. */
   readonly dir: string;
 
-  constructor(subject: Subject, sandbox: Door, dir: string) {
+  constructor(subject: Subject, sandbox: InternalSandbox, dir: string) {
     this.subject = subject;
     this.sandbox = sandbox;
     this.dir = dir;

@@ -77,12 +77,13 @@ function endingOf({ status, limit, turns }: AgentResult, tokenBudget: number): E
 
 /** `failure` tells of an earlier step that did not pass. */
 export async function runAgent(stage: Stage, step: Step, failure: string | undefined): Promise<StepEnding> {
-  const { runtime, door, log, secrets, signal } = stage;
-  if (door.cwd !== door.info.workspace) await door.exec(['cd', door.info.workspace], { tool: 'job', signal });
+  const { runtime, sandbox, log, secrets, signal } = stage;
+  if (sandbox.cwd !== sandbox.info.workspace)
+    await sandbox.exec(['cd', sandbox.info.workspace], { tool: 'job', signal });
   const tokenBudget = step.tokenBudget ?? tokenCeilingOf(runtime.settings);
   const notices: string[] = [];
   const agent = await openAgent(runtime, {
-    sandbox: door,
+    sandbox: sandbox,
     frontEnd: 'job',
     model: modelFor(await runtime.openModel('main'), stage),
     instructions: INSTRUCTIONS,

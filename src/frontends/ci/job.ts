@@ -1,5 +1,5 @@
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { Snapshot } from '../../workspace/sync/attach.ts';
 import { JobLog, type Secrets } from './log.ts';
 import { filesOf } from './out.ts';
@@ -33,7 +33,7 @@ export type Surroundings = {
 const COLLECTING_MS = 15 * 60_000;
 
 /** Drivers are asked for this. It is checked too, since anyone can write a driver. */
-function refuseUnisolated({ workspaceKind, info }: Door): void {
+function refuseUnisolated({ workspaceKind, info }: InternalSandbox): void {
   if (workspaceKind === 'copy' && info.enforced.filesystem) return;
   const why = `The ${info.backend} backend cannot keep a job away from its machine's files. Choose one such as docker.`;
   throw new CordonError('UNSUPPORTED', why);
@@ -43,12 +43,12 @@ function refuseUnisolated({ workspaceKind, info }: Door): void {
  * The variables become the sandbox's shell state, so that the agent's commands have them too. They never enter an
  * environment on the host, and the command that the audit records has only their names.
  */
-async function exportVariables({ door, runtime, signal }: Stage, job: Job): Promise<Ending> {
+async function exportVariables({ sandbox, runtime, signal }: Stage, job: Job): Promise<Ending> {
   const secrets = job.secrets.map((name) => [name, runtime.settings.env[name] ?? ''] as const);
   const variables = [...Object.entries(job.env), ...secrets];
   const script = `export ${variables.map(([name], index) => `${name}="$CORDON_VALUE_${index}"`).join(' ')}`;
   const env = Object.fromEntries(variables.map(([, value], index) => [`CORDON_VALUE_${index}`, value]));
-  const result = await door.exec(script, { tool: 'job_env', env, signal });
+  const result = await sandbox.exec(script, { tool: 'job_env', env, signal });
   const { status, why } = endingOf(result);
   if (status === 'cancelled') return cancelledBy(signal);
   if (status !== 'passed') return { status, why: `env: ${result.stderr.trim() || why}` };
@@ -73,27 +73,27 @@ class JobRun {
     const { runtimes, checkout, secrets, tokens, watcher, signal } = this.#around;
     const log = this.#log;
     const activity = (text: string): void => watcher.activity(this.#job.name, text);
-    let door: Door | undefined;
+    let sandbox: InternalSandbox | undefined;
     await this.#attempt(async () => {
       const runtime = await runtimes.of(this.#job);
       this.result.backend = runtime.settings.backend.name;
       activity('Starting the sandbox');
-      door = await runtime.openSandbox({
+      sandbox = await runtime.openSandbox({
         throwaway: true,
         snapshot: checkout,
         signal,
         onNotice: (text) => void log.say(text),
         onProgress: (text) => text && activity(text),
       });
-      this.result.sandboxId = door.info.id;
-      refuseUnisolated(door);
+      this.result.sandboxId = sandbox.info.id;
+      refuseUnisolated(sandbox);
       // A job could otherwise get a delegated agent's key by running a program of that name.
-      door.workers = new Map();
-      await log.say(`${titleOf(this.#job)} runs on ${door.info.backend} (${door.info.target}).`);
-      await this.#work({ runtime, door, log, secrets, tokens, signal, activity });
+      sandbox.workers = new Map();
+      await log.say(`${titleOf(this.#job)} runs on ${sandbox.info.backend} (${sandbox.info.target}).`);
+      await this.#work({ runtime, sandbox, log, secrets, tokens, signal, activity });
     });
     activity('Removing the sandbox');
-    await door?.close().catch((error: unknown) => this.#end({ status: 'error', why: messageOf(error) }));
+    await sandbox?.close().catch((error: unknown) => this.#end({ status: 'error', why: messageOf(error) }));
   }
 
   async #work(stage: Stage): Promise<void> {

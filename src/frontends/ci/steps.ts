@@ -20,12 +20,12 @@ export function endingOf({ status, exitCode, notices }: ExecResult): Ending {
   }
 }
 
-async function runScript({ door, log, signal }: Stage, script: string): Promise<StepEnding> {
+async function runScript({ sandbox, log, signal }: Stage, script: string): Promise<StepEnding> {
   const outlets = { stdout: log.outlet(), stderr: log.outlet() };
-  const result = await door
+  const result = await sandbox
     .exec(script, {
       tool: 'job',
-      cwd: door.info.workspace,
+      cwd: sandbox.info.workspace,
       timeoutMs: Infinity,
       signal,
       // Or a script of several lines would pass whenever its last line does.

@@ -9,14 +9,14 @@ const filesIn = ({ length }: readonly unknown[]): string => counted(length, 'fil
 
 /** Puts the artifacts of the needed jobs where they were in those jobs' workspaces, and resolves to their paths. */
 export async function handOn(
-  { door, log, signal }: Stage,
+  { sandbox, log, signal }: Stage,
   needed: readonly JobResult[],
   store: string,
 ): Promise<string[]> {
   const givers = new Map<string, string>();
   for (const { name, artifacts } of needed) {
     if (artifacts.length === 0) continue;
-    await copyIn(door, join(store, name), { signal });
+    await copyIn(sandbox, join(store, name), { signal });
     await log.say(`Got ${filesIn(artifacts)} from ${name}.`);
     for (const path of artifacts.filter((each) => givers.has(each)).slice(0, MAX_NAMED)) {
       await log.say(`${path} from ${name} replaces the one from ${givers.get(path)}. To get both, name them apart.`);
@@ -27,11 +27,11 @@ export async function handOn(
 }
 
 export async function collect(
-  { door, log, signal }: Stage,
+  { sandbox, log, signal }: Stage,
   patterns: readonly string[],
   folder: string,
 ): Promise<string[]> {
-  const { copied, unmatched, skipped } = await copyOut(door, patterns, folder, { signal });
+  const { copied, unmatched, skipped } = await copyOut(sandbox, patterns, folder, { signal });
   for (const pattern of unmatched) await log.say(`No artifact matches ${pattern}.`);
   for (const { path, why } of skipped.slice(0, MAX_NAMED)) await log.say(`The artifact ${path} is left out: ${why}.`);
   if (skipped.length > MAX_NAMED) await log.say(`${skipped.length - MAX_NAMED} more are left out.`);
@@ -40,13 +40,13 @@ export async function collect(
 }
 
 export async function keepPatch(
-  { door, log, signal }: Stage,
+  { sandbox, log, signal }: Stage,
   checkout: Snapshot,
   file: string,
   handedOn: readonly string[],
 ): Promise<void> {
   // New files that came from other jobs are not this job's changes.
   const except = handedOn.filter((path) => !checkout.manifest.has(path));
-  const changed = await savePatch(door, checkout, file, { signal, except });
+  const changed = await savePatch(sandbox, checkout, file, { signal, except });
   await log.say(`The patch changes ${filesIn(changed)}.`);
 }

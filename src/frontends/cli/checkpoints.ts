@@ -31,6 +31,6 @@ export async function withSubject<Result>(
   const { type } = runtime.settings.backend;
   if (session === undefined && type !== 'ssh' && !isAbsolute(type))
     return await work(runtime.wiring(), runtime.settings);
-  await using door = await runtime.openSandbox();
-  return await work(door, runtime.settings);
+  await using sandbox = await runtime.openSandbox();
+  return await work(sandbox, runtime.settings);
 }

@@ -36,18 +36,18 @@ export async function copyPaths(
       ? options
       : { ...options, backend: named, backendFrom: 'The name before the colon (a session is given by --session)' },
   );
-  await using door = await runtime.openSandbox();
-  const gate = await openHostGate(wiringOf(door) ?? runtime.wiring(), door.info);
+  await using sandbox = await runtime.openSandbox();
+  const gate = await openHostGate(wiringOf(sandbox) ?? runtime.wiring(), sandbox.info);
   const { cwd: hostCwd, home } = runtime.settings;
-  const transfer = { door, gate, hostCwd, home, signal: options.signal, onProgress: options.onBytes };
+  const transfer = { sandbox, gate, hostCwd, home, signal: options.signal, onProgress: options.onBytes };
   const into = sources.length > 1 ? `${destination.path}/` : destination.path;
   const results: Copied[] = [];
   for (const { path } of sources)
     results.push(await (destination.backend ? copyToTarget : copyFromTarget)(transfer, path, into));
 
-  const isLost = (path: string) => !isWithin(door.info.workspace, path) && door.info.enforced.filesystem;
-  if (destination.backend && !door.info.session && results.some((result) => isLost(result.destination))) {
-    door.notice('What is outside the workspace may go with the sandbox, which ends now. Use --session to keep one.');
+  const isLost = (path: string) => !isWithin(sandbox.info.workspace, path) && sandbox.info.enforced.filesystem;
+  if (destination.backend && !sandbox.info.session && results.some((result) => isLost(result.destination))) {
+    sandbox.notice('What is outside the workspace may go with the sandbox, which ends now. Use --session to keep one.');
   }
   return results;
 }

@@ -1,4 +1,4 @@
-import { openSandbox as openDoor } from '../../runtime/index.ts';
+import { openSandbox as openInternalSandbox } from '../../runtime/index.ts';
 import type { ExecOptions, FileOptions, Sandbox } from '../../sandbox/types.ts';
 import { checked, invalid, type Kinds, OPEN_OPTIONS, type OpenOptions } from './options.ts';
 
@@ -14,47 +14,47 @@ const EXEC_OPTIONS: Kinds<ExecOptions> = {
   unconfined: 'object',
 };
 
-const doors = new WeakMap<Sandbox, Sandbox>();
+const internals = new WeakMap<Sandbox, Sandbox>();
 
 /** What is behind a sandbox that `openSandbox` gave. One that a user wrote or wrapped comes back as it is. */
 export function behind(call: string, sandbox: Sandbox): Sandbox {
   if (typeof sandbox?.exec !== 'function')
     throw invalid(`${call}: give the sandbox that \`await openSandbox()\` gives.`);
-  return doors.get(sandbox) ?? sandbox;
+  return internals.get(sandbox) ?? sandbox;
 }
 
 /** Only what `Sandbox` promises. A door also has calls that reach the shell, and options that skip a prompt. */
-export function frontOf(door: Sandbox): Sandbox {
+export function frontOf(sandbox: Sandbox): Sandbox {
   const front: Sandbox = {
-    info: door.info,
+    info: sandbox.info,
     get cwd() {
-      return door.cwd;
+      return sandbox.cwd;
     },
     async exec(command, options) {
       const { unconfined, ...rest } = checked('exec', options, EXEC_OPTIONS);
       if (unconfined && typeof unconfined.reason !== 'string')
         throw invalid('exec: unconfined needs a reason, to show the person.');
-      return door.exec(command, { ...rest, unconfined: unconfined && { reason: unconfined.reason } });
+      return sandbox.exec(command, { ...rest, unconfined: unconfined && { reason: unconfined.reason } });
     },
-    readFile: async (path, options) => door.readFile(path, checked('readFile', options, FILE_OPTIONS)),
+    readFile: async (path, options) => sandbox.readFile(path, checked('readFile', options, FILE_OPTIONS)),
     writeFile: async (path, content, options) =>
-      door.writeFile(path, content, checked('writeFile', options, { ...FILE_OPTIONS, mode: 'number' })),
+      sandbox.writeFile(path, content, checked('writeFile', options, { ...FILE_OPTIONS, mode: 'number' })),
     async editFile(path, edit, options) {
       if (typeof edit !== 'function') throw invalid('editFile: edit must be a function that returns the new content.');
-      return door.editFile(path, edit, checked('editFile', options, FILE_OPTIONS));
+      return sandbox.editFile(path, edit, checked('editFile', options, FILE_OPTIONS));
     },
-    removeFile: async (path, options) => door.removeFile(path, checked('removeFile', options, FILE_OPTIONS)),
+    removeFile: async (path, options) => sandbox.removeFile(path, checked('removeFile', options, FILE_OPTIONS)),
     async readable(paths) {
       if (!Array.isArray(paths)) throw invalid('readable: give a list of paths.');
-      return door.readable(paths);
+      return sandbox.readable(paths);
     },
-    close: () => door.close(),
-    [Symbol.asyncDispose]: () => door.close(),
+    close: () => sandbox.close(),
+    [Symbol.asyncDispose]: () => sandbox.close(),
   };
-  doors.set(front, door);
+  internals.set(front, sandbox);
   return front;
 }
 
 export async function openSandbox(options?: OpenOptions): Promise<Sandbox> {
-  return frontOf(await openDoor(checked('openSandbox', options, OPEN_OPTIONS)));
+  return frontOf(await openInternalSandbox(checked('openSandbox', options, OPEN_OPTIONS)));
 }

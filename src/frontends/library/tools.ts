@@ -53,13 +53,13 @@ const TOOL_NAME = /^[\w-]{1,64}$/;
 export function createTools(sandbox: Sandbox, options?: { disabled?: readonly string[] }): Tools {
   const { disabled = [] } = checked('createTools', options, { disabled: 'object' });
   if (!Array.isArray(disabled)) throw invalid('createTools: disabled must be a list of names.');
-  const door = behind('createTools', sandbox);
-  const names = registry.createTools(door).list.map(({ name }) => name);
+  const internal = behind('createTools', sandbox);
+  const names = registry.createTools(internal).list.map(({ name }) => name);
   const unknown = disabled.find((name) => !names.includes(name));
   if (unknown !== undefined)
     throw invalid(`createTools: there is no tool "${unknown}". ${suggest(`${unknown}`, names)}`);
 
-  const { list, call, close } = registry.createTools(door, { disabled });
+  const { list, call, close } = registry.createTools(internal, { disabled });
   return {
     list: list.map(({ name, description, parameters, annotations: { readOnly } }) => {
       return { name, description, parameters, readOnly };

@@ -2,22 +2,22 @@ import { openTools } from '../../agent/open.ts';
 import type { Tool, ToolCallOptions, Tools } from '../../agent/tools/types.ts';
 import { CordonError, messageOf } from '../../base/errors.ts';
 import type { Runtime } from '../../runtime/index.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { checkpointTurn } from '../../workspace/checkpoints/undo.ts';
 import { syncWorkspace } from '../../workspace/sync/attach.ts';
 
-type Opened = { sandbox: Door; tools: Tools };
+type Opened = { sandbox: InternalSandbox; tools: Tools };
 export type Reply = { texts: string[]; failed: boolean };
 
 /** MCP has no turns. Changes with no pause this long between them share a checkpoint. */
 const PAUSE_MS = 30_000;
 
-async function sync(sandbox: Door, signal: AbortSignal): Promise<string[]> {
+async function sync(sandbox: InternalSandbox, signal: AbortSignal): Promise<string[]> {
   return [...((await syncWorkspace(sandbox, signal))?.notices ?? [])];
 }
 
 /** For tools that are only described, and never called. */
-const NO_SANDBOX = new Proxy({} as Door, {
+const NO_SANDBOX = new Proxy({} as InternalSandbox, {
   get() {
     throw new CordonError('CLOSED', 'A tool used the sandbox before its first call.');
   },
@@ -69,7 +69,7 @@ export class Toolbox {
     await opened?.tools.close().finally(() => opened.sandbox.close());
   }
 
-  #beginChange(sandbox: Door, name: string): Promise<void> | undefined {
+  #beginChange(sandbox: InternalSandbox, name: string): Promise<void> | undefined {
     if (this.#changing++ === 0 && performance.now() - this.#lastChange > PAUSE_MS) {
       this.#checkpoint = checkpointTurn(sandbox, this.#closing.signal, `an MCP client's call of ${name}`);
     }

@@ -3,7 +3,7 @@ import type { TerminalBackend } from '../../../backends/contract.ts';
 import type { Stopped } from '../../audit/types.ts';
 import { foldersBetween } from '../../base/paths.ts';
 import type { ShellState } from '../../policy/types.ts';
-import type { Site } from '../policy-shell.ts';
+import type { PolicyShell } from '../policy-shell.ts';
 
 /** A path that the system refused, before we know whether the policy was the reason. */
 export type Denial = { path: string; access: 'write' | 'read'; cause: 'read_only' | 'permission' | 'missing' };
@@ -47,34 +47,37 @@ export function denialsInOutput(output: string): Denial[] {
 }
 
 /** A readable name in a hidden folder counts too: while there is nothing to show in that folder, it is shut whole. */
-const isHidden = ({ policy }: Site, path: string): boolean =>
+const isHidden = ({ policy }: PolicyShell, path: string): boolean =>
   [path, ...foldersBetween('/', path)].some((each) => policy.objection(each, 'read'));
 
 /** The denials that were the policy's doing, and for each a notice naming the setting that would allow it. */
 export async function explainDenials(
-  site: Site,
+  policyShell: PolicyShell,
   state: ShellState,
   denials: Denial[],
   inferred: boolean,
 ): Promise<{ stopped: Stopped[]; notices: string[] }> {
   const absolute = (path: string): string => (path.startsWith('/') ? path : `${state.cwd}/${path}`);
-  const objects = ({ path, access }: Denial): boolean => Boolean(site.policy.objection(posix.normalize(path), access));
+  const isRestricted = ({ path, access }: Denial): boolean =>
+    Boolean(policyShell.policy.objection(posix.normalize(path), access));
   const candidates = denials
     .map((denial) => ({ ...denial, path: absolute(denial.path) }))
     // Most missing files are simply missing, and not worth a round trip.
-    .filter((denial) => denial.cause !== 'missing' || site.policy.objection(posix.normalize(denial.path), 'read'))
-    .sort((a, b) => Number(objects(b)) - Number(objects(a)))
+    .filter(
+      (denial) => denial.cause !== 'missing' || policyShell.policy.objection(posix.normalize(denial.path), 'read'),
+    )
+    .sort((a, b) => Number(isRestricted(b)) - Number(isRestricted(a)))
     .slice(0, MAX_DENIALS);
   const stopped = new Map<string, Stopped>();
   const notices = new Set<string>();
   if (!candidates.length) return { stopped: [], notices: [] };
 
-  const facts = await site.ask({ paths: candidates.map(({ path }) => path), tracked: [], programs: [] }, state);
+  const facts = await policyShell.ask({ paths: candidates.map(({ path }) => path), tracked: [], programs: [] }, state);
   for (const { path, access, cause } of candidates) {
     const subject = facts.paths.get(path)?.real ?? path;
-    const objection = site.policy.objection(subject, access);
+    const objection = policyShell.policy.objection(subject, access);
     // Plain file permissions refuse things too. Ours do so only for what is hidden.
-    if (!objection || (cause !== 'read_only' && !isHidden(site, subject))) continue;
+    if (!objection || (cause !== 'read_only' && !isHidden(policyShell, subject))) continue;
     const { rule, why, change } = objection;
     if (cause === 'missing') notices.add(`${subject} is hidden from the sandbox: ${why} ${change}`);
     else {

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { CordonError } from '../../base/errors.ts';
 import { quote } from '../../base/text/quote.ts';
-import type { Site } from '../policy-shell.ts';
+import type { PolicyShell } from '../policy-shell.ts';
 import type { Denial } from './denials.ts';
 
 // `?` lets a call be absent on this architecture.
@@ -32,8 +32,8 @@ function denialsInTrace(trace: string): Denial[] {
   });
 }
 
-export async function requireTracer(site: Site): Promise<void> {
-  const { code, stderr } = await site.shell.script(`${STRACE} -o /dev/null true`);
+export async function requireTracer(policyShell: PolicyShell): Promise<void> {
+  const { code, stderr } = await policyShell.shell.script(`${STRACE} -o /dev/null true`);
   if (code === 0 && !stderr) return;
   throw new CordonError(
     'UNSUPPORTED',
@@ -43,13 +43,13 @@ export async function requireTracer(site: Site): Promise<void> {
 }
 
 /** Watches one command's failed system calls. */
-export function startTrace(site: Site): { launcher: string; collect(): Promise<Denial[]> } {
-  const file = quote(`${site.place.temp}/.cordon-trace-${randomBytes(6).toString('hex')}`);
+export function startTrace(policyShell: PolicyShell): { launcher: string; collect(): Promise<Denial[]> } {
+  const file = quote(`${policyShell.place.temp}/.cordon-trace-${randomBytes(6).toString('hex')}`);
   return {
     launcher: `${STRACE} -o ${file}`,
     async collect() {
       const refused = `grep -E ' = -1 E(ROFS|BUSY|ACCES|PERM) ' ${file} | sed 's/^[0-9]*/0/' | sort -u | head -n 1000`;
-      return denialsInTrace((await site.shell.script(`${refused}; rm -f ${file}`)).stdout.toString());
+      return denialsInTrace((await policyShell.shell.script(`${refused}; rm -f ${file}`)).stdout.toString());
     },
   };
 }

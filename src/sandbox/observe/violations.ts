@@ -1,45 +1,51 @@
 import type { Outcome } from '../../audit/types.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { CommandEnding } from '../../shell/shell.ts';
-import type { State } from '../../shell/state.ts';
+import type { SessionState } from '../../shell/state.ts';
 import type { PathChange } from '../../shell/watch.ts';
 import type { Core } from '../call-queue.ts';
-import type { Pass } from '../gate.ts';
+import type { Authorization } from '../gate.ts';
 import { type Denial, denialsInOutput, explainDenials, refusedConnections } from './denials.ts';
 import { warningsOf } from './watched-files.ts';
 
 export type Evidence = {
   ending: CommandEnding;
-  state: State;
+  state: SessionState;
   /** Where error messages would be. */
   output: string;
   tracer?: { collect(): Promise<Denial[]> } | undefined;
   pathChanges?: PathChange[] | undefined;
 };
 
-export type Aftermath = Pick<Outcome, 'blockedBy' | 'stopped' | 'warnings'> & { notices: string[] };
+export type Violations = Pick<Outcome, 'blockedBy' | 'stopped' | 'warnings'> & { notices: string[] };
 
 /** What the confinement stopped while an action ran, and what got past it. */
-export async function aftermathOf(core: Core, { site, judgement }: Pass, evidence: Evidence): Promise<Aftermath> {
+export async function violationsOf(
+  core: Core,
+  { policyShell, judgement }: Authorization,
+  evidence: Evidence,
+): Promise<Violations> {
   const { ending, output, tracer } = evidence;
-  const warnings = warningsOf(evidence.pathChanges ?? [], site).filter(({ path }) => !judgement.writes.includes(path));
-  const found: Aftermath = {
+  const warnings = warningsOf(evidence.pathChanges ?? [], policyShell).filter(
+    ({ path }) => !judgement.writes.includes(path),
+  );
+  const found: Violations = {
     blockedBy: null,
     stopped: [],
     warnings,
     notices: warnings.map(({ path, why }) => `Warning: ${path}: ${why}`),
   };
   try {
-    if (ending.status !== 'lost' && (tracer || site.enforced.filesystem)) {
+    if (ending.status !== 'lost' && (tracer || policyShell.enforced.filesystem)) {
       const failed = ending.status !== 'exited' || ending.code !== 0;
       const denials = tracer
         ? await tracer.collect()
         : denialsInOutput(output).filter(({ cause }) => failed || cause !== 'missing');
-      if (denials.length && site.enforced.filesystem) {
+      if (denials.length && policyShell.enforced.filesystem) {
         // In `cd api && ./setup.sh`, a relative path starts from where the command ended.
         const cwd = (ending.status === 'exited' && ending.changes?.cwd) || evidence.state.cwd;
-        const state = site.shell.view({ ...evidence.state, cwd });
-        const { stopped, notices } = await explainDenials(site, state, denials, !tracer);
+        const state = policyShell.shell.view({ ...evidence.state, cwd });
+        const { stopped, notices } = await explainDenials(policyShell, state, denials, !tracer);
         found.stopped.push(...stopped);
         found.notices.push(...notices);
       }

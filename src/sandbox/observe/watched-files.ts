@@ -5,11 +5,11 @@ import { runProgramSync } from '../../base/host/spawn.ts';
 import { quote } from '../../base/text/quote.ts';
 import { NO_FACTS } from '../../policy/judge.ts';
 import { MAX_VIEW_BYTES, NOT_A_FILE, type PathChange, type WatchedPath } from '../../shell/watch.ts';
-import type { Site } from '../policy-shell.ts';
+import type { PolicyShell } from '../policy-shell.ts';
 
 type Warning = Outcome['warnings'][number];
 
-type Change = { path: string; before: string | undefined; after: string; site: Site };
+type Change = { path: string; before: string | undefined; after: string; policyShell: PolicyShell };
 
 /** `warn` is called when the view of a path that exists has changed. */
 type Watch = { name: string; view: WatchedPath['view']; warn(change: Change): Warning[]; whenGone?: string };
@@ -20,18 +20,18 @@ const appearing = (name: string, why: string): Watch => ({
   warn: ({ path }) => [{ path, why: `It appeared during this command. ${why}` }],
 });
 
-function gitSettings(text: string, site: Site): string[] {
+function gitSettings(text: string, policyShell: PolicyShell): string[] {
   // Any git can read it, and the system's is out of every sandbox's reach.
-  const git = findProgram('git', { PATH: SYSTEM_PATH }) ?? findProgram('git', process.env, site.place.workspace);
+  const git = findProgram('git', { PATH: SYSTEM_PATH }) ?? findProgram('git', process.env, policyShell.place.workspace);
   if (!git) return [];
   const options = { input: text, env: { PATH: SYSTEM_PATH }, timeout: 10_000 };
   return runProgramSync(git, ['config', '--file', '-', '--list', '-z'], options).stdout.split('\0');
 }
 
-function runsCode(setting: string, site: Site): boolean {
+function runsCode(setting: string, policyShell: PolicyShell): boolean {
   const [key = '', ...value] = setting.split('\n');
   const script = `git config ${quote(key)} ${quote(value.join('\n') || 'true')}`;
-  const reading = site.policy.read({ kind: 'command', script }, { cwd: site.place.workspace, env: {} });
+  const reading = policyShell.policy.read({ kind: 'command', script }, { cwd: policyShell.place.workspace, env: {} });
   return reading
     .decide(NO_FACTS, { possibleHarms: ['workspace', 'machine', 'remote'], grants: [] })
     .verdict.reasons.some(({ decision, rule }) => decision !== 'allow' && rule.startsWith('git-'));
@@ -40,13 +40,13 @@ function runsCode(setting: string, site: Site): boolean {
 const gitConfig = (name: string): Watch => ({
   name,
   view: 'text',
-  warn({ path, before = '', after, site }) {
+  warn({ path, before = '', after, policyShell }) {
     const advice = 'Look at it before you run git there yourself.';
     if (after === NOT_A_FILE || Buffer.byteLength(after) >= MAX_VIEW_BYTES)
       return [{ path, why: `It is no longer a small, plain file. ${advice}` }];
-    const known = new Set(gitSettings(before, site));
-    return gitSettings(after, site)
-      .filter((setting) => setting && !known.has(setting) && runsCode(setting, site))
+    const known = new Set(gitSettings(before, policyShell));
+    return gitSettings(after, policyShell)
+      .filter((setting) => setting && !known.has(setting) && runsCode(setting, policyShell))
       .map((setting) => ({ path, why: `It gained ${setting.split('\n', 1)[0]}, which makes git run code. ${advice}` }));
   },
 });
@@ -88,14 +88,14 @@ const WATCHES: Watch[] = [
 ];
 
 /** The few paths of a workspace that no mount can protect. */
-export const tripwiresIn = (workspace: string): WatchedPath[] =>
+export const watchedFilesIn = (workspace: string): WatchedPath[] =>
   WATCHES.map(({ name, view }) => ({ path: join(workspace, name), view }));
 
-export function warningsOf(changes: PathChange[], site: Site): Warning[] {
+export function warningsOf(changes: PathChange[], policyShell: PolicyShell): Warning[] {
   return changes.flatMap(({ path, before, after }) => {
     if (after === before) return [];
-    const watch = WATCHES.find(({ name }) => join(site.place.workspace, name) === path);
+    const watch = WATCHES.find(({ name }) => join(policyShell.place.workspace, name) === path);
     if (after === undefined) return watch?.whenGone ? [{ path, why: watch.whenGone }] : [];
-    return watch?.warn({ path, before, after, site }) ?? [];
+    return watch?.warn({ path, before, after, policyShell }) ?? [];
   });
 }

@@ -1,16 +1,16 @@
 import { CordonError } from '../../base/errors.ts';
-import type { State } from '../../shell/state.ts';
-import type { Door } from '../sandbox.ts';
+import type { SessionState } from '../../shell/state.ts';
+import type { InternalSandbox } from '../sandbox.ts';
 import type { CallOptions } from '../types.ts';
 import type { Inbox } from './inbox.ts';
 import { ShellInput } from './shell-input.ts';
 
 export type KeyboardParts = {
-  door: Door;
+  sandbox: InternalSandbox;
   inbox: Inbox;
   onTerminal: boolean;
   /** The state that the process began in. */
-  state: State;
+  state: SessionState;
   /** The process's own command, if it is a shell that takes commands from its input. */
   shell: string | undefined;
   /** A person let it leave the confinement. */
@@ -69,14 +69,14 @@ export class Keyboard {
   }
 
   #send(text: string, isCommand: boolean, { signal, tool = 'process' }: CallOptions): Promise<void> {
-    const { door, inbox, state, isOutside } = this.#parts;
+    const { sandbox, inbox, state, isOutside } = this.#parts;
     const action = isCommand
       ? { kind: 'command' as const, script: text, earlier: this.#earlier }
       : { kind: 'files' as const, reads: [], writes: [] };
     // Leave was given for one command, so each that such a shell takes needs its own.
     const unconfined = isCommand && isOutside ? { reason: 'It is typed to a shell that runs unconfined.' } : undefined;
     const operation = { tool, signal, state, action, command: text, unconfined };
-    return door.perform(operation, async (_, cancel) => {
+    return sandbox.runAuthorized(operation, async (_, cancel) => {
       if (cancel.aborted) throw new CordonError('CANCELLED', 'Cancelled.');
       if (isCommand) this.#earlier += text;
       this.#midLine = !/[\r\n]$/.test(text);

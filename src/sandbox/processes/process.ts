@@ -3,25 +3,25 @@ import { CordonError, messageOf } from '../../base/errors.ts';
 import { createMasker, type Masker } from '../../base/secrets/masker.ts';
 import { PlainText } from '../../base/text/terminal-text.ts';
 import { LONGEST_TIMER_MS } from '../../base/waiting.ts';
-import type { State } from '../../shell/state.ts';
+import type { SessionState } from '../../shell/state.ts';
 import { folderFrom } from '../command-input.ts';
-import type { Pass } from '../gate.ts';
-import type { Door } from '../sandbox.ts';
+import type { Authorization } from '../gate.ts';
+import type { InternalSandbox } from '../sandbox.ts';
 import type { CallOptions, ExecOptions, ExecResult, OutputChunk } from '../types.ts';
 import { Inbox } from './inbox.ts';
 import { Keyboard } from './keyboard.ts';
 import { type Lines, Log } from './log.ts';
 import { Pty } from './pty.ts';
-import { Screen } from './screen.ts';
+import { VirtualTerminal } from './screen.ts';
 import { CANNOT_NEST, delegate, NESTING_ADVICE } from './worker.ts';
 
 export type StartOptions = CallOptions &
   Pick<ExecOptions, 'cwd' | 'env' | 'timeoutMs' | 'unconfined'> & { pty?: boolean };
-export type Ending = Pick<ExecResult, 'status' | 'exitCode'>;
+export type ProcessEnding = Pick<ExecResult, 'status' | 'exitCode'>;
 
 /** `output` is what came since the last report. `skipped` counts the characters before it that were left out. */
 export type Report = {
-  ending: Ending | undefined;
+  ending: ProcessEnding | undefined;
   output: string;
   skipped: number;
   screen: string | undefined;
@@ -40,30 +40,30 @@ export class BackgroundProcess {
   readonly id: string;
   readonly command: string;
   readonly startedAt = Date.now();
-  readonly #door: Door;
+  readonly #sandbox: InternalSandbox;
   readonly #log = new Log(LOG_CHARS);
   readonly #inbox = new Inbox();
   readonly #stop = new AbortController();
   readonly #notices: string[] = [];
   readonly #waiters = new Set<() => void>();
   #pty: Pty | undefined;
-  #screen: Screen | undefined;
+  #screen: VirtualTerminal | undefined;
   readonly #plain = new PlainText();
   #masker: Masker | undefined;
   /** The end of the output, for a message that comes in two pieces. */
   #recent = '';
   #toldOfNesting = false;
   #keyboard: Keyboard | undefined;
-  #ending: Ending | undefined;
+  #ending: ProcessEnding | undefined;
 
-  constructor(door: Door, id: string, command: string) {
-    this.#door = door;
+  constructor(sandbox: InternalSandbox, id: string, command: string) {
+    this.#sandbox = sandbox;
     this.id = id;
     this.command = command;
   }
 
   /** Undefined while it runs. */
-  get ending(): Ending | undefined {
+  get ending(): ProcessEnding | undefined {
     return this.#ending;
   }
 
@@ -71,16 +71,16 @@ export class BackgroundProcess {
   async launch({ pty, signal, ...options }: StartOptions): Promise<ExecResult | undefined> {
     if (pty) {
       this.#pty = new Pty(PTY_SIZE);
-      this.#screen = await Screen.open(PTY_SIZE, (answer) => this.#answerTerminalQuery(answer));
+      this.#screen = await VirtualTerminal.open(PTY_SIZE, (answer) => this.#answerTerminalQuery(answer));
     }
     const cancel = (): void => this.#stop.abort();
     if (signal?.aborted) cancel();
     signal?.addEventListener('abort', cancel);
-    const { state, info } = this.#door;
+    const { state, info } = this.#sandbox;
     const env = { ...(pty && { TERM: 'xterm-256color' }), ...options.env };
     const cwd = folderFrom(state.cwd, info.home, options.cwd ?? '.');
     const began = { cwd, variables: new Map([...state.variables, ...Object.entries(env)]) };
-    const result = this.#door.exec(this.command, {
+    const result = this.#sandbox.exec(this.command, {
       ...options,
       env,
       timeoutMs: options.timeoutMs ?? Number.POSITIVE_INFINITY,
@@ -88,18 +88,18 @@ export class BackgroundProcess {
       signal: this.#stop.signal,
       stdin: this.#inbox,
       onOutput: (chunk) => this.#record(chunk),
-      wrap: (script, pass) => {
-        const shell = pass.judgement.readsCommands ? script : undefined;
-        const isOutside = info.enforced.filesystem && !pass.site.enforced.filesystem;
+      wrap: (script, authorization) => {
+        const shell = authorization.judgement.readsCommands ? script : undefined;
+        const isOutside = info.enforced.filesystem && !authorization.policyShell.enforced.filesystem;
         this.#keyboard = new Keyboard({
-          door: this.#door,
+          sandbox: this.#sandbox,
           inbox: this.#inbox,
           onTerminal: !!pty,
           state: began,
           shell,
           isOutside,
         });
-        return this.#prepare(script, pass, began);
+        return this.#prepare(script, authorization, began);
       },
     });
     const ended = result.then(
@@ -127,7 +127,7 @@ export class BackgroundProcess {
   }
 
   /** Resolves to undefined if the time or the signal comes first. The process then goes on. */
-  wait({ timeoutMs, signal }: { timeoutMs?: number; signal?: AbortSignal } = {}): Promise<Ending | undefined> {
+  wait({ timeoutMs, signal }: { timeoutMs?: number; signal?: AbortSignal } = {}): Promise<ProcessEnding | undefined> {
     if (this.#ending || signal?.aborted) return Promise.resolve(this.#ending);
     return new Promise((resolve) => {
       const wake = (): void => {
@@ -172,14 +172,16 @@ export class BackgroundProcess {
     throw new CordonError('INVALID_ARGUMENT', `Nothing was sent: the process ${this.id} has ended.`);
   }
 
-  async #prepare(script: string, pass: Pass, state: State): Promise<string> {
-    const worker = await delegate(script, { workers: this.#door.workers, pass, state }, (text) =>
+  async #prepare(script: string, authorization: Authorization, state: SessionState): Promise<string> {
+    const worker = await delegate(script, { workers: this.#sandbox.workers, authorization, state }, (text) =>
       this.#notices.push(text),
     );
     const { setup = '', command = script, secrets = [] } = worker ?? {};
     if (secrets.length) this.#masker = createMasker(secrets);
     // One pipe for both streams keeps their order.
-    return setup + (this.#pty ? await this.#pty.wrap(command, pass.site.shell) : `exec 2>&1; ${command}`);
+    return (
+      setup + (this.#pty ? await this.#pty.wrap(command, authorization.policyShell.shell) : `exec 2>&1; ${command}`)
+    );
   }
 
   #record(chunk: OutputChunk): Promise<void> | undefined {
@@ -204,7 +206,7 @@ export class BackgroundProcess {
     if (!this.#keyboard?.isShell && this.#inbox.waitingBytes < MAX_UNREAD_ANSWERS) this.#inbox.push(answer);
   }
 
-  #end({ status, exitCode }: Ending, notices: string[]): void {
+  #end({ status, exitCode }: ProcessEnding, notices: string[]): void {
     this.#inbox.end();
     this.#log.add(this.#masker?.end().toString() ?? '');
     this.#notices.push(...notices);

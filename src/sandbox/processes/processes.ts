@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { CordonError } from '../../base/errors.ts';
 import { scriptOf } from '../command-input.ts';
-import type { Door } from '../sandbox.ts';
+import type { InternalSandbox } from '../sandbox.ts';
 import type { ExecResult } from '../types.ts';
 import { BackgroundProcess, type StartOptions } from './process.ts';
 
@@ -15,12 +15,12 @@ const PREFIX = 'proc_';
 
 /** The background processes of one sandbox. They end when it closes. */
 export class Processes {
-  readonly #door: Door;
+  readonly #sandbox: InternalSandbox;
   readonly #all = new Map<string, BackgroundProcess>();
   #starting = 0;
 
-  constructor(door: Door) {
-    this.#door = door;
+  constructor(sandbox: InternalSandbox) {
+    this.#sandbox = sandbox;
   }
 
   /** Resolves as soon as the command runs, or has been refused. */
@@ -30,7 +30,7 @@ export class Processes {
       const message = `Nothing was run: ${MAX_RUNNING} background processes are running, which is the limit. Kill one.`;
       throw new CordonError('TOO_LARGE', message);
     }
-    const process = new BackgroundProcess(this.#door, PREFIX + randomBytes(4).toString('hex'), scriptOf(command));
+    const process = new BackgroundProcess(this.#sandbox, PREFIX + randomBytes(4).toString('hex'), scriptOf(command));
     this.#starting += 1;
     try {
       const refusal = await process.launch(options);
@@ -62,11 +62,11 @@ export class Processes {
   }
 }
 
-const registries = new WeakMap<Door, Processes>();
+const registries = new WeakMap<InternalSandbox, Processes>();
 
 /** The same for every caller, so that the limit and the list are the sandbox's. */
-export function processesOf(door: Door): Processes {
-  const processes = registries.get(door) ?? new Processes(door);
-  registries.set(door, processes);
+export function processesOf(sandbox: InternalSandbox): Processes {
+  const processes = registries.get(sandbox) ?? new Processes(sandbox);
+  registries.set(sandbox, processes);
   return processes;
 }

@@ -5,7 +5,7 @@ import type { Size } from './pty.ts';
 const REDRAWS = ['A', 'F', 'H', 'f', 'd'];
 
 /** The far side of a process's terminal. It answers a program's questions, such as where the cursor is. */
-export class Screen {
+export class VirtualTerminal {
   readonly #terminal: Terminal;
   #redrawn = false;
 
@@ -19,11 +19,11 @@ export class Screen {
     }
   }
 
-  static async open({ columns, rows }: Size, answer: (text: string) => void): Promise<Screen> {
+  static async open({ columns, rows }: Size, answer: (text: string) => void): Promise<VirtualTerminal> {
     const { Terminal } = (await import('@xterm/headless')).default;
     const terminal = new Terminal({ cols: columns, rows, scrollback: 0, allowProposedApi: true, logLevel: 'off' });
     terminal.onData(answer);
-    return new Screen(terminal);
+    return new VirtualTerminal(terminal);
   }
 
   draw(text: string): Promise<void> {

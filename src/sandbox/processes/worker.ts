@@ -3,10 +3,10 @@ import { type Command, parse, type Word } from 'unbash';
 import { isWithin } from '../../base/paths.ts';
 import { isCredentialName } from '../../base/secrets/names.ts';
 import { quote } from '../../base/text/quote.ts';
-import type { State } from '../../shell/state.ts';
-import type { Pass } from '../gate.ts';
-import type { Site } from '../policy-shell.ts';
-import type { Door } from '../sandbox.ts';
+import type { SessionState } from '../../shell/state.ts';
+import type { Authorization } from '../gate.ts';
+import type { PolicyShell } from '../policy-shell.ts';
+import type { InternalSandbox } from '../sandbox.ts';
 
 /** How a delegated agent starts: `setup` gives it its variables, and `command` is the one program. */
 export type Delegation = { setup: string; command: string; secrets: string[] };
@@ -39,7 +39,7 @@ function soleCommand(script: string): (Command & { name: Word }) | undefined {
     : undefined;
 }
 
-function isWritable({ place, policy }: Site, path: string): boolean {
+function isWritable({ place, policy }: PolicyShell, path: string): boolean {
   // All of a container's own file system is a safe root, and that is where its programs are.
   const roots = [place.workspace, place.temp, ...(place.containerMounts ? [place.home, ...place.containerMounts] : [])];
   if (place.workspaceIsRoot === false) roots.shift();
@@ -47,31 +47,43 @@ function isWritable({ place, policy }: Site, path: string): boolean {
 }
 
 /** A PATH of folders that commands cannot write, if `name` means the same installed program with it as without. */
-async function unwritableSearchPath(site: Site, state: State, name: string): Promise<string | undefined> {
+async function unwritableSearchPath(
+  policyShell: PolicyShell,
+  state: SessionState,
+  name: string,
+): Promise<string | undefined> {
   const isPath = name.includes('/');
   if (isPath && !name.startsWith('/')) return undefined;
-  const folders = (site.shell.greeting.env.get('PATH') ?? '').split(':').filter((folder) => folder.startsWith('/'));
-  const view = site.shell.view(state);
+  const folders = (policyShell.shell.greeting.env.get('PATH') ?? '')
+    .split(':')
+    .filter((folder) => folder.startsWith('/'));
+  const view = policyShell.shell.view(state);
   const programs = isPath ? [] : [name];
-  const facts = await site.ask({ paths: [...folders, ...(isPath ? [name] : [])], tracked: [], programs }, view);
-  const isInstalled = (path: string | undefined): boolean => path !== undefined && !isWritable(site, path);
+  const facts = await policyShell.ask({ paths: [...folders, ...(isPath ? [name] : [])], tracked: [], programs }, view);
+  const isInstalled = (path: string | undefined): boolean => path !== undefined && !isWritable(policyShell, path);
   const isTrusted = (path: string): boolean =>
     [path, facts.paths.get(path)?.real, facts.paths.get(path)?.entry].every(isInstalled);
   const PATH = folders.filter(isTrusted).join(':');
   if (!PATH) return undefined;
   if (isPath) return isTrusted(name) ? PATH : undefined;
-  const real = (await site.ask({ paths: [], tracked: [], programs }, { ...view, env: { PATH } })).programs.get(name);
+  const real = (await policyShell.ask({ paths: [], tracked: [], programs }, { ...view, env: { PATH } })).programs.get(
+    name,
+  );
   return isInstalled(real) && real === facts.programs.get(name) ? PATH : undefined;
 }
 
 /** Undefined unless the script is exactly one of the programs under `workers`. A near miss is explained. */
 export async function delegate(
   script: string,
-  { workers, pass, state }: { workers: Door['workers']; pass: Pass; state: State },
+  {
+    workers,
+    authorization,
+    state,
+  }: { workers: InternalSandbox['workers']; authorization: Authorization; state: SessionState },
   notice: (text: string) => void,
 ): Promise<Delegation | undefined> {
   if (!workers.size) return undefined;
-  const { site, judgement } = pass;
+  const { policyShell, judgement } = authorization;
   const sole = soleCommand(script);
   const command = sole && workers.has(posix.basename(sole.name.value)) ? sole : undefined;
   const run = judgement.explain().map(({ effect }) => /^run (\S+)/.exec(effect)?.[1] ?? '');
@@ -80,7 +92,7 @@ export async function delegate(
     .find((name) => workers.has(name));
   const grant = program && workers.get(program);
   if (!grant) return undefined;
-  const PATH = command && (await unwritableSearchPath(site, state, command.name.value));
+  const PATH = command && (await unwritableSearchPath(policyShell, state, command.name.value));
   if (!command || !PATH) {
     const why = command
       ? `this ${program} is missing, or lies in a folder that commands can write`
@@ -91,7 +103,7 @@ export async function delegate(
   for (const name of grant.withheld)
     notice(`${name} was not given to ${program}: it holds Cordon's own key. Give the worker a key of its own.`);
 
-  const { env: initial } = site.shell.greeting;
+  const { env: initial } = policyShell.shell.greeting;
   const restored = [...state.variables.keys()]
     .filter((name) => LOADS_CODE.test(name))
     .map((name) => (initial.has(name) ? `export ${name}=${quote(initial.get(name) ?? '')}` : `unset ${name}`));

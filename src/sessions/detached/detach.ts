@@ -6,7 +6,7 @@ import { configureDriver } from '../../runtime/drivers.ts';
 import { requestFor } from '../../runtime/request.ts';
 import { type RuntimeOptions, readSettings } from '../../runtime/runtime.ts';
 import type { CommandOptions } from '../../sandbox/command-input.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { ExecResult } from '../../sandbox/types.ts';
 import { Kept } from '../manager.ts';
 import { stopSession } from '../sessions.ts';
@@ -34,24 +34,28 @@ type Launch = {
   onStart(detached: Detached): void;
 };
 
-function enrol({ kept, id, session }: Launch, door: Door, job: Keeping & { script: string; auditId: number }): void {
+function enrol(
+  { kept, id, session }: Launch,
+  sandbox: InternalSandbox,
+  job: Keeping & { script: string; auditId: number },
+): void {
   const { script, ...rest } = job;
   const command = kept.runtime.redact(script);
-  kept.jobs.add({ ...rest, id, session, command, startedAt: new Date().toISOString(), target: door.info.target });
+  kept.jobs.add({ ...rest, id, session, command, startedAt: new Date().toISOString(), target: sandbox.info.target });
 }
 
 async function launchOnTarget(launch: Launch): Promise<ExecResult | undefined> {
   const { kept, id, session, request, onStart } = launch;
-  await using door = await kept.runtime.openSandbox({ session });
-  const folder = folderOnTarget(door.info.home, id);
-  const result = await door.exec(request.command, {
+  await using sandbox = await kept.runtime.openSandbox({ session });
+  const folder = folderOnTarget(sandbox.info.home, id);
+  const result = await sandbox.exec(request.command, {
     ...request,
     signal: kept.options.signal,
     timeoutMs: LAUNCH_LIMIT_MS,
     background: true,
     detached: true,
     wrap(script, { auditId }) {
-      enrol(launch, door, { script, auditId, folder, holder: null });
+      enrol(launch, sandbox, { script, auditId, folder, holder: null });
       return launcher({ id, folder }, script, request.timeoutMs);
     },
   });
@@ -67,24 +71,24 @@ async function hold(launch: Launch): Promise<ExecResult | undefined> {
   // Once the job runs, nobody is listening: a conflict in what a copy brings back must be told in the log.
   const onNotice = (text: string): void =>
     log ? log(Buffer.from(`cordon: ${text}\n`)) : kept.options.onNotice?.(text);
-  const door = await kept.runtime.openSandbox({ session, onNotice });
+  const sandbox = await kept.runtime.openSandbox({ session, onNotice });
   let ending = LOST;
   try {
-    const result = await door.exec(request.command, {
+    const result = await sandbox.exec(request.command, {
       ...request,
       signal: kept.options.signal,
       timeoutMs: request.timeoutMs ?? Number.POSITIVE_INFINITY,
       background: true,
       onOutput: ({ bytes }) => log?.(bytes),
       wrap(script, { auditId }) {
-        enrol(launch, door, { script, auditId, folder: null, holder: thisProcess() });
-        if (door.workspaceKind !== 'shared') {
+        enrol(launch, sandbox, { script, auditId, folder: null, holder: thisProcess() });
+        if (sandbox.workspaceKind !== 'shared') {
           kept.options.onNotice?.(
-            `The sandbox on ${door.info.backend} ends with its link to this machine. The job outlives this ` +
+            `The sandbox on ${sandbox.info.backend} ends with its link to this machine. The job outlives this ` +
               'terminal, but is lost if this machine sleeps or goes offline.',
           );
         }
-        log = logWriter(kept.logFolder(door.info.id, id));
+        log = logWriter(kept.logFolder(sandbox.info.id, id));
         onStart({ job: id, session, auditId });
         return `exec 2>&1; ${script}`;
       },
@@ -95,7 +99,7 @@ async function hold(launch: Launch): Promise<ExecResult | undefined> {
     return undefined;
   } finally {
     // What the job left running goes before anybody hears that it has ended.
-    await door.close().catch((error: unknown) => {
+    await sandbox.close().catch((error: unknown) => {
       onNotice(messageOf(error));
       // Its work did not all come back, so it must not pass for a success.
       if (ending.exitCode === 0) ending = LOST;

@@ -233,13 +233,13 @@ export class Checkpoints {
       }
       return access;
     };
-    const guarded = new Set(all.filter(({ path }) => gate.objects(`${root}/${path}`, 'write', true)));
+    const guarded = new Set(all.filter(({ path }) => gate.isRestricted(`${root}/${path}`, 'write', true)));
     const denied = new Set<Difference>();
     for (const each of guarded) if ((await gate.decide(accessOf([each]))) === 'deny') denied.add(each);
     const differences = all.filter((each) => !denied.has(each));
 
     if (differences.length) {
-      await gate.perform(
+      await gate.runAuthorized(
         accessOf(differences.filter((each, index) => index < PATHS_ON_RECORD || guarded.has(each))),
         async () => {
           const signal = interruption?.();

@@ -4,11 +4,11 @@ import { holdsHome } from '../../base/host/user-settings.ts';
 import { isWithin } from '../../base/paths.ts';
 import type { FileGate } from '../../sandbox/file-gate.ts';
 import { hostOf, openHostGate } from '../../sandbox/host-gate.ts';
-import type { Site } from '../../sandbox/policy-shell.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { PolicyShell } from '../../sandbox/policy-shell.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
 import { type HostWiring, wiringOf } from '../../sandbox/wiring.ts';
-import type { FileAccess } from '../../shell/files.ts';
+import type { FileCallOptions } from '../../shell/files.ts';
 import { Keeper } from '../keep.ts';
 import { keepFromTarget } from '../keep-from-target.ts';
 import { syncWorkspace } from '../sync/attach.ts';
@@ -18,13 +18,13 @@ import { askFurtherBack, describeBeyondUndo, describeKept, describeTaken, descri
 import { inTurn, occasionIn, storeName, withCheckpointsAt, withHostCheckpoints } from './host-checkpoints.ts';
 
 /** An open sandbox, or none where the workspace is known to be the host's. */
-export type Subject = Door | HostWiring;
+export type Subject = InternalSandbox | HostWiring;
 
 type Work<Result> = (checkpoints: Checkpoints, gate: FileGate) => Promise<Result>;
 
 const NO_SANDBOX = { id: 'host', session: null };
 
-const isDoor = (subject: Subject): subject is Door => 'info' in subject;
+const isSandbox = (subject: Subject): subject is InternalSandbox => 'info' in subject;
 
 function refuseHome(workspace: string): never {
   throw new CordonError(
@@ -33,20 +33,25 @@ function refuseHome(workspace: string): never {
   );
 }
 
-function onTarget<Result>(door: Door, wiring: HostWiring, work: Work<Result>, signal?: AbortSignal): Promise<Result> {
-  const { workspace, home, target } = door.info;
+function onTarget<Result>(
+  sandbox: InternalSandbox,
+  wiring: HostWiring,
+  work: Work<Result>,
+  signal?: AbortSignal,
+): Promise<Result> {
+  const { workspace, home, target } = sandbox.info;
   if (isWithin(workspace, home)) refuseHome(workspace);
   const lock = join(wiring.settings.home, 'checkpoints', `${storeName(`${target} ${workspace}`)}.lock`);
-  return inFolder(door, { tool: 'checkpoint', access: 'read', signal }, (folder) => {
+  return inFolder(sandbox, { tool: 'checkpoint', access: 'read', signal }, (folder) => {
     const gate = folder.gate();
     return withCheckpointsAt(
       wiring,
       {
         root: folder.root,
-        store: posix.join(door.cacheFolder, 'checkpoints', `${storeName(folder.root)}.git`),
+        store: posix.join(sandbox.cacheFolder, 'checkpoints', `${storeName(folder.root)}.git`),
         lock,
         run: (script, options) => folder.run(script, options),
-        isProtected: (path) => gate.objects(posix.join(folder.root, path), 'read'),
+        isProtected: (path) => gate.isRestricted(posix.join(folder.root, path), 'read'),
       },
       (checkpoints) => work(checkpoints, gate),
     );
@@ -55,43 +60,43 @@ function onTarget<Result>(door: Door, wiring: HostWiring, work: Work<Result>, si
 
 /** A copy's checkpoints are of the host's workspace, once the copy's changes are in it. They outlive the sandbox. */
 async function withCheckpoints<Result>(subject: Subject, work: Work<Result>, signal?: AbortSignal): Promise<Result> {
-  const door = isDoor(subject) ? subject : undefined;
-  const wiring = isDoor(subject) ? wiringOf(subject) : subject;
+  const sandbox = isSandbox(subject) ? subject : undefined;
+  const wiring = isSandbox(subject) ? wiringOf(subject) : subject;
   if (!wiring || ('throwaway' in wiring && wiring.throwaway)) {
     throw new CordonError('UNSUPPORTED', 'A throwaway sandbox has no checkpoints.');
   }
-  if (door?.workspaceKind === 'remote') return onTarget(door, wiring, work, signal);
+  if (sandbox?.workspaceKind === 'remote') return onTarget(sandbox, wiring, work, signal);
   const { settings, policy } = wiring;
   if (holdsHome(settings)) refuseHome(settings.workspace);
-  if (door) await syncAndTell(door, signal);
-  const gate = await openHostGate(wiring, door?.info ?? { ...NO_SANDBOX, backend: settings.backend.name });
+  if (sandbox) await syncAndTell(sandbox, signal);
+  const gate = await openHostGate(wiring, sandbox?.info ?? { ...NO_SANDBOX, backend: settings.backend.name });
   return withHostCheckpoints(wiring, await hostOf(settings, policy), (checkpoints) => work(checkpoints, gate));
 }
 
-async function syncAndTell(door: Door, signal?: AbortSignal): Promise<void> {
-  for (const text of (await syncWorkspace(door, signal))?.notices ?? []) door.notice(text);
+async function syncAndTell(sandbox: InternalSandbox, signal?: AbortSignal): Promise<void> {
+  for (const text of (await syncWorkspace(sandbox, signal))?.notices ?? []) sandbox.notice(text);
 }
 
 /** What one sandbox has been told, what its turn's checkpoint lacks, and what its file calls have replaced. */
 type Memory = { told: Set<string>; turn?: Taken | undefined; keeper?: Keeper };
 
-const memories = new WeakMap<Door, Memory>();
+const memories = new WeakMap<InternalSandbox, Memory>();
 
-function memoryOf(door: Door): Memory {
-  const memory = memories.get(door) ?? { told: new Set() };
-  memories.set(door, memory);
+function memoryOf(sandbox: InternalSandbox): Memory {
+  const memory = memories.get(sandbox) ?? { told: new Set() };
+  memories.set(sandbox, memory);
   return memory;
 }
 
 /** Work goes on without a checkpoint, and the user hears why, once. */
-async function take(door: Door, occasion: Occasion, signal?: AbortSignal): Promise<Taken | undefined> {
-  const { told } = memoryOf(door);
-  const tell = (notice: string, how = (text: string) => door.notice(text)): void => {
+async function take(sandbox: InternalSandbox, occasion: Occasion, signal?: AbortSignal): Promise<Taken | undefined> {
+  const { told } = memoryOf(sandbox);
+  const tell = (notice: string, how = (text: string) => sandbox.notice(text)): void => {
     if (told.size < told.add(notice).size) how(notice);
   };
   try {
-    const taken = await withCheckpoints(door, (checkpoints) => checkpoints.take(occasion), signal);
-    if (taken.withoutHistory.length) tell(describeWithoutHistory(taken.withoutHistory), wiringOf(door)?.onNotice);
+    const taken = await withCheckpoints(sandbox, (checkpoints) => checkpoints.take(occasion), signal);
+    if (taken.withoutHistory.length) tell(describeWithoutHistory(taken.withoutHistory), wiringOf(sandbox)?.onNotice);
     for (const notice of describeTaken(taken)) tell(notice);
     return taken;
   } catch (error) {
@@ -103,9 +108,9 @@ async function take(door: Door, occasion: Occasion, signal?: AbortSignal): Promi
 }
 
 /** Not a copy, whose changes are kept as they come back, nor what goes when a container does, nor a temporary file. */
-function isUsers(door: Door, { place }: Site, path: string): boolean {
+function isUsers(sandbox: InternalSandbox, { place }: PolicyShell, path: string): boolean {
   const isUnder = (folders: string[]): boolean => folders.some((folder) => isWithin(folder, path));
-  if (door.workspaceKind === 'copy') return false;
+  if (sandbox.workspaceKind === 'copy') return false;
   if (isUnder([place.workspace])) return true;
   return place.containerMounts ? isUnder(place.containerMounts) : isUnder([place.home]) || !isUnder([place.temp]);
 }
@@ -114,24 +119,33 @@ function isUsers(door: Door, { place }: Site, path: string): boolean {
  * For before a file call removes or replaces a file, and rejects if it must not. In a turn, a file that the turn's
  * checkpoint lacks is added to it. Where that cannot be done, the user hears where the copy is.
  */
-export async function keepFile(door: Door, site: Site, path: string, access: FileAccess): Promise<void> {
-  const wiring = wiringOf(door);
-  if (!wiring?.checkpoints || !isUsers(door, site, path)) return;
+export async function keepFile(
+  sandbox: InternalSandbox,
+  policyShell: PolicyShell,
+  path: string,
+  access: FileCallOptions,
+): Promise<void> {
+  const wiring = wiringOf(sandbox);
+  if (!wiring?.checkpoints || !isUsers(sandbox, policyShell, path)) return;
   const { home, checkpoints: limits } = wiring.settings;
-  const root = door.info.workspace;
-  const memory = memoryOf(door);
+  const root = sandbox.info.workspace;
+  const memory = memoryOf(sandbox);
   memory.keeper ??= new Keeper({ home, root });
-  const copy = await keepFromTarget(memory.keeper, { shell: site.shell, path, maxBytes: limits.maxBytes }, access);
-  if (!copy || !inTurn.has(door)) return;
+  const copy = await keepFromTarget(
+    memory.keeper,
+    { shell: policyShell.shell, path, maxBytes: limits.maxBytes },
+    access,
+  );
+  if (!copy || !inTurn.has(sandbox)) return;
   const { turn } = memory;
   const relative = posix.relative(root, path);
   if (turn && isWithin(root, path)) {
     if (!turn.lacks(relative)) return;
-    const including = withCheckpoints(door, (checkpoints) => checkpoints.include([relative]), access.signal);
+    const including = withCheckpoints(sandbox, (checkpoints) => checkpoints.include([relative]), access.signal);
     // The copy is safe whatever becomes of this.
     if ((await including.catch(() => [])).length) return;
   }
-  if (memory.told.size < memory.told.add(path).size) door.notice(describeKept(path, copy));
+  if (memory.told.size < memory.told.add(path).size) sandbox.notice(describeKept(path, copy));
 }
 
 /** For before an agent's first change in a turn. It never rejects, and does nothing for a throwaway sandbox. */
@@ -141,25 +155,25 @@ export async function checkpointTurn(
   reason = "an agent's turn",
 ): Promise<void> {
   if (wiringOf(sandbox)?.checkpoints !== true) return;
-  const internal = sandbox as Door;
+  const internal = sandbox as InternalSandbox;
   memoryOf(internal).turn = await take(internal, { kind: 'turn', reason }, signal);
   inTurn.add(sandbox);
 }
 
 /** `writes` are the absolute paths that the command is known to change. The user hears now of those that undo does not cover. */
 export async function checkpointCommand(
-  door: Door,
+  sandbox: InternalSandbox,
   command: string,
   writes: string[],
   signal?: AbortSignal,
 ): Promise<void> {
-  const taken = await take(door, occasionIn(door, command), signal);
+  const taken = await take(sandbox, occasionIn(sandbox, command), signal);
   // A copy has neither the host's ignored files nor its `.git`.
-  if (!taken || door.workspaceKind === 'copy') return;
+  if (!taken || sandbox.workspaceKind === 'copy') return;
   const beyond = writes
-    .map((path) => posix.relative(door.info.workspace, path))
+    .map((path) => posix.relative(sandbox.info.workspace, path))
     .filter((path) => path === '.git' || taken.lacks(path) || taken.lacks(`${path}/`));
-  if (beyond.length) wiringOf(door)?.onNotice?.(describeBeyondUndo(beyond));
+  if (beyond.length) wiringOf(sandbox)?.onNotice?.(describeBeyondUndo(beyond));
 }
 
 export const listCheckpoints = (subject: Subject): Promise<Checkpoint[]> =>
@@ -207,6 +221,6 @@ export async function undoWorkspace(
       `${news}\nNothing was undone. \`cordon diff ${further}\` shows the changes, and \`cordon undo ${further}\` takes them back.`,
     );
   }
-  if (isDoor(subject)) await syncAndTell(subject);
+  if (isSandbox(subject)) await syncAndTell(subject);
   return undone;
 }

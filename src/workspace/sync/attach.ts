@@ -3,7 +3,7 @@ import { refuseHomeAsWorkspace } from '../../base/host/user-settings.ts';
 import type { Settings } from '../../config/settings.ts';
 import { compilePolicy } from '../../policy/compile.ts';
 import { hostOf, openHostGate } from '../../sandbox/host-gate.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
 import type { Wiring } from '../../sandbox/wiring.ts';
 import { checkpointHost } from '../checkpoints/host-checkpoints.ts';
@@ -30,55 +30,59 @@ export async function packWorkspace(settings: Settings): Promise<Snapshot> {
   return takeSnapshot(await hostOf(settings, compilePolicy(settings.policy)));
 }
 
-async function fillOnce(door: Door, { settings }: Wiring, { snapshot: given, signal }: CopyOptions): Promise<void> {
-  if (door.resumed) return;
-  if (given) return fill(door, given, signal);
+async function fillOnce(
+  sandbox: InternalSandbox,
+  { settings }: Wiring,
+  { snapshot: given, signal }: CopyOptions,
+): Promise<void> {
+  if (sandbox.resumed) return;
+  if (given) return fill(sandbox, given, signal);
   const snapshot = await packWorkspace(settings);
-  await fill(door, snapshot, signal).finally(snapshot.close);
-  for (const text of snapshot.notices) door.notice(text);
+  await fill(sandbox, snapshot, signal).finally(snapshot.close);
+  for (const text of snapshot.notices) sandbox.notice(text);
 }
 
-async function partsOf(door: Door, wiring: Wiring): Promise<CopyParts> {
+async function partsOf(sandbox: InternalSandbox, wiring: Wiring): Promise<CopyParts> {
   const { settings, policy, stateDir } = wiring;
-  const [host, gate] = await Promise.all([hostOf(settings, policy), openHostGate(wiring, door.info)]);
+  const [host, gate] = await Promise.all([hostOf(settings, policy), openHostGate(wiring, sandbox.info)]);
   const beforeApply = async (paths: string[]) => {
     if (wiring.checkpoints)
-      await checkpointHost(door, host, `bringing back changes from ${door.info.backend}`, paths).then(
+      await checkpointHost(sandbox, host, `bringing back changes from ${sandbox.info.backend}`, paths).then(
         () => {},
-        (error: unknown) => door.notice(`These changes cannot be undone. ${messageOf(error)}`),
+        (error: unknown) => sandbox.notice(`These changes cannot be undone. ${messageOf(error)}`),
       );
   };
-  return { door, host, gate, stateDir, beforeApply };
+  return { sandbox, host, gate, stateDir, beforeApply };
 }
 
 /** For any sandbox of the workspace, before it is used. What cannot be finished is named, and waits for the next. */
-export async function finishEarlierReturns(door: Door, wiring: Wiring): Promise<void> {
+export async function finishEarlierReturns(sandbox: InternalSandbox, wiring: Wiring): Promise<void> {
   try {
-    await finishReturns(await partsOf(door, wiring));
+    await finishReturns(await partsOf(sandbox, wiring));
   } catch (error) {
-    door.notice(`Could not look for changes that earlier sandboxes left. ${messageOf(error)}`);
+    sandbox.notice(`Could not look for changes that earlier sandboxes left. ${messageOf(error)}`);
   }
 }
 
-async function keepInStep(door: Door, wiring: Wiring, { signal, visiting }: CopyOptions): Promise<void> {
+async function keepInStep(sandbox: InternalSandbox, wiring: Wiring, { signal, visiting }: CopyOptions): Promise<void> {
   refuseHomeAsWorkspace(wiring.settings, wiring.settings.backend.name);
-  const copy = new WorkspaceCopy(await partsOf(door, wiring));
+  const copy = new WorkspaceCopy(await partsOf(sandbox, wiring));
   // A look at a detached job must not change the files under it.
-  if (visiting && !door.resumed) return;
+  if (visiting && !sandbox.resumed) return;
   if (!visiting) await copy.open(signal);
-  copies.set(door, copy);
-  door.beforeClose(async () => {
-    for (const text of (await copy.sync({ isClosing: true })).notices) door.notice(text);
+  copies.set(sandbox, copy);
+  sandbox.beforeClose(async () => {
+    for (const text of (await copy.sync({ isClosing: true })).notices) sandbox.notice(text);
   });
 }
 
 /** Fills a sandbox whose workspace is a copy. When that fails, the sandbox is closed. */
-export async function attachCopy(door: Door, wiring: Wiring, options: CopyOptions): Promise<void> {
-  if (!options.visiting && !door.resumed) options.onProgress?.('Copying the workspace');
+export async function attachCopy(sandbox: InternalSandbox, wiring: Wiring, options: CopyOptions): Promise<void> {
+  if (!options.visiting && !sandbox.resumed) options.onProgress?.('Copying the workspace');
   try {
-    await (wiring.throwaway ? fillOnce : keepInStep)(door, wiring, options);
+    await (wiring.throwaway ? fillOnce : keepInStep)(sandbox, wiring, options);
   } catch (error) {
-    await door.close().catch(() => {});
+    await sandbox.close().catch(() => {});
     throw error;
   }
 }
@@ -89,7 +93,7 @@ export async function syncWorkspace(sandbox: Sandbox, signal?: AbortSignal): Pro
 }
 
 /** Closes a visit to a session that is about to be removed, with all of its work brought back, saved or named. */
-export function closeForGood(door: Door): Promise<void> {
-  copies.get(door)?.endOnClosing();
-  return door.close();
+export function closeForGood(sandbox: InternalSandbox): Promise<void> {
+  copies.get(sandbox)?.endOnClosing();
+  return sandbox.close();
 }

@@ -112,7 +112,7 @@ export class Homecoming {
       const { path, arrival } = change;
       if (arrival?.kind === 'link' && !linkStaysInside(path, arrival.link)) {
         this.#refuse(change, 'It is a link that leads outside the workspace.');
-      } else if (!gate.objects(join(workspace, path), 'write')) groups.allow.push(change);
+      } else if (!gate.isRestricted(join(workspace, path), 'write')) groups.allow.push(change);
       else groups[await gate.decide(this.#accessOf([change]))].push(change);
     }
     for (const group of Object.values(groups)) {
@@ -126,7 +126,7 @@ export class Homecoming {
   async #applyBatch(batch: Change[]): Promise<void> {
     let started = false;
     try {
-      await this.#parts.gate.perform(this.#accessOf(batch), async () => {
+      await this.#parts.gate.runAuthorized(this.#accessOf(batch), async () => {
         started = true;
         for (const change of batch) this.#applyOne(change);
       });

@@ -5,7 +5,7 @@ import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { withLock } from '../../base/store/lock.ts';
 import type { FileGate } from '../../sandbox/file-gate.ts';
 import type { Host } from '../../sandbox/host-gate.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { look } from '../host-files.ts';
 import { KEPT_DAYS, Keeper, keptFolder } from '../keep.ts';
 import { parentsOf, someOf } from '../names.ts';
@@ -33,7 +33,7 @@ export type Synced = Returned & {
 };
 
 export type CopyParts = {
-  door: Door;
+  sandbox: InternalSandbox;
   host: Host;
   gate: FileGate;
   stateDir: string;
@@ -68,14 +68,14 @@ const isLinkFailure = (error: unknown): boolean =>
   ['BACKEND_FAILED', 'BACKEND_UNREACHABLE'].includes(codeOf(error) ?? '');
 
 /** Applies what had arrived from sandboxes of this workspace when the Cordon that was bringing it back ended. */
-export function finishReturns({ door, host, gate, beforeApply }: Omit<CopyParts, 'stateDir'>): Promise<void> {
+export function finishReturns({ sandbox, host, gate, beforeApply }: Omit<CopyParts, 'stateDir'>): Promise<void> {
   const { home, workspace } = host;
   const finish: Parameters<typeof finishAbandoned>[1] = async (abandoned) => {
     const { sandbox: origin, base, removed, waiting, neverArrived, isWhole } = abandoned;
     const ledger = { manifest: new Map(base), held: new Map() };
     const [result, keeper] = [nothingReturned(), new Keeper({ home, root: workspace })];
     const refuge = refugeOf(host, origin.id);
-    door.notice(
+    sandbox.notice(
       `Finishing a return from ${origin.backend} that was cut short. ` +
         `Whatever it had already replaced or removed is kept for ${KEPT_DAYS} days in ${keptFolder(home)}.`,
     );
@@ -83,15 +83,15 @@ export function finishReturns({ door, host, gate, beforeApply }: Omit<CopyParts,
       const homecoming = new Homecoming({ workspace, gate, ledger, refuge, keeper, beforeApply, result });
       await homecoming.apply({ written: changedAmong(waiting, ledger.manifest), removed, isWhole });
     } finally {
-      for (const text of describeReturn(result, keeper)) door.notice(text);
+      for (const text of describeReturn(result, keeper)) sandbox.notice(text);
     }
     if (!neverArrived.length) return;
     const fate = origin.session
       ? `The session ${origin.session} brings that back, if it still has it.`
       : 'That went with the sandbox.';
-    door.notice(`Never arrived: ${someOf(neverArrived, 20)}. ${fate}`);
+    sandbox.notice(`Never arrived: ${someOf(neverArrived, 20)}. ${fate}`);
   };
-  return finishAbandoned(host, finish, (text) => door.notice(text));
+  return finishAbandoned(host, finish, (text) => sandbox.notice(text));
 }
 
 /** A workspace that is a copy of the host's, and is kept in step with it. */
@@ -103,7 +103,7 @@ export class WorkspaceCopy {
   constructor(parts: CopyParts) {
     this.#parts = parts;
     this.#recordFile = recordFileIn(parts.stateDir);
-    this.#endsOnClosing = !parts.door.info.session;
+    this.#endsOnClosing = !parts.sandbox.info.session;
   }
 
   /** For a session that is about to be removed: closing then saves all that it would of a sandbox with no session. */
@@ -116,19 +116,19 @@ export class WorkspaceCopy {
     const isFilled = await this.#inTurn('copy_in', 'write', signal, async (folder) => {
       // Another process may have filled it since this one found it new.
       const record = readRecord(this.#recordFile);
-      if (this.#parts.door.resumed || (record && (await this.#isIntact(folder, record)))) {
+      if (this.#parts.sandbox.resumed || (record && (await this.#isIntact(folder, record)))) {
         if (record || (await this.#holdsFiles(folder))) return false;
       }
-      if (record && !record.isSettled) this.#parts.door.notice(REPLACED);
+      if (record && !record.isSettled) this.#parts.sandbox.notice(REPLACED);
       if (record?.named.length) {
-        this.#parts.door.notice(
+        this.#parts.sandbox.notice(
           `These ignored files went with the session's last sandbox: ${someOf(record.named, 20)}.`,
         );
       }
       await this.#fill(folder);
       return true;
     });
-    if (!isFilled) for (const text of (await this.sync({ signal })).notices) this.#parts.door.notice(text);
+    if (!isFilled) for (const text of (await this.sync({ signal })).notices) this.#parts.sandbox.notice(text);
   }
 
   /** Brings the sandbox's changes back and then, unless it is closing, sends the host's. */
@@ -139,7 +139,7 @@ export class WorkspaceCopy {
     signal?: AbortSignal | undefined;
     isClosing?: boolean;
   } = {}): Promise<Synced> {
-    const { door, host } = this.#parts;
+    const { sandbox, host } = this.#parts;
     const synced: Synced = { ...nothingReturned(), sent: [], bundle: null, notices: [] };
     const keeper = new Keeper({ home: host.home, root: host.workspace });
     const round: Round = { isClosing, synced, keeper, outstanding: [] };
@@ -147,7 +147,7 @@ export class WorkspaceCopy {
     try {
       await this.#keepTrying(round, signal);
     } catch (cause) {
-      const { session } = door.info;
+      const { session } = sandbox.info;
       const missing = round.outstanding.length
         ? `What is missing (${someOf(round.outstanding, 20)})`
         : 'What is missing';
@@ -176,7 +176,7 @@ export class WorkspaceCopy {
         const isLastChance = round.isClosing && this.#endsOnClosing && codeOf(error) === 'BACKEND_UNREACHABLE';
         const isWorthIt = isLinkFailure(error) && (!failures || isLastChance || round.outstanding.length > 0);
         if (wait === undefined || !isWorthIt || signal?.aborted) throw error;
-        if (failures === 1) this.#parts.door.notice('The link is down. Trying again to bring back the changes.');
+        if (failures === 1) this.#parts.sandbox.notice('The link is down. Trying again to bring back the changes.');
         await delay(wait);
       }
     }
@@ -190,7 +190,7 @@ export class WorkspaceCopy {
   ): Promise<Result> {
     return withLock(
       `${this.#recordFile}.lock`,
-      () => inFolder(this.#parts.door, { tool, access, signal }, work),
+      () => inFolder(this.#parts.sandbox, { tool, access, signal }, work),
       signal,
     );
   }
@@ -205,11 +205,11 @@ export class WorkspaceCopy {
   }
 
   async #fill(folder: TargetFolder): Promise<void> {
-    const { door, host } = this.#parts;
+    const { sandbox, host } = this.#parts;
     const head = await describeHead(host);
     const snapshot = await takeSnapshot(host);
-    await fillFolder(folder, snapshot, door.cwd).finally(snapshot.close);
-    for (const text of snapshot.notices) door.notice(text);
+    await fillFolder(folder, snapshot, sandbox.cwd).finally(snapshot.close);
+    for (const text of snapshot.notices) sandbox.notice(text);
     const { manifest, isRepository, excludes, tips } = snapshot;
     const refs = await givenRefs(folder, repositoriesAmong(host, manifest.keys(), isRepository));
     const record = { ...blankRecord(), manifest, isRepository, excludes, tips, head, ...refs };
@@ -218,9 +218,9 @@ export class WorkspaceCopy {
   }
 
   async #sync(folder: TargetFolder, round: Round): Promise<void> {
-    const { door, host } = this.#parts;
+    const { sandbox, host } = this.#parts;
     const { synced, isClosing } = round;
-    const { session, id } = door.info;
+    const { session, id } = sandbox.info;
     const record = readRecord(this.#recordFile) ?? blankRecord();
     const isIntact = await this.#isIntact(folder, record);
     if (!isIntact) synced.notices.push(REPLACED);
@@ -292,8 +292,8 @@ export class WorkspaceCopy {
     { wanted, removed }: Survey,
     round: Round,
   ): Promise<Fetched> {
-    const { door, host, gate, beforeApply } = this.#parts;
-    const { id, backend, session } = door.info;
+    const { sandbox, host, gate, beforeApply } = this.#parts;
+    const { id, backend, session } = sandbox.info;
     const base = [...wanted, ...removed].flatMap((path): [string, Version][] => {
       const version = record.manifest.get(path);
       return version ? [[path, version]] : [];

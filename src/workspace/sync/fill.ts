@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { quote } from '../../base/text/quote.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { inFolder, type TargetFolder } from '../transfer/target.ts';
 import { MARKER } from './changes.ts';
 import type { Snapshot } from './snapshot.ts';
@@ -17,13 +17,13 @@ export const markerOf = ({ isRepository }: { isRepository: boolean }): string =>
 export async function fillFolder(folder: TargetFolder, snapshot: Snapshot, cwd: string): Promise<void> {
   await folder.receive(snapshot.archive());
   // Commands start where the user is, which may be a folder that git ignores.
-  const start = posix.relative(folder.pass.site.place.workspace, cwd);
+  const start = posix.relative(folder.authorization.policyShell.place.workspace, cwd);
   await folder.run(`enter; ${start.startsWith('..') ? '' : `mkdir -p ${quote(`./${start}`)}`}\n${SETTLE_GIT}`);
 }
 
 /** Gives a target's empty workspace the snapshot. */
-export function fill(door: Door, snapshot: Snapshot, signal?: AbortSignal): Promise<void> {
-  return inFolder(door, { tool: 'copy_in', access: 'write', signal }, (folder) =>
-    fillFolder(folder, snapshot, door.cwd),
+export function fill(sandbox: InternalSandbox, snapshot: Snapshot, signal?: AbortSignal): Promise<void> {
+  return inFolder(sandbox, { tool: 'copy_in', access: 'write', signal }, (folder) =>
+    fillFolder(folder, snapshot, sandbox.cwd),
   );
 }

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { CordonError } from '../../base/errors.ts';
 import { ownGit, RAW_ATTRIBUTES } from '../../base/host/git.ts';
 import { temporaryName } from '../../base/paths.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { someOf } from '../names.ts';
 import { withScratch } from '../scratch.ts';
 import { MEMBER_PREFIX } from '../transfer/pack.ts';
@@ -29,13 +29,13 @@ async function originalsOf(snapshot: Snapshot, paths: string[], staging: string)
  * Resolves to the changed paths. With none, the file is empty.
  */
 export function savePatch(
-  door: Door,
+  sandbox: InternalSandbox,
   snapshot: Snapshot,
   file: string,
   { signal, except = [] }: { signal?: AbortSignal | undefined; except?: readonly string[] } = {},
 ): Promise<string[]> {
   return withScratch(snapshot.host, async (scratch) => {
-    const changes = await inFolder(door, { tool: 'save_patch', access: 'read', signal }, async (folder) => {
+    const changes = await inFolder(sandbox, { tool: 'save_patch', access: 'read', signal }, async (folder) => {
       const survey = await surveyChanges(folder, snapshot, scratch);
       const staging = stagingIn(scratch, 'changes');
       return { ...survey, ...(await fetchChanges(folder, survey.wanted, snapshot.manifest, { staging })) };

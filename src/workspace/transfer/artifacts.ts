@@ -3,7 +3,7 @@ import { join, posix } from 'node:path';
 import picomatch from 'picomatch';
 import { CordonError, messageOf } from '../../base/errors.ts';
 import { temporaryName } from '../../base/paths.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { look, walk } from '../host-files.ts';
 import { Keeper } from '../keep.ts';
 import { isPlainPath, linkStaysInside, parentsOf, touchesGit } from '../names.ts';
@@ -38,21 +38,21 @@ function readPattern(written: string, workspace: string) {
  * folder comes with all that it holds. Nothing that arrives leads outside `hostFolder`.
  */
 export async function copyOut(
-  door: Door,
+  sandbox: InternalSandbox,
   patterns: readonly string[],
   hostFolder: string,
   options: Options = {},
 ): Promise<CopiedOut> {
   const { signal, maxBytes = MAX_RETURN_BYTES } = options;
-  const read = patterns.map((pattern) => readPattern(pattern, door.info.workspace));
+  const read = patterns.map((pattern) => readPattern(pattern, sandbox.info.workspace));
   const result: CopiedOut = { copied: [], unmatched: [], skipped: [] };
   const skip = (path: string, why: string): boolean => !result.skipped.push({ path, why });
-  return inFolder(door, { tool: 'copy_out', access: 'read', signal }, async (folder) => {
+  return inFolder(sandbox, { tool: 'copy_out', access: 'read', signal }, async (folder) => {
     const listed = [...(await folder.list([...new Set(read.map(({ start }) => start))], ['.git'])).kinds.keys()];
     result.unmatched = read.filter(({ covers }) => !listed.some(covers)).map(({ written }) => written);
     const mayCome = (path: string): boolean => {
       if (!isPlainPath(path) || touchesGit(path)) return skip(path, 'its name is not safe here');
-      const objection = folder.pass.site.policy.objection(posix.join(folder.root, path), 'read');
+      const objection = folder.authorization.policyShell.policy.objection(posix.join(folder.root, path), 'read');
       return !objection || skip(path, `it is protected (rule ${objection.rule})`);
     };
     const wanted = sameNames(listed.filter((path) => read.some(({ covers }) => covers(path)) && mayCome(path)));
@@ -106,7 +106,7 @@ function keepNamed(keeper: Keeper, path: string): void {
 
 /** Copies what a host folder holds over the target's workspace, and resolves to the relative paths. It may be absent. */
 export async function copyIn(
-  door: Door,
+  sandbox: InternalSandbox,
   hostFolder: string,
   { signal }: Pick<Options, 'signal'> = {},
 ): Promise<string[]> {
@@ -114,7 +114,7 @@ export async function copyIn(
   const root = realpathSync(hostFolder);
   const paths = [...walk(root, (path) => !touchesGit(path))];
   const members = paths.map((path) => ({ path, source: join(root, path) }));
-  await inFolder(door, { tool: 'copy_in', access: 'write', signal }, async (folder) => {
+  await inFolder(sandbox, { tool: 'copy_in', access: 'write', signal }, async (folder) => {
     await folder.admit('copy_in', 'write', paths);
     await folder.receive(pack(members));
   });

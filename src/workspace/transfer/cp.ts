@@ -6,7 +6,7 @@ import type { PathFact } from '../../policy/types.ts';
 import type { FileGate } from '../../sandbox/file-gate.ts';
 import { admitUnder } from '../../sandbox/file-gate.ts';
 import { resolveOnHost } from '../../sandbox/host-facts.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { kindOf, look, walk } from '../host-files.ts';
 import { Keeper } from '../keep.ts';
 import { keepReplaced } from '../keep-replaced.ts';
@@ -16,7 +16,7 @@ import { place } from './place.ts';
 import { inFolder, type TargetFolder } from './target.ts';
 
 export type Transfer = {
-  door: Door;
+  sandbox: InternalSandbox;
   gate: FileGate;
   /** Cordon's home, where what is replaced on either side is kept. */
   home: string;
@@ -43,7 +43,8 @@ type Look = (path: string) => PathFact | Promise<PathFact>;
 const TOOL = 'cp';
 const ODD_NAME = 'its name is not UTF-8, or is too long';
 
-const absoluteOnTarget = ({ info, cwd }: Door, path: string): string => absoluteFrom({ cwd, home: info.home }, path);
+const absoluteOnTarget = ({ info, cwd }: InternalSandbox, path: string): string =>
+  absoluteFrom({ cwd, home: info.home }, path);
 
 function mustExist({ kind, real }: PathFact, where: string): void {
   if (kind === 'missing') throw new CordonError('NOT_FOUND', `There is no ${real} ${where}.`);
@@ -84,18 +85,18 @@ async function keeping(transfer: Transfer, root: string, result: Copied, work: (
     const notice = keeper.notice();
     if (notice) {
       result.kept = keeper.folder;
-      transfer.door.notice(notice);
+      transfer.sandbox.notice(notice);
     }
   }
   return result;
 }
 
 export async function copyToTarget(transfer: Transfer, from: string, to: string): Promise<Copied> {
-  const { door, gate, hostCwd, signal, onProgress } = transfer;
+  const { sandbox, gate, hostCwd, signal, onProgress } = transfer;
   const source = resolveOnHost(from.startsWith('/') ? from : `${hostCwd}/${from}`);
-  return gate.perform({ tool: TOOL, reads: [resolve(hostCwd, from), source.real] }, async () => {
+  return gate.runAuthorized({ tool: TOOL, reads: [resolve(hostCwd, from), source.real] }, async () => {
     mustExist(source, 'on this machine');
-    const written = await destinationOf(from, absoluteOnTarget(door, to), (path) => door.resolve(path, signal));
+    const written = await destinationOf(from, absoluteOnTarget(sandbox, to), (path) => sandbox.resolve(path, signal));
     const result: Copied = { destination: written, files: 0, bytes: 0, skipped: [] };
     const under = source.kind === 'directory' ? [...walk(source.real, screen(result))] : [];
     const sources = ['', ...under].map((path) => ({ path, source: join(source.real, path) }));
@@ -112,10 +113,11 @@ export async function copyToTarget(transfer: Transfer, from: string, to: string)
       result.bytes += count;
       onProgress?.(result.bytes, total);
     };
-    return inFolder(door, { tool: TOOL, path: written, access: 'write', signal }, async (destination) => {
+    return inFolder(sandbox, { tool: TOOL, path: written, access: 'write', signal }, async (destination) => {
       await destination.admit(TOOL, 'write', under);
       // A folder's own parent need not be writable, so one that exists is filled from inside.
-      const isThere = destination.pass.facts.paths.get(written)?.kind === 'directory' && source.kind === 'directory';
+      const isThere =
+        destination.authorization.facts.paths.get(written)?.kind === 'directory' && source.kind === 'directory';
       const name = isThere ? '' : posix.basename(destination.root);
       const members = sources
         .slice(isThere ? 1 : 0)
@@ -172,11 +174,11 @@ async function fetchInto(
 }
 
 export function copyFromTarget(transfer: Transfer, from: string, to: string): Promise<Copied> {
-  const { door, gate, hostCwd, signal } = transfer;
-  const path = absoluteOnTarget(door, from);
-  return inFolder(door, { tool: TOOL, path, access: 'read', signal }, async (source) => {
-    const fact = source.pass.facts.paths.get(path) ?? { real: path, entry: path, kind: 'missing' };
-    mustExist(fact, `on ${door.info.backend}`);
+  const { sandbox, gate, hostCwd, signal } = transfer;
+  const path = absoluteOnTarget(sandbox, from);
+  return inFolder(sandbox, { tool: TOOL, path, access: 'read', signal }, async (source) => {
+    const fact = source.authorization.facts.paths.get(path) ?? { real: path, entry: path, kind: 'missing' };
+    mustExist(fact, `on ${sandbox.info.backend}`);
     const written = await destinationOf(from, to.startsWith('/') ? to : `${hostCwd}/${to}`, resolveOnHost);
     const destination = resolveOnHost(written).real;
     const result: Copied = { destination, files: 0, bytes: 0, skipped: [] };
@@ -186,7 +188,7 @@ export function copyFromTarget(transfer: Transfer, from: string, to: string): Pr
     const under = [...(listing?.kinds.keys() ?? [])].filter(screen(result));
     await source.admit(TOOL, 'read', under);
 
-    return gate.perform({ tool: TOOL, writes: [written] }, async () => {
+    return gate.runAuthorized({ tool: TOOL, writes: [written] }, async () => {
       await admitUnder(gate, { tool: TOOL, access: 'write', root: destination, paths: under });
       const [there, here] = [posix.basename(source.root), basename(destination)];
       const wanted = new Map(['', ...under].map((each) => [posix.join(there, each), join(here, each)]));

@@ -5,9 +5,9 @@ import { temporaryName } from '../../base/paths.ts';
 import { quote } from '../../base/text/quote.ts';
 import type { Action } from '../../policy/types.ts';
 import type { FileAccess, FileGate } from '../../sandbox/file-gate.ts';
-import { admitUnder, objectionsOf } from '../../sandbox/file-gate.ts';
-import type { Pass } from '../../sandbox/gate.ts';
-import type { Door } from '../../sandbox/sandbox.ts';
+import { admitUnder, restrictionsOf } from '../../sandbox/file-gate.ts';
+import type { Authorization } from '../../sandbox/gate.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { compact } from '../../shell/script-text.ts';
 import type { ScriptOptions, ScriptResult } from '../../shell/shell.ts';
 import type { Kind } from '../types.ts';
@@ -35,19 +35,19 @@ const actionOn = (paths: string[], access: 'read' | 'write'): Action =>
 /** One folder on a target, for the length of a call that has passed the gate. */
 export class TargetFolder {
   readonly root: string;
-  readonly pass: Pass;
-  readonly #door: Door;
+  readonly authorization: Authorization;
+  readonly #sandbox: InternalSandbox;
   readonly #signal: AbortSignal;
 
-  constructor(door: Door, pass: Pass, signal: AbortSignal, root: string) {
+  constructor(sandbox: InternalSandbox, authorization: Authorization, signal: AbortSignal, root: string) {
     this.root = root;
-    this.pass = pass;
-    this.#door = door;
+    this.authorization = authorization;
+    this.#sandbox = sandbox;
     this.#signal = signal;
   }
 
   run(script: string, options: ScriptOptions = {}): Promise<ScriptResult> {
-    return this.pass.site.shell.script(`root=${quote(this.root)}\n${FUNCTIONS}\n${script}`, {
+    return this.authorization.policyShell.shell.script(`root=${quote(this.root)}\n${FUNCTIONS}\n${script}`, {
       signal: this.#signal,
       timeoutMs: Number.POSITIVE_INFINITY,
       maxOutput: MAX_LISTING_BYTES,
@@ -65,7 +65,7 @@ export class TargetFolder {
   }
 
   parent(): TargetFolder {
-    return new TargetFolder(this.#door, this.pass, this.#signal, posix.dirname(this.root));
+    return new TargetFolder(this.#sandbox, this.authorization, this.#signal, posix.dirname(this.root));
   }
 
   /** For passing the gate again, with the files that turn out to be concerned. */
@@ -77,10 +77,10 @@ export class TargetFolder {
       deletes,
     });
     return {
-      objects: objectionsOf(this.pass.site.policy),
-      decide: async (access) => (await this.#door.judge(actionOf(access))).verdict.decision,
-      perform: (access, work) =>
-        this.#door.perform(
+      isRestricted: restrictionsOf(this.authorization.policyShell.policy),
+      decide: async (access) => (await this.#sandbox.judge(actionOf(access))).verdict.decision,
+      runAuthorized: (access, work) =>
+        this.#sandbox.runAuthorized(
           { tool: access.tool, action: actionOf(access), signal: this.#signal, background: true },
           work,
         ),
@@ -93,7 +93,7 @@ export class TargetFolder {
 
   /** Unpacks an archive made by `pack`, over what is there. */
   async receive(archive: AsyncIterable<Uint8Array>, { isOneFile = false } = {}): Promise<void> {
-    const { bulk, info } = this.#door;
+    const { bulk, info } = this.#sandbox;
     const staging = temporaryName();
     // Many small files can keep tar from reading for longer than a lease.
     const input = { stdin: archive, readsAtOnce: isOneFile };
@@ -169,7 +169,7 @@ export class TargetFolder {
   }
 
   async #send(stdin: Buffer, feed: Feed): Promise<void> {
-    const { bulk, info } = this.#door;
+    const { bulk, info } = this.#sandbox;
     // xargs ends with 123 when tar could not read something, which the caller sees by what is absent.
     const send = (redirect: string) => `send ${redirect} || [ $? -eq 123 ]`;
     if (!bulk.download) {
@@ -194,21 +194,21 @@ export class TargetFolder {
   }
 
   #discard(path: string): Promise<unknown> {
-    return this.pass.site.shell.script(`rm -f ${quote(path)}`).catch(() => {});
+    return this.authorization.policyShell.shell.script(`rm -f ${quote(path)}`).catch(() => {});
   }
 }
 
-type Errand = { tool: string; path?: string; access: 'read' | 'write'; signal?: AbortSignal | undefined };
+type FolderRequest = { tool: string; path?: string; access: 'read' | 'write'; signal?: AbortSignal | undefined };
 
 /** Passes the gate for a path on the target, by default its workspace, and works in the folder that it really is. */
 export function inFolder<Result>(
-  door: Door,
-  { tool, path = door.info.workspace, access, signal }: Errand,
+  sandbox: InternalSandbox,
+  { tool, path = sandbox.info.workspace, access, signal }: FolderRequest,
   work: (folder: TargetFolder) => Promise<Result>,
 ): Promise<Result> {
   const action = actionOn([path], access);
   // In the background, because it may be called for by another call that holds a place in the queue.
-  return door.perform({ tool, action, signal, background: true }, (pass, cancel) =>
-    work(new TargetFolder(door, pass, cancel, pass.facts.paths.get(path)?.real ?? path)),
+  return sandbox.runAuthorized({ tool, action, signal, background: true }, (authorization, cancel) =>
+    work(new TargetFolder(sandbox, authorization, cancel, authorization.facts.paths.get(path)?.real ?? path)),
   );
 }

@@ -3,7 +3,7 @@ import { createTools } from '../../../src/agent/tools/registry.ts';
 import { sharedSandbox, TARGETS, until } from '../../sandbox/processes/targets.ts';
 
 const shared = sharedSandbox(TARGETS[0], { config: { approvals: { deny: ['forbidden*'] } } });
-const call = async (name, args, options) => (await createTools(shared.door).call(name, args, options)).result;
+const call = async (name, args, options) => (await createTools(shared.sandbox).call(name, args, options)).result;
 
 test('a process is started, answered, waited for and read', async () => {
   const command = 'seq 300; read -r name; echo "hello $name"; exit 4';

@@ -11,7 +11,7 @@ for (const target of TARGETS.filter(({ name }) => name === 'local' || name === '
     /** In a file, out of the policy's sight. */
     const run = (script, options = {}) => {
       writeFileSync(join(it.world.folder, 's.sh'), script);
-      return it.door.exec('exec sh s.sh', options);
+      return it.sandbox.exec('exec sh s.sh', options);
     };
 
     test("everyday git work, and the user's own changes between commands, raise nothing", async () => {
@@ -35,7 +35,7 @@ for (const target of TARGETS.filter(({ name }) => name === 'local' || name === '
     ])('warns and records after a script runs $script', async ({ script, path, says }) => {
       expect((await run(script)).notices).toEqual([expect.stringContaining(says)]);
       expect(auditOf(it.world).at(-1).warnings).toMatchObject([{ path: join(it.world.folder, path) }]);
-      expect((await it.door.exec('true')).notices).toEqual([]);
+      expect((await it.sandbox.exec('true')).notices).toEqual([]);
     });
 
     test('warns after a command that was cancelled', async () => {

@@ -6,7 +6,7 @@ import { outputUntil, sharedSandbox, TARGETS } from './targets.ts';
 for (const target of TARGETS) {
   describeWith(target.needs, `background processes on ${target.name}`, () => {
     const shared = sharedSandbox(target);
-    const start = async (command, options = {}) => (await processesOf(shared.door).start(command, options)).process;
+    const start = async (command, options = {}) => (await processesOf(shared.sandbox).start(command, options)).process;
 
     test('output comes once and in order, and the exit code waits to be asked for', async () => {
       const process = await start('seq 1 3000; read -r _; echo err >&2; seq 3001 6000; exit 7');
@@ -25,17 +25,17 @@ for (const target of TARGETS) {
       await process.write('20 ');
       await process.submit('22');
       await outputUntil(process, 'sum 42\n');
-      expect((await shared.door.exec('echo meanwhile')).stdout).toBe('meanwhile\n');
+      expect((await shared.sandbox.exec('echo meanwhile')).stdout).toBe('meanwhile\n');
       await process.closeInput();
       expect(await process.wait()).toEqual({ status: 'exited', exitCode: 3 });
-      expect(shared.door.cwd).toBe(shared.door.info.workspace);
+      expect(shared.sandbox.cwd).toBe(shared.sandbox.info.workspace);
     });
 
     test.each([false, true])('a kill takes the whole tree and no other (pty: %s)', async (pty) => {
       const tree = 'setsid sleep 600 & echo "pid $! ."; wait';
       const processes = [await start(tree, { pty }), await start(tree)];
       const pids = await Promise.all(processes.map(async (each) => /pid (\d+)/.exec(await outputUntil(each, ' .'))[1]));
-      const alive = async (pid) => (await shared.door.exec(`grep -q sleep /proc/${pid}/cmdline`)).exitCode === 0;
+      const alive = async (pid) => (await shared.sandbox.exec(`grep -q sleep /proc/${pid}/cmdline`)).exitCode === 0;
       await processes[0].kill();
       await processes[0].kill();
       expect(processes.map(({ ending }) => ending?.status)).toEqual(['cancelled', undefined]);
@@ -55,11 +55,11 @@ for (const target of TARGETS) {
 
 describe('background processes', () => {
   const shared = sharedSandbox(TARGETS[0], { config: { approvals: { deny: ['forbidden*'] } } });
-  const start = (command, options = {}) => processesOf(shared.door).start(command, options);
+  const start = (command, options = {}) => processesOf(shared.sandbox).start(command, options);
 
   test('a refused command gives its refusal and no handle', async () => {
     const { process, refusal } = await start('forbidden thing');
-    expect([process, refusal.status, processesOf(shared.door).list()]).toEqual([undefined, 'blocked', []]);
+    expect([process, refusal.status, processesOf(shared.sandbox).list()]).toEqual([undefined, 'blocked', []]);
   });
 
   test('the number that run at once is limited, also when they start together', async () => {
@@ -98,9 +98,9 @@ describe('background processes', () => {
   });
 
   test('closing the sandbox ends them', async () => {
-    const door = await shared.world.open();
-    const { process } = await processesOf(door).start('sleep 600');
-    await door.close();
+    const sandbox = await shared.world.open();
+    const { process } = await processesOf(sandbox).start('sleep 600');
+    await sandbox.close();
     expect((await process.wait()).status).toBe('cancelled');
   });
 });

@@ -22,15 +22,15 @@ async function sandboxWith(...programs) {
     });
     symlinkSync(real.trim(), path(`~/bin/${name}`));
   }
-  const door = await openSandbox({ env: { ...env, PATH: path('~/bin') }, cwd: workspace });
-  onTestFinished(() => door.close());
-  return door;
+  const sandbox = await openSandbox({ env: { ...env, PATH: path('~/bin') }, cwd: workspace });
+  onTestFinished(() => sandbox.close());
+  return sandbox;
 }
 
 describeWith(['/usr/bin/python3'], 'without script', () => {
   test('python gives the terminal, with its size, input and exit code', async () => {
-    const door = await sandboxWith('python3');
-    const { process } = await processesOf(door).start('stty size; read -r code; exit "$code"', { pty: true });
+    const sandbox = await sandboxWith('python3');
+    const { process } = await processesOf(sandbox).start('stty size; read -r code; exit "$code"', { pty: true });
     expect(await outputUntil(process, '\n')).toBe('40 120\n');
     await process.submit('5');
     expect((await process.wait()).exitCode).toBe(5);

@@ -53,7 +53,7 @@ test('Ctrl-C discards what was held, and a carriage return is Enter', () => {
 describe('input through the gate', () => {
   const config = { approvals: { mode: 'off' }, policy: { write: { deny: ['vault/**'] } } };
   const shared = sharedSandbox(TARGETS[0], { config, files: { 'vault/old': '' } });
-  const start = async (command, options = {}) => (await processesOf(shared.door).start(command, options)).process;
+  const start = async (command, options = {}) => (await processesOf(shared.sandbox).start(command, options)).process;
   const blocked = { code: 'BLOCKED', message: expect.stringContaining('vault/new') };
 
   test.each([
@@ -91,8 +91,8 @@ describeWith(['bubblewrap'], 'a shell outside the confinement', () => {
   test('needs leave for each command', async () => {
     const asked = [];
     const onApproval = async ({ command, unconfined }) => (asked.push([command, unconfined]) === 1 ? 'once' : 'deny');
-    await using door = await shared.world.open({ backend: 'local', onApproval });
-    const { process } = await processesOf(door).start('sh', { unconfined: { reason: 'a test' } });
+    await using sandbox = await shared.world.open({ backend: 'local', onApproval });
+    const { process } = await processesOf(sandbox).start('sh', { unconfined: { reason: 'a test' } });
     await expect(process.submit('echo hi')).rejects.toMatchObject({ code: 'BLOCKED' });
     expect(asked).toEqual([
       ['sh', true],

@@ -37,10 +37,10 @@ export function sharedSandbox(target, options = {}) {
   const shared = {};
   beforeAll(async () => {
     shared.world = worldOn(target, options);
-    shared.door = await shared.world.open();
+    shared.sandbox = await shared.world.open();
   });
   afterAll(async () => {
-    await shared.door?.close();
+    await shared.sandbox?.close();
     shared.world.remove();
   });
   return shared;

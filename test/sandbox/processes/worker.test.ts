@@ -22,7 +22,7 @@ const filesHolding = (text, folder) =>
   execFileSync('sh', ['-c', 'grep -rlF "$0" "$1" || true', text, folder], { encoding: 'utf8' });
 
 describeWith(['bubblewrap'], 'what a worker is given', () => {
-  let here, door;
+  let here, sandbox;
   beforeAll(async () => {
     here = makeWorld({
       config: {
@@ -37,14 +37,14 @@ describeWith(['bubblewrap'], 'what a worker is given', () => {
     symlinkSync(here.path('~/installed/other'), here.path('links/helper'));
     const PATH = `${here.path('bin')}:${here.path('~/installed')}:${here.env.PATH}`;
     const env = { ...here.env, PATH, WORKER_KEY, OWN_KEY, COPIED_KEY: OWN_KEY };
-    door = await openSandbox({ env, cwd: here.workspace, session: 'work' });
+    sandbox = await openSandbox({ env, cwd: here.workspace, session: 'work' });
   });
   afterAll(async () => {
-    await door?.close();
+    await sandbox?.close();
     here.remove();
   });
   async function run(command, options = {}) {
-    const { process } = await processesOf(door).start(command.replaceAll('HERE', here.home), options);
+    const { process } = await processesOf(sandbox).start(command.replaceAll('HERE', here.home), options);
     await process.wait();
     return process.poll();
   }
@@ -83,7 +83,7 @@ describeWith(['bubblewrap'], 'what a worker is given', () => {
     const { output } = await run("helper 'show it'", { pty: true });
     expect(output).toMatch(new RegExp(`^${GIVEN}.+\n$`));
     expect(output).not.toContain(WORKER_KEY);
-    expect((await door.exec('other')).stdout).toMatch(/^key 0 /);
+    expect((await sandbox.exec('other')).stdout).toMatch(/^key 0 /);
     expect(filesHolding(WORKER_KEY, here.root)).toBe('');
   });
 
@@ -102,7 +102,7 @@ for (const target of TARGETS.slice(2)) {
 
     test('gets its key, if it is installed there', async () => {
       const command = `awk 'BEGIN { print length(ENVIRON["WORKER_KEY"]) }'`;
-      const { process } = await processesOf(shared.door).start(command, { pty: true });
+      const { process } = await processesOf(shared.sandbox).start(command, { pty: true });
       await process.wait();
       expect(process.poll()).toMatchObject({ output: `${WORKER_KEY.length}\n`, notices: [] });
     });
@@ -140,9 +140,9 @@ test.runIf(PI)(
       PI_CODING_AGENT_DIR: here.path('.pi-home'),
     };
     const env = { ...here.env, ...quiet, PATH: `${dirname(PI)}:${here.env.PATH}`, WORKER_KEY, OWN_KEY };
-    const door = await openSandbox({ env, cwd: here.workspace });
-    onTestFinished(() => door.close());
-    const tools = createTools(door);
+    const sandbox = await openSandbox({ env, cwd: here.workspace });
+    onTestFinished(() => sandbox.close());
+    const tools = createTools(sandbox);
     const command = 'pi --offline --provider scripted --model scripted';
     const { session_id } = (await tools.call('terminal', { command, background: true, pty: true })).result;
     const act = async (action, args = {}) => (await tools.call('process', { action, session_id, ...args })).result;

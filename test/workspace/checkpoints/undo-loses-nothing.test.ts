@@ -22,16 +22,16 @@ const MIB = 2 ** 20;
 async function opened({ checkpoints = {}, ...options } = {}) {
   const it = project({ backend, git: false, ...options, config: { checkpoints } });
   const folder = it.path('~/.cordon/checkpoints');
-  const door = await it.open(approving);
+  const internal = await it.open(approving);
   return {
     ...it,
-    door,
+    internal,
     store: () =>
       join(
         folder,
         fs.readdirSync(folder).find((name) => name.endsWith('.git')),
       ),
-    ids: async () => (await listCheckpoints(door)).map(({ id }) => id),
+    ids: async () => (await listCheckpoints(internal)).map(({ id }) => id),
     has: (path) => fs.existsSync(it.path(path)),
     modeOf: (path) => (fs.statSync(it.path(path)).mode & 0o777).toString(8),
   };
@@ -40,23 +40,23 @@ async function opened({ checkpoints = {}, ...options } = {}) {
 test('a turn’s checkpoint outlives its steps', async () => {
   const folders = ['d1', 'd2', 'd3', 'd4'];
   const it = await opened({ checkpoints: { keep: 2 }, files: Object.fromEntries(folders.map((d) => [`${d}/f`, d])) });
-  await checkpointTurn(it.door);
-  for (const folder of folders) await sh(it.door, `rm -rf ${folder}`);
+  await checkpointTurn(it.internal);
+  for (const folder of folders) await sh(it.internal, `rm -rf ${folder}`);
   expect(await it.ids()).toEqual([4, 3, 1]);
-  await undoWorkspace(it.door);
+  await undoWorkspace(it.internal);
   expect(folders.map((folder) => it.read(`${folder}/f`))).toEqual(folders);
 });
 
 test('an undo prunes nothing, and what it replaced is never pruned to meet a limit', async () => {
   const it = await opened({ checkpoints: { keep: 1 }, files: { a: 'first' } });
-  await checkpointTurn(it.door);
+  await checkpointTurn(it.internal);
   fs.renameSync(join(it.store(), 'refs/checkpoints/1'), join(it.store(), 'refs/checkpoints/24'));
   it.write('a', 'mine');
-  await undoWorkspace(it.door, { id: 24 });
+  await undoWorkspace(it.internal, { id: 24 });
   expect([it.read('a'), await it.ids()]).toEqual(['first', [25, 24]]);
-  await checkpointTurn(it.door);
+  await checkpointTurn(it.internal);
   expect(await it.ids()).toEqual([26, 25]);
-  await undoWorkspace(it.door, { id: 25 });
+  await undoWorkspace(it.internal, { id: 25 });
   expect(it.read('a')).toBe('mine');
 });
 
@@ -66,19 +66,19 @@ test('the total size is limited: old checkpoints go, and files with no room are 
   const versions = [1, 2, 3, 4].map(() => randomBytes(MIB));
   for (const version of versions) {
     it.write('data', version);
-    await checkpointTurn(it.door);
+    await checkpointTurn(it.internal);
     expect(Number.parseInt(execFileSync('du', ['-sk', it.store()]), 10)).toBeLessThanOrEqual(3 * 1024);
   }
   expect(await it.ids()).toEqual([4, 3]);
-  await undoWorkspace(it.door, { id: 3 });
+  await undoWorkspace(it.internal, { id: 3 });
   expect([fs.readFileSync(it.path('data')).equals(versions[2]), it.has('huge')]).toEqual([true, true]);
-  await it.door.close();
+  await it.internal.close();
   expect(it.notices).toEqual([expect.stringMatching(/not cover huge: .*checkpoints\.max_size/)]);
 });
 
 test('an undo that was cut short is finished by the next, and then undone as a whole', async () => {
   const it = await opened({ files: { a: 'old', b: 'old', '.gitignore': 'none\n' } });
-  await checkpointTurn(it.door);
+  await checkpointTurn(it.internal);
   for (const path of ['a', 'b', 'new', '.gitignore']) it.write(path, path === '.gitignore' ? '' : 'turn');
   // A git that gets half way: one file is back, and another is cut off.
   const real = execFileSync('sh', ['-c', 'command -v git'], { encoding: 'utf8' }).trim();
@@ -90,18 +90,18 @@ test('an undo that was cut short is finished by the next, and then undone as a w
   await expect(undoWorkspace(failing)).rejects.toThrow(/not finished: \.gitignore, b, new/);
   it.write('a', 'edited meanwhile');
 
-  expect((await undoWorkspace(it.door)).checkpoint.id).toBe(1);
+  expect((await undoWorkspace(it.internal)).checkpoint.id).toBe(1);
   expect([it.read('a'), it.read('b'), it.has('new')]).toEqual(['old', 'old', false]);
-  await undoWorkspace(it.door);
+  await undoWorkspace(it.internal);
   expect(['a', 'b', 'new'].map(it.read)).toEqual(['turn', 'turn', 'turn']);
-  await undoWorkspace(it.door, { id: 3 });
+  await undoWorkspace(it.internal, { id: 3 });
   expect(it.read('a')).toBe('edited meanwhile');
 });
 
 test('an interrupted undo stops writing, and finishing it removes nothing that a whole one would leave', async () => {
   const many = Array.from({ length: 300 }, (_, index) => `many/${index}`);
   const it = await opened({ files: { notes: 'mine', ...Object.fromEntries(many.map((path) => [path, path])) } });
-  await checkpointTurn(it.door);
+  await checkpointTurn(it.internal);
   fs.renameSync(it.path('notes'), it.path('notes2'));
   fs.rmSync(it.path('many'), { recursive: true });
   it.write('.gitignore', 'notes2\n');
@@ -111,23 +111,23 @@ test('an interrupted undo stops writing, and finishing it removes nothing that a
     if (it.has('many')) controller.abort();
     AbortSignal.prototype.throwIfAborted.call(controller.signal);
   };
-  await expect(undoWorkspace(it.door, { interruption: () => controller.signal })).rejects.toMatchObject({
+  await expect(undoWorkspace(it.internal, { interruption: () => controller.signal })).rejects.toMatchObject({
     code: 'CANCELLED',
     message: expect.stringMatching(/not finished.*`cordon undo 1`/),
   });
   expect(['.gitignore', 'many', 'notes'].map(it.has)).toEqual([false, true, false]);
   it.write('meanwhile', 'mine too');
 
-  expect((await undoWorkspace(it.door)).omissions).toEqual([{ path: 'meanwhile', reason: 'not-begun' }]);
+  expect((await undoWorkspace(it.internal)).omissions).toEqual([{ path: 'meanwhile', reason: 'not-begun' }]);
   expect(['notes', 'notes2', 'meanwhile', ...many].map(it.read)).toEqual(['mine', 'mine', 'mine too', ...many]);
-  await undoWorkspace(it.door);
+  await undoWorkspace(it.internal);
   expect([it.has('notes'), it.has('many'), it.read('notes2')]).toEqual([false, false, 'mine']);
 });
 
 test('each file that is not covered has its one reason, and a missing one is named', async () => {
   const files = { '.gitignore': 'out\n', out: '1', '.env': 'A=1', big: 'x'.repeat(MIB + 1) };
   const it = await opened({ checkpoints: { max_file_size: '1m' }, files });
-  await checkpointTurn(it.door);
+  await checkpointTurn(it.internal);
   fs.renameSync(it.path('big'), it.path('big2'));
   it.write('.gitignore', '');
   expect((await it.cordon(['undo'])).stdout.match(/^Undo .*/gm)).toEqual([
@@ -140,25 +140,25 @@ test('each file that is not covered has its one reason, and a missing one is nam
 
 test('what is ignored is judged as it was at the turn, file by file', async () => {
   const it = await opened({ files: { '.gitignore': 'data/\n*.log\n', 'logs/a.log': 'log' } });
-  await checkpointTurn(it.door);
+  await checkpointTurn(it.internal);
   it.write('data/run1.csv', 'mine');
-  await checkpointTurn(it.door);
+  await checkpointTurn(it.internal);
   it.write('.gitignore', '');
   it.write('logs/new.js', 'turn');
-  await undoWorkspace(it.door);
+  await undoWorkspace(it.internal);
   expect([it.read('data/run1.csv'), it.read('logs/a.log'), it.has('logs/new.js')]).toEqual(['mine', 'log', false]);
 });
 
 test('going back past the last turn needs a yes', async () => {
   const it = await opened({ files: { '.gitignore': 'out\n', a: 'first' } });
-  await checkpointTurn(it.door);
+  await checkpointTurn(it.internal);
   it.write('a', 'my later work');
-  await checkpointTurn(it.door);
+  await checkpointTurn(it.internal);
   it.write('out', 'built');
   const { exitCode, stderr } = await it.cordon(['undo']);
   expect([exitCode, it.read('a')]).toEqual([125, 'my later work']);
   expect(stderr).toMatch(/checkpoint 1, .* minute.* old.*\n.*`cordon undo 1`/);
-  await undoWorkspace(it.door, { confirm: async () => true });
+  await undoWorkspace(it.internal, { confirm: async () => true });
   expect(it.read('a')).toBe('first');
 });
 
@@ -166,11 +166,11 @@ test('modes come back, of files and of their folders', async () => {
   const it = await opened({ files: { edited: '1', 'private/gone': '1', opened: '1', plain: '1' } });
   const modes = { edited: '600', private: '700', 'private/gone': '640', opened: '600', plain: it.modeOf('plain') };
   for (const [path, mode] of Object.entries(modes)) fs.chmodSync(it.path(path), mode);
-  await checkpointTurn(it.door);
-  await sh(it.door, 'echo 2 >edited; echo 2 >plain; rm -r private; chmod 666 opened');
-  await undoWorkspace(it.door);
+  await checkpointTurn(it.internal);
+  await sh(it.internal, 'echo 2 >edited; echo 2 >plain; rm -r private; chmod 666 opened');
+  await undoWorkspace(it.internal);
   expect(Object.keys(modes).map(it.modeOf)).toEqual(Object.values(modes));
-  expect((await diffWorkspace(it.door, { id: 1 })).changes).toEqual([]);
+  expect((await diffWorkspace(it.internal, { id: 1 })).changes).toEqual([]);
 });
 
 test('a nested repository comes back whole, and one that cannot is named beforehand', async () => {
@@ -180,11 +180,11 @@ test('a nested repository comes back whole, and one that cannot is named beforeh
   it.git('-C', 'lib', 'commit', '-qm', 'Never pushed');
   it.write('big/.git/pack', randomBytes(2 * MIB));
   it.write('linked/.git', 'gitdir: ../elsewhere\n');
-  await checkpointTurn(it.door);
+  await checkpointTurn(it.internal);
   expect(it.notices).toEqual([expect.stringContaining('Removing big/.git would be beyond undo')]);
-  await sh(it.door, 'rm -rf lib linked');
+  await sh(it.internal, 'rm -rf lib linked');
   it.git(`--git-dir=${it.store()}`, 'prune');
-  await undoWorkspace(it.door);
+  await undoWorkspace(it.internal);
   expect(it.git('-C', 'lib', 'log', '--format=%s')).toBe('Never pushed\n');
   expect([it.git('-C', 'lib', 'status', '--porcelain'), it.git('-C', 'lib', 'fsck')]).toEqual(['', '']);
   expect(it.read('linked/.git')).toBe('gitdir: ../elsewhere\n');
@@ -192,7 +192,7 @@ test('a nested repository comes back whole, and one that cannot is named beforeh
 
 test('an approved command that is beyond undo is said to be', async () => {
   const it = await opened({ git: true, files: { '.gitignore': 'data/\n', 'data/a': '1', 'src/a': '1' } });
-  await sh(it.door, 'rm -rf src data .git');
+  await sh(it.internal, 'rm -rf src data .git');
   expect(it.notices).toEqual([expect.stringContaining('does to data, .git is beyond undo')]);
 });
 
@@ -201,25 +201,25 @@ test('a file call keeps what it replaces, and undo restores it even if it is ign
   const it = await opened({ checkpoints: { max_file_size: '1m' }, files });
   fs.chmodSync(it.path('data/a'), 0o600);
   it.write('~/outside', 'far');
-  await checkpointTurn(it.door);
-  await it.door.writeFile('data/a', 'first');
-  await it.door.writeFile('data/a', 'second');
-  await it.door.removeFile('data/b');
-  await it.door.editFile('large', (old) => `y${old}`);
-  await it.door.writeFile('~/outside', 'changed');
-  await undoWorkspace(it.door);
+  await checkpointTurn(it.internal);
+  await it.internal.writeFile('data/a', 'first');
+  await it.internal.writeFile('data/a', 'second');
+  await it.internal.removeFile('data/b');
+  await it.internal.editFile('large', (old) => `y${old}`);
+  await it.internal.writeFile('~/outside', 'changed');
+  await undoWorkspace(it.internal);
   expect([it.read('data/a'), it.modeOf('data/a'), it.read('data/b')]).toEqual(['mine', '600', 'mine too']);
   expect(it.read('large')).toBe(files.large);
-  await undoWorkspace(it.door);
+  await undoWorkspace(it.internal);
   expect([it.read('data/a'), it.has('data/b'), it.read('large')[0]]).toEqual(['second', false, 'y']);
-  await it.door.close();
+  await it.internal.close();
   expect(it.read(/kept for 30 days at (.*)\.$/m.exec(it.notices.join('\n'))[1])).toBe('far');
 });
 
 test('a file that cannot be kept is not replaced', async () => {
   const it = await opened({ files: { a: 'mine' } });
   it.write('~/.cordon/kept', 'in the way');
-  await expect(it.door.writeFile('a', 'new')).rejects.toThrow('was left as it is');
+  await expect(it.internal.writeFile('a', 'new')).rejects.toThrow('was left as it is');
   expect(it.read('a')).toBe('mine');
 });
 
@@ -234,7 +234,7 @@ test('no checkpoint is taken for commands that only read', async () => {
 });
 
 test('what may write is not taken for a read', async () => {
-  const { door } = await opened();
+  const { internal } = await opened();
   const scripts = [
     './ls',
     'PATH=. ls',
@@ -246,18 +246,19 @@ test('what may write is not taken for a read', async () => {
     '$X',
     'ls >$X',
   ];
-  for (const script of scripts) expect((await door.judge({ kind: 'command', script })).onlyReads, script).toBe(false);
+  for (const script of scripts)
+    expect((await internal.judge({ kind: 'command', script })).onlyReads, script).toBe(false);
 });
 
 test('a checkpoint as release 1 wrote it is restored, and files keep the modes that they have', async () => {
   const it = await opened({ files: { a: 'old', '.gitignore': 'data/\n' } });
-  await checkpointTurn(it.door);
+  await checkpointTurn(it.internal);
   const git = (...args) => it.git(`--git-dir=${it.store()}`, ...args).trim();
   const message = ['-m', "turn an agent's turn", '-m', '["data/"]'];
   git('update-ref', 'refs/checkpoints/1', git('commit-tree', 'refs/checkpoints/1^{tree}', ...message));
   for (const path of ['a', '.gitignore', 'data/mine']) it.write(path, 'new');
   fs.chmodSync(it.path('a'), 0o600);
-  await undoWorkspace(it.door);
+  await undoWorkspace(it.internal);
   expect([it.read('a'), it.modeOf('a'), it.read('data/mine')]).toEqual(['old', '600', 'new']);
 });
 
@@ -268,9 +269,9 @@ describeWith(['bubblewrap'], 'on a copy', () => {
       checkpoints: { max_file_size: '1m' },
       files: { large: 'x'.repeat(MIB + 1) },
     });
-    await checkpointTurn(it.door);
-    await sh(it.door, 'gzip large');
-    await undoWorkspace(it.door);
+    await checkpointTurn(it.internal);
+    await sh(it.internal, 'gzip large');
+    await undoWorkspace(it.internal);
     expect([it.read('large').length, it.has('large.gz')]).toEqual([MIB + 1, false]);
   });
 });
@@ -279,17 +280,19 @@ describeWith(['ssh'], 'on a remote workspace', () => {
   test('modes, ignored files and repositories come back, and a read-only folder only delays it', async () => {
     const lab = sshLab();
     onTestFinished(lab.remove);
-    const door = await project({ backend: { ...lab.backend, sandbox: 'off' } }).open(approving);
+    const internal = await project({ backend: { ...lab.backend, sandbox: 'off' } }).open(approving);
     await sh(
-      door,
+      internal,
       'echo log >.gitignore; echo 1 >log; echo 1 >key; chmod 600 key; git init -q lib; mkdir d; touch d/a',
     );
-    await checkpointTurn(door);
-    await door.writeFile('log', '2\n');
-    await sh(door, 'rm -rf lib key; touch d/new; chmod 555 d');
-    await expect(undoWorkspace(door)).rejects.toThrow(/not finished: d\/new .*\n.*Permission denied/);
-    await sh(door, 'chmod 755 d');
-    await undoWorkspace(door);
-    expect(await sh(door, 'cat log; stat -c %a key; ls d; git -C lib rev-parse --git-dir')).toBe('1\n600\na\n.git\n');
+    await checkpointTurn(internal);
+    await internal.writeFile('log', '2\n');
+    await sh(internal, 'rm -rf lib key; touch d/new; chmod 555 d');
+    await expect(undoWorkspace(internal)).rejects.toThrow(/not finished: d\/new .*\n.*Permission denied/);
+    await sh(internal, 'chmod 755 d');
+    await undoWorkspace(internal);
+    expect(await sh(internal, 'cat log; stat -c %a key; ls d; git -C lib rev-parse --git-dir')).toBe(
+      '1\n600\na\n.git\n',
+    );
   });
 });

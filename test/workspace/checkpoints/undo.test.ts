@@ -20,24 +20,24 @@ const named = ({ changes }) => changes.map(({ change, path }) => `${change} ${pa
 
 test('a turn is shown, undone with its side effects, and the undo undone', async () => {
   const it = project({ backend, files: { a: '1\r\n', 'd/e': '1', run: '', '.gitattributes': '* text=auto eol=lf\n' } });
-  const door = await it.open(approving);
-  await checkpointTurn(door);
-  await sh(door, 'echo 2 > a; chmod +x run; mkdir n; touch n/new');
-  await sh(door, 'rm -rf d; ln -s /etc d');
+  const internal = await it.open(approving);
+  await checkpointTurn(internal);
+  await sh(internal, 'echo 2 > a; chmod +x run; mkdir n; touch n/new');
+  await sh(internal, 'rm -rf d; ln -s /etc d');
   const patch = [];
   const changes = ['modified a', 'added d', 'removed d/e', 'added n/new', 'modified run'];
-  expect(named(await diffWorkspace(door, { onPatch: (bytes) => void patch.push(bytes) }))).toEqual(changes);
+  expect(named(await diffWorkspace(internal, { onPatch: (bytes) => void patch.push(bytes) }))).toEqual(changes);
   expect(patch.join('')).toContain('-1\r\n+2\n');
-  expect((await listCheckpoints(door)).map(({ kind }) => kind)).toEqual(['step', 'turn']);
+  expect((await listCheckpoints(internal)).map(({ kind }) => kind)).toEqual(['step', 'turn']);
 
-  expect(named(await undoWorkspace(door))).toEqual(changes);
+  expect(named(await undoWorkspace(internal))).toEqual(changes);
   expect([it.read('a'), it.read('d/e'), existsSync(it.path('n')), statSync(it.path('run')).mode & 0o100]).toEqual([
     '1\r\n',
     '1',
     false,
     0,
   ]);
-  await undoWorkspace(door);
+  await undoWorkspace(internal);
   expect([it.read('a'), readlinkSync(it.path('d'))]).toEqual(['2\n', '/etc']);
 });
 
@@ -58,11 +58,11 @@ test('the user’s repositories are neither changed nor obeyed, and nested ones 
   const state = () =>
     execFileSync('find', ['.git', 'inner/.git', '-printf', '%p %T@\n'], { cwd: it.workspace, encoding: 'utf8' });
   const before = state();
-  const door = await it.open();
-  await checkpointTurn(door);
+  const internal = await it.open();
+  await checkpointTurn(internal);
   for (const path of ['a', 'inner/f']) it.write(path, '2');
-  await diffWorkspace(door, { onPatch() {} });
-  await undoWorkspace(door);
+  await diffWorkspace(internal, { onPatch() {} });
+  await undoWorkspace(internal);
   expect([it.read('a'), it.read('inner/f'), existsSync(`${it.root}/ran`), state()]).toEqual(['1', '1', false, before]);
 });
 
@@ -71,17 +71,17 @@ test('what a checkpoint left out is named, and never destroyed', async () => {
   it.git('add', '-f', 'data/forced');
   for (const path of ['data/precious', '.env', 'shrinks']) it.write(path, 'x');
   truncateSync(it.path('shrinks'), 21 * 2 ** 20);
-  const door = await it.open();
-  await checkpointTurn(door);
+  const internal = await it.open();
+  await checkpointTurn(internal);
   rmSync(it.path('.gitignore'));
   it.write('data/forced', '2');
   it.write('shrinks', 'small');
   truncateSync(it.path('grows'), 21 * 2 ** 20);
-  const undone = await undoWorkspace(door);
+  const undone = await undoWorkspace(internal);
   expect(named(undone)).toEqual(['removed .gitignore', 'modified data/forced']);
   expect(undone.notCovered.sort()).toEqual(['.env', 'data/precious', 'grows', 'shrinks']);
   expect(['data/precious', 'shrinks', 'data/forced'].map(it.read)).toEqual(['x', 'small', '1']);
-  await door.close();
+  await internal.close();
   expect(it.notices).toContainEqual(expect.stringMatching(/Undo does not cover shrinks: larger than/));
   expect(it.notices).toContainEqual(expect.stringMatching(/Undo does not cover \.env: protected/));
 });
@@ -89,15 +89,15 @@ test('what a checkpoint left out is named, and never destroyed', async () => {
 test('an ignored file that stands where the checkpoint had something else is not destroyed', async () => {
   const files = { 'data/result': 'old', 'data/free': 'old', 'data/deep/er': 'old', build: 'old', 'cache/entry': 'old' };
   const it = project({ backend, files: { ...files, mixed: 'old' }, git: false });
-  const door = await it.open();
-  await checkpointTurn(door);
+  const internal = await it.open();
+  await checkpointTurn(internal);
   for (const path of ['data', 'build', 'cache', 'mixed']) rmSync(it.path(path), { recursive: true });
   it.write('.gitignore', 'data/\nbuild/\ncache\n*.db\n');
-  await checkpointTurn(door);
+  await checkpointTurn(internal);
   const precious = ['data/result', 'data/deep', 'build/output', 'cache', 'mixed/notes.db'];
   for (const path of [...precious, 'mixed/plain']) it.write(path, 'precious');
 
-  const undone = await undoWorkspace(door, { id: 1 });
+  const undone = await undoWorkspace(internal, { id: 1 });
   expect(precious.map(it.read)).toEqual(precious.map(() => 'precious'));
   expect(undone.notCovered.sort()).toEqual(['build', 'cache/entry', 'data/deep/er', 'data/result', 'mixed']);
   expect(it.read('data/free')).toBe('old');
@@ -106,17 +106,17 @@ test('an ignored file that stands where the checkpoint had something else is not
 test('a first checkpoint that takes several packs holds every file', async () => {
   const it = project({ backend, git: false });
   for (let at = 0; at < 5001; at += 1) it.write(`many/${at}`, '');
-  const door = await it.open();
-  await checkpointTurn(door);
+  const internal = await it.open();
+  await checkpointTurn(internal);
   rmSync(it.path('many'), { recursive: true });
-  expect((await diffWorkspace(door)).changes).toHaveLength(5001);
+  expect((await diffWorkspace(internal)).changes).toHaveLength(5001);
 });
 
 test('old checkpoints are pruned with their content', { timeout: 300_000 }, async () => {
   const it = project({ backend, git: false });
-  const door = await it.open();
+  const internal = await it.open();
   it.write('a', 'first');
-  await checkpointTurn(door);
+  await checkpointTurn(internal);
   const store = join(
     it.path('~/.cordon/checkpoints'),
     readdirSync(it.path('~/.cordon/checkpoints')).find((name) => name.endsWith('.git')),
@@ -124,12 +124,12 @@ test('old checkpoints are pruned with their content', { timeout: 300_000 }, asyn
   const git = (...args) => it.git(`--git-dir=${store}`, ...args).trim();
   const first = git('rev-parse', 'refs/checkpoints/1:a');
   it.write('a', 'second');
-  await checkpointTurn(door);
+  await checkpointTurn(internal);
   for (let id = 26; id < 75; id += 1)
     it.write(join(store, `refs/checkpoints/${id}`), readFileSync(join(store, 'refs/checkpoints/2')));
   it.write('a', 'third');
-  await checkpointTurn(door);
-  expect((await listCheckpoints(door)).map(({ id }) => id)).toEqual(Array.from({ length: 50 }, (_, at) => 75 - at));
+  await checkpointTurn(internal);
+  expect((await listCheckpoints(internal)).map(({ id }) => id)).toEqual(Array.from({ length: 50 }, (_, at) => 75 - at));
   expect(() => git('cat-file', '-e', first)).toThrow();
 });
 
@@ -169,8 +169,8 @@ describeWith(['ssh', 'bubblewrap'], 'on a remote workspace', () => {
     await sh(first, 'mkdir d; echo 1 > d/a');
     await sh(first, 'rm -rf d; touch b');
     await first.close();
-    const door = await it.open(approving);
-    expect(named(await undoWorkspace(door))).toEqual(['added b', 'removed d/a']);
-    expect(await sh(door, 'ls -A; cat d/a')).toBe('d\n1\n');
+    const internal = await it.open(approving);
+    expect(named(await undoWorkspace(internal))).toEqual(['added b', 'removed d/a']);
+    expect(await sh(internal, 'ls -A; cat d/a')).toBe('d\n1\n');
   });
 });

@@ -79,8 +79,8 @@ export class Project {
       const wish = { id, confirm: async () => true };
       await using runtime = await openRuntime(this.#options(place));
       if (place === 'shared') return await undoWorkspace(runtime.wiring(), wish);
-      await using door = await runtime.openSandbox();
-      return await undoWorkspace(door, wish);
+      await using internal = await runtime.openSandbox();
+      return await undoWorkspace(internal, wish);
     });
   }
 

@@ -37,9 +37,12 @@ for (const { name, needs, backend } of COPYING) {
     test('keeps a file that became an ignored one, and the ignored one, and names what it cannot save', async () => {
       const it = project({ backend, config: OFF, files: { '.gitignore': '*.gz\n*.img\ncache\n' } });
       it.write('results.csv', 'a,b\n');
-      const door = await it.open();
-      await sh(door, 'gzip results.csv; truncate -s 2G big.img; mkdir cache node_modules; touch cache/CACHEDIR.TAG');
-      await door.close();
+      const internal = await it.open();
+      await sh(
+        internal,
+        'gzip results.csv; truncate -s 2G big.img; mkdir cache node_modules; touch cache/CACHEDIR.TAG',
+      );
+      await internal.close();
       const text = textOf(it);
       expect(text).toContain('The sandbox removed results.csv');
       expect(text).not.toContain('Brought back');
@@ -55,10 +58,10 @@ for (const { name, needs, backend } of COPYING) {
 describeWith(['docker'], 'a session', () => {
   test('saves, when it is stopped, the ignored files that were only named while it lasted', async () => {
     const it = project({ backend: COPYING[1].backend, config: OFF, files: { '.gitignore': 'out\n' } });
-    const door = await it.open({ session: 's' });
+    const internal = await it.open({ session: 's' });
     try {
-      await sh(door, 'mkdir out; echo 1 >out/model');
-      await door.close();
+      await sh(internal, 'mkdir out; echo 1 >out/model');
+      await internal.close();
       expect(it.notices).toEqual([expect.stringContaining('cordon cp --session s sandbox:out .')]);
     } finally {
       await stopSession('s', it.options, true);
@@ -68,10 +71,10 @@ describeWith(['docker'], 'a session', () => {
 
   test('whose container has gone names the ignored files that went with it', async () => {
     const it = project({ backend: COPYING[1].backend, config: OFF, files: { '.gitignore': 'out\n' } });
-    const door = await it.open({ session: 's' });
+    const internal = await it.open({ session: 's' });
     try {
-      await sh(door, 'echo 1 >out');
-      await door.close();
+      await sh(internal, 'echo 1 >out');
+      await internal.close();
       await using kept = await Kept.open(it.options);
       for (const sandbox of await listOn(kept, it.options)) await sandbox.remove();
       await (await it.open({ session: 's' })).close();
@@ -85,9 +88,9 @@ describeWith(['docker'], 'a session', () => {
 describeWith(['bubblewrap'], 'bringing back', () => {
   test('a file past the limit fails the run, lets the others come, and removes nothing', async () => {
     const it = project({ config: OFF, files: { data: '1' } });
-    const door = await it.open();
-    await sh(door, 'mv data a-big; truncate -s 5G a-big; echo 2 >small');
-    await expect(door.close()).rejects.toThrow(
+    const internal = await it.open();
+    await sh(internal, 'mv data a-big; truncate -s 5G a-big; echo 2 >small');
+    await expect(internal.close()).rejects.toThrow(
       /NOT ALL.*4 GiB.*missing \(a-big\).*data\. The sandbox removed it, but it stays/s,
     );
     expect(['data', 'small'].map(it.read)).toEqual(['1', '2\n']);
@@ -101,9 +104,9 @@ describeWith(['bubblewrap'], 'bringing back', () => {
     });
     const it = project({ backend, config: OFF, files: { 'data.bin': '1' } });
     onTestFinished(() => stopSession('s', it.options, true));
-    const door = await it.open({ session: 's' });
-    await sh(door, 'mkdir archive; mv data.bin archive');
-    await expect(door.close()).rejects.toThrow(/missing \(archive\/data.bin\) is still in the session/);
+    const internal = await it.open({ session: 's' });
+    await sh(internal, 'mkdir archive; mv data.bin archive');
+    await expect(internal.close()).rejects.toThrow(/missing \(archive\/data.bin\) is still in the session/);
     expect(it.read('data.bin')).toBe('1');
     isCut = false;
     await (await it.open({ session: 's' })).close();
@@ -119,9 +122,9 @@ describeWith(['bubblewrap'], 'bringing back', () => {
       await (await it.open()).close();
       return 'deny';
     };
-    const door = await it.open({ onApproval });
-    await sh(door, `echo 2 >a; echo 'echo x >.envrc' >/tmp/make; sh /tmp/make`);
-    await door.close();
+    const internal = await it.open({ onApproval });
+    await sh(internal, `echo 2 >a; echo 'echo x >.envrc' >/tmp/make; sh /tmp/make`);
+    await internal.close();
     expect([textOf(it), readdirSync(journals)]).toEqual([expect.not.stringContaining('Finishing'), []]);
 
     cpSync(atTheKill, journals, { recursive: true });
@@ -135,23 +138,23 @@ describeWith(['bubblewrap'], 'bringing back', () => {
 
   test('a file of which no copy can be kept is neither removed nor replaced', async () => {
     const it = project({ config: OFF, files: { gone: '1', edit: '1' } });
-    const door = await it.open();
+    const internal = await it.open();
     it.write('~/.cordon/kept', 'not a folder');
-    await sh(door, 'rm gone; echo 2 >edit');
-    const { refused } = await syncWorkspace(door);
+    await sh(internal, 'rm gone; echo 2 >edit');
+    const { refused } = await syncWorkspace(internal);
     expect(['gone', 'edit'].map(it.read)).toEqual(['1', '1']);
     expect(refused.map(({ savedAs }) => savedAs && read(savedAs))).toEqual([null, '2\n']);
   });
 
   test('an ignored file of the sandbox is saved before one of the host takes its place', async () => {
     const it = project({ config: OFF, files: { '.gitignore': '*.log\n' } });
-    const door = await it.open();
-    await sh(door, 'echo theirs >a.log');
-    expect((await syncWorkspace(door)).notices).toEqual([expect.stringContaining('being ignored by git: a.log')]);
+    const internal = await it.open();
+    await sh(internal, 'echo theirs >a.log');
+    expect((await syncWorkspace(internal)).notices).toEqual([expect.stringContaining('being ignored by git: a.log')]);
     it.write('a.log', 'mine');
     it.git('add', '-f', 'a.log');
-    const text = (await syncWorkspace(door)).notices.join('\n');
-    expect([read(savedIn(text, 'a.log')), await sh(door, 'cat a.log')]).toEqual(['theirs\n', 'mine']);
+    const text = (await syncWorkspace(internal)).notices.join('\n');
+    expect([read(savedIn(text, 'a.log')), await sh(internal, 'cat a.log')]).toEqual(['theirs\n', 'mine']);
   });
 
   test('stashes, branches, tags, and the commits of inner repositories can be had as the notices say', async () => {
@@ -160,10 +163,10 @@ describeWith(['bubblewrap'], 'bringing back', () => {
     for (const step of ['init -q', 'add f', 'commit -qm Lib']) it.git('-C', it.path('~/lib'), ...step.split(' '));
     it.git('-c', 'protocol.file.allow=always', 'submodule', 'add', '-q', it.path('~/lib'), 'sub');
     it.commit();
-    const door = await it.open();
-    expect((await syncWorkspace(door)).notices).toEqual([]);
+    const internal = await it.open();
+    expect((await syncWorkspace(internal)).notices).toEqual([]);
     await sh(
-      door,
+      internal,
       `set -e; export GIT_AUTHOR_NAME=T GIT_AUTHOR_EMAIL=t@example.com GIT_COMMITTER_NAME=T GIT_COMMITTER_EMAIL=t@example.com
       echo older >a; git stash -q; echo newer >a; git stash -q
       git tag plain; git tag -m Note noted
@@ -171,7 +174,7 @@ describeWith(['bubblewrap'], 'bringing back', () => {
       git -C sub commit -q --allow-empty -m InSub
       git init -q new; git -C new commit -q --allow-empty -m InNew`,
     );
-    const text = (await syncWorkspace(door)).notices.join('\n');
+    const text = (await syncWorkspace(internal)).notices.join('\n');
     for (const [, command] of text.matchAll(/To get them: (.*)/g)) {
       execFileSync('sh', ['-c', command], { cwd: it.workspace, env: it.env, stdio: 'pipe' });
     }
@@ -186,8 +189,8 @@ describeWith(['bubblewrap'], 'bringing back', () => {
     it.git('stash', 'apply', stashes[1]);
     expect([it.read('a'), it.git('tag', '-n')]).toEqual(['older\n', expect.stringMatching(/noted +Note/)]);
     expect(text).toMatch(/Set only in the sandbox.*tags\/plain at/);
-    expect((await syncWorkspace(door)).notices).toEqual([]);
-    expect(await sh(door, 'git for-each-ref refs/cordon-stashes; git stash list | wc -l')).toBe('2\n');
+    expect((await syncWorkspace(internal)).notices).toEqual([]);
+    expect(await sh(internal, 'git for-each-ref refs/cordon-stashes; git stash list | wc -l')).toBe('2\n');
   });
 });
 

@@ -31,12 +31,12 @@ for (const { name, needs, backend } of COPYING) {
       symlinkSync('run', it.path('link'));
       rmSync(it.path('gone'));
       for (const file of ['out/built', '.env', 'new']) it.write(file, 'x');
-      const door = await it.open(throwaway);
-      expect(await sh(door, 'LC_ALL=C ls -A | grep -v ^long; test -x run && readlink link; cat long*/*')).toBe(
+      const internal = await it.open(throwaway);
+      expect(await sh(internal, 'LC_ALL=C ls -A | grep -v ^long; test -x run && readlink link; cat long*/*')).toBe(
         '.env.test\n.git\n.gitignore\nlink\nnew\nrun\nrun\nodd',
       );
-      await sh(door, 'echo changed > new');
-      await door.close();
+      await sh(internal, 'echo changed > new');
+      await internal.close();
       expect(it.read('new')).toBe('x');
     });
 
@@ -45,23 +45,23 @@ for (const { name, needs, backend } of COPYING) {
       const snapshot = await packWorkspace(await readSettings(it.options));
       onTestFinished(snapshot.close);
       it.write('later', '');
-      const door = await it.open({ ...throwaway, snapshot });
+      const internal = await it.open({ ...throwaway, snapshot });
       await sh(
-        door,
+        internal,
         `test ! -e later && echo more >> a && rm b && chmod +x c && printf '\\0\\377' > bin && ln -s a link &&
          mkdir -p out/empty && echo r > out/r.xml && ln out/r.xml out/twin && ln -s /etc out/away && ln -s ../a out/near`,
       );
       const out = join(it.root, 'out');
-      expect(await copyOut(door, ['out', '*.none', '[a]'], out)).toEqual({
+      expect(await copyOut(internal, ['out', '*.none', '[a]'], out)).toEqual({
         copied: ['a', 'out/near', 'out/r.xml', 'out/twin'],
         unmatched: ['*.none'],
         skipped: [{ path: 'out/away', why: 'it is a link that leads outside' }],
       });
       expect(readdirSync(join(out, 'out'))).toEqual(['empty', 'near', 'r.xml', 'twin']);
-      await expect(copyOut(door, ['../x'], out)).rejects.toThrow('outside the workspace');
+      await expect(copyOut(internal, ['../x'], out)).rejects.toThrow('outside the workspace');
 
       const patch = join(it.root, 'job.patch');
-      expect(await savePatch(door, snapshot, patch)).toEqual(['a', 'b', 'bin', 'c', 'link']);
+      expect(await savePatch(internal, snapshot, patch)).toEqual(['a', 'b', 'bin', 'c', 'link']);
       it.git('apply', patch);
       expect([it.read('a'), existsSync(it.path('b')), readlinkSync(it.path('link'))]).toEqual([
         'one\r\nmore\n',
@@ -93,14 +93,14 @@ describeWith(['bubblewrap'], 'the history in a copy', () => {
     for (const key of ['core.fsmonitor', 'filter.trap.clean']) it.git('config', key, `touch ${it.root}/ran; cat`);
     const state = () => execFileSync('find', ['.', '-printf', '%p %T@\n'], { cwd: it.workspace, encoding: 'utf8' });
     const before = state();
-    const door = await it.open(throwaway);
+    const internal = await it.open(throwaway);
     expect(
       await sh(
-        door,
+        internal,
         'git log --format=%s main..; git status -sb; git describe --abbrev=0; git fsck; git config user.email',
       ),
     ).toBe('Second\n## work\n M a\nA  staged\nv1\ntest@example.com\n');
-    expect(await sh(door, 'grep -r hunter2 .git; git remote get-url origin')).toBe('https://example.com/r.git\n');
+    expect(await sh(internal, 'grep -r hunter2 .git; git remote get-url origin')).toBe('https://example.com/r.git\n');
     expect(existsSync(`${it.root}/ran`)).toBe(false);
     expect(state()).toBe(before);
   });

@@ -12,10 +12,10 @@ import { describeWith } from '../../support/needs.ts';
 import { alwaysCopying, COPYING, project, sh } from '../copying.ts';
 
 /** Hides a command from the policy's reading, as a build script or a hostile target would. */
-const unseen = async (door, script) => {
+const unseen = async (internal, script) => {
   return (
-    await door.perform({ tool: 'test', action: { kind: 'files', reads: [], writes: [] } }, ({ site }) =>
-      site.shell.script(`cd ${door.info.workspace} && ${script}`),
+    await internal.runAuthorized({ tool: 'test', action: { kind: 'files', reads: [], writes: [] } }, ({ site }) =>
+      site.shell.script(`cd ${internal.info.workspace} && ${script}`),
     )
   ).stdout.toString();
 };
@@ -34,13 +34,16 @@ for (const { name, needs, backend } of COPYING) {
         turns: '1',
       };
       const it = project({ backend, files });
-      const door = await it.open();
-      await sh(door, 'for f in edit both same odd*; do printf 2 >"$f"; done; rm kept d/gone turns; chmod +x run');
-      await sh(door, 'mkdir -p turns out; echo out > .gitignore; touch turns/new out/built; ln -s ../edit turns/link');
+      const internal = await it.open();
+      await sh(internal, 'for f in edit both same odd*; do printf 2 >"$f"; done; rm kept d/gone turns; chmod +x run');
+      await sh(
+        internal,
+        'mkdir -p turns out; echo out > .gitignore; touch turns/new out/built; ln -s ../edit turns/link',
+      );
       it.write('both', 'mine');
       it.write('kept', 'mine');
       it.write('same', '2');
-      await door.close();
+      await internal.close();
       expect(['edit', 'both', 'both.cordon-conflict', 'kept', 'odd\\\nname', 'turns/link'].map(it.read)).toEqual([
         '2',
         'mine',
@@ -78,18 +81,18 @@ for (const { name, needs, backend } of COPYING) {
 describeWith(['bubblewrap'], 'bringing back', () => {
   test('goes through the write policy and the audit, and saves what it refuses', async () => {
     const it = project({ files: { a: '1' } });
-    const door = await it.open();
+    const internal = await it.open();
     await unseen(
-      door,
+      internal,
       'echo 2 >a; echo S >.env; echo x >.envrc; ln -s /etc away; mkdir -p .git/hooks .GIT; echo x >.git/hooks/pre-push; echo x >.GIT/config',
     );
-    const { written, refused } = await syncWorkspace(door);
+    const { written, refused } = await syncWorkspace(internal);
     expect(written).toEqual(['a']);
     expect(refused.map(({ path }) => path).sort()).toEqual(['.env', '.envrc', 'away']);
     expect(readFileSync(refused.find(({ path }) => path === '.env').savedAs, 'utf8')).toBe('S\n');
     expect(readdirSync(it.workspace)).toEqual(['.git', 'a']);
     expect(existsSync(it.path('.git/hooks/pre-push'))).toBe(false);
-    expect((await syncWorkspace(door)).notices).toEqual([]);
+    expect((await syncWorkspace(internal)).notices).toEqual([]);
     it.configure({});
     const entries = (await it.cordon(['audit', '--json'])).stdout
       .trim()
@@ -108,39 +111,39 @@ describeWith(['bubblewrap'], 'bringing back', () => {
     const it = project({ files: { '.gitignore': 'away\n' } });
     it.write('~/elsewhere/f', 'mine');
     symlinkSync(it.path('~/elsewhere'), it.path('away'));
-    const door = await it.open({ onApproval: async () => 'once' });
-    await sh(door, 'rm .gitignore; mkdir away; echo x > away/f');
-    expect((await syncWorkspace(door)).refused.map(({ path }) => path)).toEqual(['away/f']);
+    const internal = await it.open({ onApproval: async () => 'once' });
+    await sh(internal, 'rm .gitignore; mkdir away; echo x > away/f');
+    expect((await syncWorkspace(internal)).refused.map(({ path }) => path)).toEqual(['away/f']);
     expect(it.read('~/elsewhere/f')).toBe('mine');
   });
 
   test('commits come as a bundle, and those of the host go in', async () => {
     const it = project({ files: { a: '1' } });
-    const door = await it.open();
-    await sh(door, 'echo 2 > a; git commit -qam Inside');
-    const { bundle } = await syncWorkspace(door);
+    const internal = await it.open();
+    await sh(internal, 'echo 2 > a; git commit -qam Inside');
+    const { bundle } = await syncWorkspace(internal);
     expect(it.git('log', '--format=%s')).toBe('Begin\n');
     it.git('fetch', bundle, 'HEAD');
     expect(it.git('log', '--format=%s', 'FETCH_HEAD')).toBe('Inside\nBegin\n');
     it.commit('Outside');
-    expect((await syncWorkspace(door)).bundle).toBe(null);
-    expect(await sh(door, 'git log --format=%s; git status -s')).toBe('Outside\nBegin\n');
+    expect((await syncWorkspace(internal)).bundle).toBe(null);
+    expect(await sh(internal, 'git log --format=%s; git status -s')).toBe('Outside\nBegin\n');
   });
 
   test('a sandbox that lost its files removes none of the host’s, and is filled again', async () => {
     const it = project({ files: { a: '1' } });
-    const door = await it.open();
-    await unseen(door, 'rm -rf a .git');
-    expect((await syncWorkspace(door)).notices).toEqual([expect.stringContaining('no longer has the copy')]);
-    expect([it.read('a'), await sh(door, 'cat a')]).toEqual(['1', '1']);
+    const internal = await it.open();
+    await unseen(internal, 'rm -rf a .git');
+    expect((await syncWorkspace(internal)).notices).toEqual([expect.stringContaining('no longer has the copy')]);
+    expect([it.read('a'), await sh(internal, 'cat a')]).toEqual(['1', '1']);
   });
 
   test('an undo reaches both sides', async () => {
     const it = project({ files: { a: '1' } });
-    const door = await it.open();
-    await sh(door, 'echo 2 > a; touch b');
-    await undoWorkspace(door);
-    expect([it.read('a'), await sh(door, 'cat a; ls')]).toEqual(['1', '1a\n']);
+    const internal = await it.open();
+    await sh(internal, 'echo 2 > a; touch b');
+    await undoWorkspace(internal);
+    expect([it.read('a'), await sh(internal, 'cat a; ls')]).toEqual(['1', '1a\n']);
   });
 
   test('uses a driver’s bulk transfer, and is loud when that fails', async () => {
@@ -160,12 +163,12 @@ describeWith(['bubblewrap'], 'bringing back', () => {
       });
     registerDriver('bulk', alwaysCopying(local, withBulk));
     const it = project({ backend: { type: 'bulk' }, git: false, files: { a: '1' } });
-    const door = await it.open();
-    await sh(door, 'printf 2 >> a');
-    await syncWorkspace(door);
+    const internal = await it.open();
+    await sh(internal, 'printf 2 >> a');
+    await syncWorkspace(internal);
     expect([it.read('a'), calls]).toEqual(['12', ['upload', 'download']]);
-    expect(await sh(door, 'ls -A /tmp | grep -c tmp$; printf 3 >> a')).toBe('0\n');
+    expect(await sh(internal, 'ls -A /tmp | grep -c tmp$; printf 3 >> a')).toBe('0\n');
     isDown = true;
-    await expect(door.close()).rejects.toThrow(/NOT ALL CHANGES WERE BROUGHT BACK.*The provider is down/);
+    await expect(internal.close()).rejects.toThrow(/NOT ALL CHANGES WERE BROUGHT BACK.*The provider is down/);
   });
 });

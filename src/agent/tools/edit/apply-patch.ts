@@ -1,7 +1,7 @@
 import { CordonError, messageOf } from '../../../base/errors.ts';
 import { isSame, type PlannedChange } from '../../../base/text/change.ts';
 import { LeftChanged } from '../../../sandbox/files.ts';
-import { Door } from '../../../sandbox/sandbox.ts';
+import { InternalSandbox } from '../../../sandbox/sandbox.ts';
 import { badCall } from '../arguments.ts';
 import { absolute } from '../paths.ts';
 import { changeFile, readIfThere, refuseStandIns, type Target, textOf } from './change.ts';
@@ -18,7 +18,7 @@ export async function applyPatch(operations: readonly Operation[], target: Targe
   const changes = await plan(operations, target);
   const { sandbox, call } = target.context;
   const due = changes.filter(({ from, before, after }) => from || !isSame(before, after));
-  if (!(sandbox instanceof Door)) await applyStepwise(due, target);
+  if (!(sandbox instanceof InternalSandbox)) await applyStepwise(due, target);
   else if (due.length > 0) await sandbox.changeFiles(due, { ...call, sudo: target.sudo }).catch(sayWhatIsLeft);
   return changes;
 }

@@ -9,7 +9,11 @@ import { copyFromTarget, copyToTarget } from '../../../workspace/transfer/cp.ts'
 import { type Check, MIB } from '../trial.ts';
 
 /** The host's side is the check's own scratch folder, and it is the backend that is on trial. */
-const SCRATCH_GATE: FileGate = { objects: () => false, decide: async () => 'allow', perform: (_, work) => work() };
+const SCRATCH_GATE: FileGate = {
+  isRestricted: () => false,
+  decide: async () => 'allow',
+  runAuthorized: (_, work) => work(),
+};
 
 const contentsOf = (root: string) => [...walk(root)].sort().map((path) => [path, versionOf(join(root, path))]);
 
@@ -19,7 +23,7 @@ export const TRANSFER_CHECKS: Check[] = [
     title: 'a file and a tree are copied in, and back out',
     async run(t) {
       const host = mkdtempSync(join(tmpdir(), 'cordon-transfer-'));
-      const transfer = { door: t.sandbox, gate: SCRATCH_GATE, hostCwd: host, home: host };
+      const transfer = { sandbox: t.sandbox, gate: SCRATCH_GATE, hostCwd: host, home: host };
       const bytes = randomBytes(MIB);
       try {
         mkdirSync(join(host, 'tree/empty'), { recursive: true });

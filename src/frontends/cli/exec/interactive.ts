@@ -2,7 +2,7 @@ import { SYSTEM_PATH } from '../../../base/host/programs.ts';
 import { runProgramSync } from '../../../base/host/spawn.ts';
 import type { CommandOptions } from '../../../sandbox/command-input.ts';
 import { Pty, type Size } from '../../../sandbox/processes/pty.ts';
-import type { Door } from '../../../sandbox/sandbox.ts';
+import type { InternalSandbox } from '../../../sandbox/sandbox.ts';
 import type { ExecResult } from '../../../sandbox/types.ts';
 import { write } from '../output.ts';
 
@@ -20,7 +20,7 @@ function enterRawMode(): void {
 
 /** `cordon exec -t`: the command gets a terminal on the target, joined to the person's own. */
 export async function execOnTerminal(
-  door: Door,
+  sandbox: InternalSandbox,
   command: string | string[],
   options: CommandOptions,
 ): Promise<ExecResult> {
@@ -49,12 +49,12 @@ export async function execOnTerminal(
   stdout.on('resize', resize);
   process.once('exit', restore);
   try {
-    result = await door.exec(command, {
+    result = await sandbox.exec(command, {
       ...options,
       env: { TERM: process.env.TERM || 'xterm' },
       stdin: keys(),
-      async wrap(script, { site }) {
-        const wrapped = await pty.wrap(script, site.shell);
+      async wrap(script, { policyShell }) {
+        const wrapped = await pty.wrap(script, policyShell.shell);
         // The window may have changed during an approval.
         resize();
         return wrapped;
