@@ -1,6 +1,6 @@
 import type { Readable, Writable } from 'node:stream';
 import type { Environment } from '../src/base/environment.ts';
-import type { Harm, Network, Place, Protections } from '../src/policy/types.ts';
+import type { Harm, Network, Protections, TargetPaths } from '../src/policy/types.ts';
 
 export type Enforced = { filesystem: boolean; network: boolean; processes: boolean };
 
@@ -25,7 +25,7 @@ export type Target = {
   workspaceKind: 'shared' | 'remote' | 'copy';
   /** For a `remote` workspace's checkpoints, where `~/.cache/cordon` cannot be written or would not last. */
   cacheFolder?: string;
-  /** See `Place`, for both. */
+  /** See `TargetPaths`, for both. */
   workspaceIsRoot?: false;
   containerMounts?: string[];
   /** Whether the target has files of its own from an earlier use of this session. */
@@ -128,7 +128,7 @@ export type SandboxRequest = {
   ports: number[];
   /** How long a named session stays awake with nothing to do. */
   idleSeconds: number;
-  protections(place: Place): Protections;
+  protections(place: TargetPaths): Protections;
   notice(text: string): void;
   /** Passing news, such as a download's progress. */
   progress(text: string): void;

@@ -32,9 +32,9 @@ const MIGRATIONS = [
 type Totals = { total_entries: number; total_ran: number; total_unenforced: number; total_untraced: number };
 
 /** What the next event builds on. */
-export type Link = Totals & { seq: number; hash: string };
+export type ChainHead = Totals & { seq: number; hash: string };
 
-export type AuditEvent = Link & {
+export type AuditEvent = ChainHead & {
   kind: 'intent' | 'outcome' | 'prune';
   entry: number | null;
   time: number;
@@ -51,11 +51,11 @@ type Actor = { user: string; machine: string };
 export type IntentBody = Omit<Intent, 'backend' | 'session'> & Actor;
 
 /** `through` is the last event removed, which the rest of the chain hangs from. */
-export type PruneBody = Actor & { before: string; through: Link; brokenBefore: boolean };
+export type PruneBody = Actor & { before: string; through: ChainHead; brokenBefore: boolean };
 
 export type LastPrune = PruneBody & { time: number };
 
-type NewEvent = Pick<AuditEvent, 'kind' | 'body'> & Partial<Omit<AuditEvent, keyof Link | 'time'>>;
+type NewEvent = Pick<AuditEvent, 'kind' | 'body'> & Partial<Omit<AuditEvent, keyof ChainHead | 'time'>>;
 
 /** Every column but the hash itself, in the order in which they are hashed. */
 const HASHED = [
@@ -94,20 +94,22 @@ export function currentActor(): Actor {
 
 type Chain = {
   /** What the first event of a store builds on. */
-  origin: Link;
-  head(): Link;
+  origin: ChainHead;
+  head(): ChainHead;
   /** Call it inside an immediate transaction. An intent is given the next entry id. */
   append(event: NewEvent): AuditEvent;
 };
 
 export function openChain(store: Store): Chain {
   store.migrate('audit', MIGRATIONS);
-  const selectHead = store.db.prepare<[], Link>(`SELECT ${LINK_COLUMNS} FROM audit_events ORDER BY seq DESC LIMIT 1`);
+  const selectHead = store.db.prepare<[], ChainHead>(
+    `SELECT ${LINK_COLUMNS} FROM audit_events ORDER BY seq DESC LIMIT 1`,
+  );
   const insert = store.db.prepare(
     `INSERT INTO audit_events (hash, ${HASHED}) VALUES (?${', ?'.repeat(HASHED.length)})`,
   );
   const origin = { seq: 0, hash: store.id, total_entries: 0, total_ran: 0, total_unenforced: 0, total_untraced: 0 };
-  const head = (): Link => selectHead.get() ?? origin;
+  const head = (): ChainHead => selectHead.get() ?? origin;
 
   function append(added: NewEvent): AuditEvent {
     const previous = head();

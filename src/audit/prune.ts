@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { guarded } from '../base/store/errors.ts';
 import type { Store } from '../base/store/store.ts';
-import { currentActor, LINK_COLUMNS, type Link, lastPrune, openChain, type PruneBody } from './chain.ts';
+import { type ChainHead, currentActor, LINK_COLUMNS, lastPrune, openChain, type PruneBody } from './chain.ts';
 import type { Forwarder } from './syslog.ts';
 import { verifyAudit } from './verify.ts';
 
@@ -23,14 +23,14 @@ export function planPrune(store: Store, before: number): PrunePlan {
   const chain = guarded(store, () => openChain(store));
   const doomed = guarded(store, () =>
     db
-      .prepare<[number], Link>(
+      .prepare<[number], ChainHead>(
         `SELECT ${LINK_COLUMNS} FROM audit_events
          WHERE seq < ifnull((SELECT seq FROM audit_events WHERE time >= ? ORDER BY seq LIMIT 1), 1e18)
          ORDER BY seq DESC LIMIT 1`,
       )
       .get(before),
   );
-  const base = (): Link => lastPrune(store)?.through ?? chain.origin;
+  const base = (): ChainHead => lastPrune(store)?.through ?? chain.origin;
   const entries = doomed ? doomed.total_entries - guarded(store, base).total_entries : 0;
   if (!doomed || entries <= 0) return { entries: 0, broken: false, run: async () => 0 };
   const broken = !verifyAudit(store).ok;
@@ -39,7 +39,7 @@ export function planPrune(store: Store, before: number): PrunePlan {
   const pruneBatch = db.transaction(() => {
     const earlier = lastPrune(store);
     const through = db
-      .prepare<[number], Link>(
+      .prepare<[number], ChainHead>(
         `SELECT * FROM (SELECT ${LINK_COLUMNS} FROM audit_events WHERE seq <= ? ORDER BY seq LIMIT ${BATCH_EVENTS})
          ORDER BY seq DESC LIMIT 1`,
       )

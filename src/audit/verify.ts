@@ -1,9 +1,9 @@
 import { codeOf, messageOf } from '../base/errors.ts';
 import { guarded } from '../base/store/errors.ts';
 import type { Store } from '../base/store/store.ts';
-import { type AuditEvent, hashOf, type LastPrune, type Link, lastPrune, openChain } from './chain.ts';
+import { type AuditEvent, type ChainHead, hashOf, type LastPrune, lastPrune, openChain } from './chain.ts';
 
-export type Problem = { kind: 'edited' | 'missing' | 'inserted' | 'damaged'; seq: number | null; message: string };
+export type ChainProblem = { kind: 'edited' | 'missing' | 'inserted' | 'damaged'; seq: number | null; message: string };
 
 type Verification = {
   ok: boolean;
@@ -12,7 +12,7 @@ type Verification = {
   /** The hash of the newest event. Kept elsewhere, it later shows a rewrite or a cut tail. */
   head: string | null;
   /** The first hundred. */
-  problems: Problem[];
+  problems: ChainProblem[];
   pruned: LastPrune | undefined;
 };
 
@@ -21,12 +21,12 @@ const MAX_PROBLEMS = 100;
 /** `expected` is a hash seen earlier, which must still be in the chain. */
 export function verifyAudit(store: Store, expected?: string): Verification {
   const result: Verification = { ok: true, events: 0, entries: 0, head: null, problems: [], pruned: undefined };
-  const report = (problem: Problem): void => {
+  const report = (problem: ChainProblem): void => {
     result.ok = false;
     if (result.problems.length < MAX_PROBLEMS) result.problems.push(problem);
   };
 
-  function walk(origin: Link): void {
+  function walk(origin: ChainHead): void {
     result.pruned = lastPrune(store);
     let previous = result.pruned?.through ?? origin;
     let found = expected === undefined || expected === previous.hash;
@@ -61,7 +61,7 @@ export function verifyAudit(store: Store, expected?: string): Verification {
   return result;
 }
 
-function problemOf(previous: Link, event: AuditEvent): Problem | undefined {
+function problemOf(previous: ChainHead, event: AuditEvent): ChainProblem | undefined {
   const { seq } = event;
   const next = previous.seq + 1;
   const name = `Event ${seq} (${event.entry === null ? event.kind : `the ${event.kind} of entry ${event.entry}`})`;

@@ -5,7 +5,7 @@ import { expandPath } from './home.ts';
 import { nearest, suggest } from './nearest.ts';
 import { defined, type KeyPath, unique } from './plain.ts';
 import type { BackendSettings } from './settings.ts';
-import type { Source } from './source.ts';
+import type { ConfigSource } from './source.ts';
 
 /** A backend's name, and who gave it, for messages. */
 export type Choice = { name: string; from: string };
@@ -15,10 +15,10 @@ export function modulePath(type: string, baseDir: string, hostHome: string): str
   return /\/|\.[cm]?[jt]s$/.test(type) ? expandPath(type, baseDir, hostHome) : undefined;
 }
 
-function mergeBackend(name: string, sources: readonly Source[], hostHome: string): BackendSettings {
+function mergeBackend(name: string, sources: readonly ConfigSource[], hostHome: string): BackendSettings {
   let type = driverName(name);
-  let contributors: Source[] = [];
-  const setBy = new Map<PropertyKey | undefined, Source>();
+  let contributors: ConfigSource[] = [];
+  const setBy = new Map<PropertyKey | undefined, ConfigSource>();
   let options: Record<string, unknown> = {};
   for (const source of sources) {
     if (!Object.hasOwn(source.config.backends ?? {}, name)) continue;
@@ -32,7 +32,7 @@ function mergeBackend(name: string, sources: readonly Source[], hostHome: string
     for (const key of Object.keys(defined({ ...own, type: written }))) setBy.set(key, source);
     options = { ...options, ...defined(own) };
   }
-  const sourceOf = (keyPath: KeyPath): Source | undefined => setBy.get(keyPath[0]) ?? contributors[0];
+  const sourceOf = (keyPath: KeyPath): ConfigSource | undefined => setBy.get(keyPath[0]) ?? contributors[0];
   return {
     name,
     type,
@@ -60,7 +60,7 @@ function unknownDriver(backend: BackendSettings, drivers: readonly string[]): Co
 
 /** Every configured backend, with the options of higher files laid over those of lower ones, and the chosen one. */
 export function resolveBackends(
-  sources: readonly Source[],
+  sources: readonly ConfigSource[],
   choice: Choice,
   { hostHome, userConfigFile, extraDrivers }: { hostHome: string; userConfigFile: string; extraDrivers: string[] },
 ): { backend: BackendSettings; configured: BackendSettings[] } {

@@ -1,7 +1,7 @@
 import { CordonError } from '../base/errors.ts';
 import { setValue } from './edit.ts';
 import { loadSettings } from './load.ts';
-import { findSite } from './locations.ts';
+import { findLocations } from './locations.ts';
 import type { LoadOptions, Settings } from './settings.ts';
 
 /**
@@ -14,8 +14,8 @@ export async function changeConfig(
   value: unknown,
   check?: (settings: Settings) => Promise<void>,
 ): Promise<string> {
-  const site = findSite(options);
-  const file = options.configFile ? site.projectFile : site.userConfigFile;
+  const locations = findLocations(options);
+  const file = options.configFile ? locations.projectFile : locations.userConfigFile;
   // The file must hold up alone, without the workspace's or a choice of backend that hides a mistake in it.
   const env = { ...(options.env ?? process.env), CORDON_BACKEND: '' };
   await setValue(file, keyPath, value, async (unsaved) => {

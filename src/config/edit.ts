@@ -1,6 +1,6 @@
 import { valueAt } from './plain.ts';
 import { rewriteFile } from './rewrite.ts';
-import type { TextFile } from './text-file.ts';
+import type { ConfigText } from './text-file.ts';
 import { parseYaml } from './yaml-document.ts';
 import { textWithItems, textWithValue } from './yaml-edit.ts';
 
@@ -9,7 +9,7 @@ export function appendToAllowlist(file: string, patterns: readonly string[]): Pr
 }
 
 /** `model: NAME` is short for a section, which it must become before it can take another key. */
-function spellOutModel(file: TextFile, keyPath: readonly string[]): TextFile {
+function spellOutModel(file: ConfigText, keyPath: readonly string[]): ConfigText {
   const depth = keyPath[0] === 'model' ? 1 : keyPath[0] === 'auxiliary' ? 2 : keyPath.length;
   const role = keyPath.slice(0, depth);
   const name = valueAt(parseYaml(file).value, role);
@@ -22,7 +22,7 @@ export function setValue(
   file: string,
   keyPath: readonly string[],
   value: unknown,
-  check?: (edited: TextFile) => Promise<void>,
+  check?: (edited: ConfigText) => Promise<void>,
 ): Promise<void> {
   return rewriteFile(file, async (current) => {
     const text = textWithValue(spellOutModel(current, keyPath), keyPath, value);

@@ -1,9 +1,9 @@
 import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
 import { type Change, changeOf, type Hold, noticeOf, readHolds, UNREADABLE } from './holds.ts';
-import { PLAIN_FORMAT, readTextFile, type TextFile } from './text-file.ts';
+import { type ConfigText, PLAIN_FORMAT, readTextFile } from './text-file.ts';
 
-const fileOf = (path: string, text: string): TextFile => ({ path, text, format: PLAIN_FORMAT });
+const fileOf = (path: string, text: string): ConfigText => ({ path, text, format: PLAIN_FORMAT });
 
 /** The files of one load, as they were before any sandbox changed them. holds.ts says how that is known. */
 export class HeldFiles {
@@ -21,8 +21,8 @@ export class HeldFiles {
   }
 
   /** The file is read before the holds, since a hold is made before its sandbox can write. */
-  readonly read = (path: string, options: { allowPipe?: boolean } = {}): TextFile | undefined => {
-    let file: TextFile | undefined;
+  readonly read = (path: string, options: { allowPipe?: boolean } = {}): ConfigText | undefined => {
+    let file: ConfigText | undefined;
     let failure: unknown;
     try {
       file = readTextFile(path, options);
@@ -40,7 +40,7 @@ export class HeldFiles {
   };
 
   /** What else `path` has said since the version that `read` gave, and says now. With nothing held back, none. */
-  laterVersions(path: string): TextFile[] {
+  laterVersions(path: string): ConfigText[] {
     const change = this.#changes.get(path);
     if (!change) return [];
     const later = new Set([...change.versions.slice(1), change.now]);

@@ -8,16 +8,16 @@ import type { PolicyLayer } from '../policy/types.ts';
 import { type Choice, resolveBackends } from './backends.ts';
 import { HeldFiles } from './held-files.ts';
 import { resolveHome } from './home.ts';
-import { findSite, type Site } from './locations.ts';
+import { type ConfigLocations, findLocations } from './locations.ts';
 import type { MachinePolicy } from './machine.ts';
 import { mergePolicy, mergeSections } from './merge.ts';
 import { unique } from './plain.ts';
 import { refuseMissingProfile } from './profile.ts';
 import type { Part } from './project.ts';
-import { steeringLayers } from './protect-skills.ts';
+import { skillProtectionLayers } from './protect-skills.ts';
 import type { LoadOptions, Settings } from './settings.ts';
-import type { Source } from './source.ts';
-import type { TextFile } from './text-file.ts';
+import type { ConfigSource } from './source.ts';
+import type { ConfigText } from './text-file.ts';
 import { driverModulesOf } from './trust.ts';
 import { realPathOf } from './workspace.ts';
 
@@ -27,18 +27,23 @@ import { realPathOf } from './workspace.ts';
 export type Internals = {
   machineFile?: string;
   /** Stands in for the file at its path, to try an edit before it is saved. */
-  unsaved?: TextFile;
+  unsaved?: ConfigText;
 };
 
-type Read = { sources: Source[]; restrictions?: PolicyLayer[]; ignoredDrivers?: string[]; machine?: MachinePolicy };
+type Read = {
+  sources: ConfigSource[];
+  restrictions?: PolicyLayer[];
+  ignoredDrivers?: string[];
+  machine?: MachinePolicy;
+};
 
-function checkHome(site: Site, { profile, distrustWorkspace }: LoadOptions): void {
-  refuseMissingProfile(profile, site.home);
-  const isInCheckout = distrustWorkspace && isWithin(site.workspace, realPathOf(site.home));
-  if (isInCheckout && ['config.yaml', '.env', 'trusted.json'].some((name) => existsSync(join(site.home, name)))) {
+function checkHome(locations: ConfigLocations, { profile, distrustWorkspace }: LoadOptions): void {
+  refuseMissingProfile(profile, locations.home);
+  const isInCheckout = distrustWorkspace && isWithin(locations.workspace, realPathOf(locations.home));
+  if (isInCheckout && ['config.yaml', '.env', 'trusted.json'].some((name) => existsSync(join(locations.home, name)))) {
     throw new CordonError(
       'CONFIG',
-      `Cordon's home, ${site.home}, is inside the workspace, so whoever wrote the checkout could have changed it. ` +
+      `Cordon's home, ${locations.home}, is inside the workspace, so whoever wrote the checkout could have changed it. ` +
         'Set CORDON_HOME to a folder outside.',
     );
   }
@@ -47,68 +52,77 @@ function checkHome(site: Site, { profile, distrustWorkspace }: LoadOptions): voi
 const withNotices = (part: Part, notices: string[]): Part => ({ ...part, source: { ...part.source, notices } });
 
 /** A change that is held back cannot loosen the policy, but there is no reason to wait with what tightens it. */
-async function heldTightenings([top, ...below]: TextFile[], site: Site, held: HeldFiles): Promise<Part[]> {
-  const later = held.laterVersions(site.projectFile);
+async function heldTightenings(
+  [top, ...below]: ConfigText[],
+  locations: ConfigLocations,
+  held: HeldFiles,
+): Promise<Part[]> {
+  const later = held.laterVersions(locations.projectFile);
   const isBelowChanged = below.some(({ path }) => held.laterVersions(path).length > 0);
   const versions = later.length === 0 && top && isBelowChanged ? [top] : later;
   if (versions.length === 0) return [];
   const { tighteningOf } = await import('./project.ts');
-  return (await Promise.all(versions.map((file) => tighteningOf(file, site)))).flat();
+  return (await Promise.all(versions.map((file) => tighteningOf(file, locations)))).flat();
 }
 
 /** A sandbox of a folder above may have made this one a workspace, with `git init`, to be rid of that folder's config. */
-async function inheritedParts(site: Site, held: HeldFiles): Promise<Part[]> {
-  const outer = recordedFolders(site.env).filter(
+async function inheritedParts(locations: ConfigLocations, held: HeldFiles): Promise<Part[]> {
+  const outer = recordedFolders(locations.env).filter(
     (folder) =>
-      folder !== site.workspace &&
-      isWithin(folder, site.workspace) &&
-      !isWithin(folder, site.hostHome) &&
-      folder !== tempFolderOf(site.env),
+      folder !== locations.workspace &&
+      isWithin(folder, locations.workspace) &&
+      !isWithin(folder, locations.hostHome) &&
+      folder !== tempFolderOf(locations.env),
   );
   const parts: Part[] = [];
   for (const path of outer.map((folder) => join(folder, 'cordon.yaml'))) {
     const file = held.read(path);
     if (!file) continue;
     const notice = `What ${path} restricts applies here too, since its sandboxes can write this folder. To do without it, name the workspace with --workspace.`;
-    const found = await (await import('./project.ts')).tighteningOf(file, { ...site, read: held.read });
+    const found = await (await import('./project.ts')).tighteningOf(file, { ...locations, read: held.read });
     parts.push(...found.map((part) => withNotices(part, [notice])));
   }
   return parts;
 }
 
-async function readSources(site: Site, options: LoadOptions, internals: Internals, held: HeldFiles): Promise<Read> {
+async function readSources(
+  locations: ConfigLocations,
+  options: LoadOptions,
+  internals: Internals,
+  held: HeldFiles,
+): Promise<Read> {
   const { machineFile = '/etc/cordon/policy.yaml', unsaved } = internals;
-  const textOf = (path: string, allowPipe = false): TextFile | undefined =>
+  const textOf = (path: string, allowPipe = false): ConfigText | undefined =>
     path === unsaved?.path ? unsaved : held.read(path, { allowPipe });
-  const surroundings = { ...site, read: held.read };
+  const surroundings = { ...locations, read: held.read };
   const read: Read = { sources: [] };
 
   const machine = textOf(machineFile);
-  if (machine) read.machine = (await import('./machine.ts')).parseMachinePolicy(machine, site.hostHome);
+  if (machine) read.machine = (await import('./machine.ts')).parseMachinePolicy(machine, locations.hostHome);
 
-  const user = textOf(site.userConfigFile);
+  const user = textOf(locations.userConfigFile);
   if (user) read.sources.push(await (await import('./source.ts')).fileSource(user, surroundings));
 
   const isNamed = Boolean(options.configFile);
-  const project = isNamed || !options.distrustWorkspace ? textOf(site.projectFile, isNamed) : undefined;
+  const project = isNamed || !options.distrustWorkspace ? textOf(locations.projectFile, isNamed) : undefined;
   if (isNamed && !project) {
-    throw new CordonError('CONFIG', `The config file ${site.projectFile} does not exist. Check the path.`);
+    throw new CordonError('CONFIG', `The config file ${locations.projectFile} does not exist. Check the path.`);
   }
   const parts: Part[] = [];
   if (project && !(user && project.path === user.path))
     parts.push(await (await import('./project.ts')).projectSource(project, surroundings, options));
   const [own] = parts;
   read.ignoredDrivers = own?.ignoredDrivers;
-  const tightenings = await heldTightenings(own?.source.files ?? [], site, held);
+  const tightenings = await heldTightenings(own?.source.files ?? [], locations, held);
   // Of a file that has only appeared, the user hears as of any other that is not trusted.
   parts.push(...tightenings.map((part) => (own ? withNotices(part, []) : part)));
   const isVouchedFor = isNamed || options.workspace !== undefined || (own && !own.restrictions);
-  if (!isVouchedFor && !options.distrustWorkspace) parts.push(...(await inheritedParts(site, held)));
+  if (!isVouchedFor && !options.distrustWorkspace) parts.push(...(await inheritedParts(locations, held)));
   read.sources.push(...parts.map(({ source }) => source));
   read.restrictions = parts.flatMap(({ restrictions }) => restrictions ?? []);
 
   if (options.config)
-    read.sources.push((await import('./source.ts')).inlineSource(options.config, site.here, surroundings));
+    read.sources.push((await import('./source.ts')).inlineSource(options.config, locations.here, surroundings));
   return read;
 }
 
@@ -123,8 +137,8 @@ function chooseBackend({ sources, machine }: Read, env: Environment, options: Lo
 }
 
 /** A config under the other common spelling would otherwise be passed over in silence. */
-function misnamedFiles(site: Site, options: LoadOptions): string[] {
-  return [site.userConfigFile, ...(options.configFile || options.distrustWorkspace ? [] : [site.projectFile])]
+function misnamedFiles(locations: ConfigLocations, options: LoadOptions): string[] {
+  return [locations.userConfigFile, ...(options.configFile || options.distrustWorkspace ? [] : [locations.projectFile])]
     .map((path) => ({ path, other: path.replace(/yaml$/, 'yml') }))
     .filter(({ other }) => existsSync(other))
     .map(({ path, other }) => `${other} is not read. Rename it to ${path}.`);
@@ -137,50 +151,53 @@ function secretNamesOf({ models, gateway }: Pick<Settings, 'models' | 'gateway'>
 
 export async function loadSettings(options: LoadOptions = {}, internals: Internals = {}): Promise<Settings> {
   const held = new HeldFiles(options.env ?? process.env);
-  const found = findSite(options);
+  const found = findLocations(options);
   const workspace = options.workspace === undefined ? held.workspaceOf(found.here) : undefined;
-  const site = workspace ? findSite({ ...options, workspace }) : found;
-  checkHome(site, options);
-  const read = await readSources(site, options, internals, held).catch((cause: unknown) => {
+  const locations = workspace ? findLocations({ ...options, workspace }) : found;
+  checkHome(locations, options);
+  const read = await readSources(locations, options, internals, held).catch((cause: unknown) => {
     // The message may be about a text that is no longer in the file.
     if (!(cause instanceof CordonError) || held.notices.length === 0) throw cause;
     throw new CordonError(cause.code, [cause.message, ...held.notices].join('\n'), { cause });
   });
   const { sources, restrictions, machine } = read;
 
-  const dotenvFiles = [site.home, ...sources.flatMap(({ env, baseDir }) => (env && options.configFile ? baseDir : []))];
+  const dotenvFiles = [
+    locations.home,
+    ...sources.flatMap(({ env, baseDir }) => (env && options.configFile ? baseDir : [])),
+  ];
   const digested = [
     ...dotenvFiles.map((folder) => join(folder, '.env')),
-    ...sources.flatMap((source) => driverModulesOf(source, site.hostHome)),
+    ...sources.flatMap((source) => driverModulesOf(source, locations.hostHome)),
   ];
   // A changed driver takes its config's trust with it, so it is not among those that are in use.
   held.refuseChanged([...digested, ...(read.ignoredDrivers ?? [])]);
 
   const borrowed: Record<string, string> = Object.assign({}, ...sources.map((source) => source.env));
-  const env = { ...borrowed, ...site.env };
-  const sections = mergeSections(sources, site.hostHome);
+  const env = { ...borrowed, ...locations.env };
+  const sections = mergeSections(sources, locations.hostHome);
   const { backend, configured } = resolveBackends(sources, chooseBackend(read, env, options), {
-    ...site,
+    ...locations,
     extraDrivers: options.extraDrivers ?? [],
   });
   const ownPaths = [
     resolveHome({ env: options.env ?? process.env }),
-    site.home,
+    locations.home,
     ...[...sources, ...(machine ? [machine] : [])].flatMap(({ files }) => files.map((file) => file.path)),
     ...configured.map(({ type }) => type).filter((type) => isAbsolute(type)),
   ].filter((path) => !/^\/(dev|proc)\//.test(path) || path.startsWith('/dev/shm/'));
 
   const policy = mergePolicy(sources, env, options.defaultPack ?? 'default');
-  policy.layers.push(...steeringLayers(site.home, sections.skills.externalDirs));
+  policy.layers.push(...skillProtectionLayers(locations.home, sections.skills.externalDirs));
 
   const settings: Settings = {
-    home: site.home,
-    userConfigFile: site.userConfigFile,
-    hostHome: site.hostHome,
-    workspace: site.workspace,
-    cwd: site.cwd,
+    home: locations.home,
+    userConfigFile: locations.userConfigFile,
+    hostHome: locations.hostHome,
+    workspace: locations.workspace,
+    cwd: locations.cwd,
     env,
-    secretNames: unique([...site.dotenvNames, ...Object.keys(borrowed), ...secretNamesOf(sections)]),
+    secretNames: unique([...locations.dotenvNames, ...Object.keys(borrowed), ...secretNamesOf(sections)]),
     ...sections,
     backend,
     backends: Object.fromEntries(configured.map((each) => [each.name, each])),
@@ -191,22 +208,22 @@ export async function loadSettings(options: LoadOptions = {}, internals: Interna
         ...ownPaths,
         // Protecting a link does nothing for the file that it leads to.
         ...ownPaths.map(realPathOf),
-        ...[realPathOf(join(site.home, '.env'))].filter(
-          (path) => !isWithin(realPathOf(site.home), path) && existsSync(path),
+        ...[realPathOf(join(locations.home, '.env'))].filter(
+          (path) => !isWithin(realPathOf(locations.home), path) && existsSync(path),
         ),
       ]),
     },
     sandboxPinned: false,
     readFrom: () => [
-      ...unique([site.userConfigFile, ...sources.flatMap(({ files }) => files.map(({ path }) => path))]).map(
+      ...unique([locations.userConfigFile, ...sources.flatMap(({ files }) => files.map(({ path }) => path))]).map(
         (path) => ({ kind: 'text' as const, path }),
       ),
       ...unique(digested).map((path) => ({ kind: 'digest' as const, path })),
     ],
     notices: [
-      ...site.notices,
+      ...locations.notices,
       ...held.notices,
-      ...misnamedFiles(site, options),
+      ...misnamedFiles(locations, options),
       ...unique(sources.flatMap((source) => source.notices)),
     ],
   };

@@ -8,7 +8,10 @@ import type { LoadOptions, Settings } from './settings.ts';
 import { currentFolder, findWorkspace } from './workspace.ts';
 
 /** What is known before any config file is read. */
-export type Site = Pick<Settings, 'home' | 'userConfigFile' | 'env' | 'hostHome' | 'workspace' | 'cwd' | 'notices'> & {
+export type ConfigLocations = Pick<
+  Settings,
+  'home' | 'userConfigFile' | 'env' | 'hostHome' | 'workspace' | 'cwd' | 'notices'
+> & {
   /** The folder that Cordon was started in, which paths in options start from. */
   here: string;
   /** The named config file, or else the workspace's `cordon.yaml`. */
@@ -22,7 +25,7 @@ function refuseEmpty(path: string | undefined, role: string): void {
   if (path === '') throw new CordonError('CONFIG', `The name of the ${role} is empty. Give a path, or leave it out.`);
 }
 
-export function findSite(options: LoadOptions): Site {
+export function findLocations(options: LoadOptions): ConfigLocations {
   refuseEmpty(options.workspace, 'workspace');
   refuseEmpty(options.configFile, 'config file');
   const hostEnv = options.env ?? process.env;

@@ -4,18 +4,18 @@ import { driverName } from './driver-names.ts';
 import { followExtends, parsePolicyFile } from './policy-files.ts';
 import { pinsShape } from './schema.ts';
 import type { ApprovalMode, Settings } from './settings.ts';
-import type { TextFile } from './text-file.ts';
+import type { ConfigText } from './text-file.ts';
 
 const LOOSEST_FIRST: readonly ApprovalMode[] = ['off', 'smart', 'manual'];
 
 export type MachinePolicy = {
-  files: TextFile[];
+  files: ConfigText[];
   /** The backend for a user who has chosen none. */
   defaultBackend: string;
   pin(settings: Settings): Settings;
 };
 
-export function parseMachinePolicy(file: TextFile, hostHome: string): MachinePolicy {
+export function parseMachinePolicy(file: ConfigText, hostHome: string): MachinePolicy {
   const { placed, others: pins } = parsePolicyFile(file, pinsShape());
   const { pack, layers, files } = followExtends(placed, hostHome);
   const deniedCommands = pins.approvals?.deny ?? [];

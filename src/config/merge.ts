@@ -5,10 +5,10 @@ import { resolveModels } from './models.ts';
 import { defined, unique } from './plain.ts';
 import type { Config } from './schema.ts';
 import type { FrontEnd, Settings } from './settings.ts';
-import type { Source } from './source.ts';
+import type { ConfigSource } from './source.ts';
 
 /** In every list here the lowest source comes first. */
-type Sources = readonly Source[];
+type Sources = readonly ConfigSource[];
 
 function disabledTools(configs: readonly Config[], frontEnd: FrontEnd | 'default'): string[] {
   const lists = configs.map(({ tools: { disabled = [] } = {} }) =>

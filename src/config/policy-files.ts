@@ -6,7 +6,7 @@ import { expandPath } from './home.ts';
 import { suggest } from './nearest.ts';
 import { valueAt } from './plain.ts';
 import { type PolicySection, policySchema } from './schema.ts';
-import { readTextFile, type TextFile } from './text-file.ts';
+import { type ConfigText, readTextFile } from './text-file.ts';
 import { validate } from './validate.ts';
 import { realPathOf } from './workspace.ts';
 import { parseYaml } from './yaml-document.ts';
@@ -15,13 +15,13 @@ const PACKS: readonly PackName[] = ['default', 'strict', 'ci'];
 const MAX_CHAIN = 16;
 
 /** A policy section over everything that it extends, lowest layer first. `files` are those read on the way. */
-export type PolicyChain = { pack?: PackName; layers: PolicyLayer[]; files: TextFile[] };
+export type PolicyChain = { pack?: PackName; layers: PolicyLayer[]; files: ConfigText[] };
 
 /** `extendsAt` is the `file:line` of its `extends`. */
 export type PlacedSection = { policy: PolicySection; source: string; baseDir: string; extendsAt: string };
 
 /** A policy file has the keys of a config's `policy` section, at its top or under `policy`, and `others` beside them. */
-export function parsePolicyFile<Shape extends z.core.$ZodShape>(file: TextFile, others: Shape) {
+export function parsePolicyFile<Shape extends z.core.$ZodShape>(file: ConfigText, others: Shape) {
   const yaml = parseYaml(file);
   const under = valueAt(yaml.value, ['policy']) === undefined ? [] : ['policy'];
   const schema = policySchema();

@@ -3,38 +3,38 @@ import { CordonError } from '../base/errors.ts';
 import { isWithin } from '../base/paths.ts';
 import type { PolicyLayer } from '../policy/types.ts';
 import type { HeldFiles } from './held-files.ts';
-import type { Site } from './locations.ts';
+import type { ConfigLocations } from './locations.ts';
 import type { LoadOptions } from './settings.ts';
-import { fileSource, type Source } from './source.ts';
-import type { TextFile } from './text-file.ts';
+import { type ConfigSource, fileSource } from './source.ts';
+import type { ConfigText } from './text-file.ts';
 import { driverModulesOf, fingerprintOf, trustOf } from './trust.ts';
 import { confine } from './untrusted.ts';
 import { realPathOf } from './workspace.ts';
 
 /** `restrictions` is absent for a file that is trusted. */
-export type Part = { source: Source; restrictions?: PolicyLayer[]; ignoredDrivers?: string[] };
+export type Part = { source: ConfigSource; restrictions?: PolicyLayer[]; ignoredDrivers?: string[] };
 
 /** The workspace's `cordon.yaml` or the file named in its place, as far as it is trusted. */
 export async function projectSource(
-  file: TextFile,
-  site: Site & Pick<HeldFiles, 'read'>,
+  file: ConfigText,
+  locations: ConfigLocations & Pick<HeldFiles, 'read'>,
   { configFile, distrustWorkspace }: LoadOptions,
 ): Promise<Part> {
   // A path that only passes through the workspace counts too, since a link there could lead anywhere.
   const inWorkspace = (path: string): boolean =>
-    isWithin(site.workspace, realPathOf(path)) || (dirname(path) !== path && inWorkspace(dirname(path)));
+    isWithin(locations.workspace, realPathOf(path)) || (dirname(path) !== path && inWorkspace(dirname(path)));
   const withHermesEnv = Boolean(configFile) && !(distrustWorkspace && inWorkspace(file.path));
-  const source = await fileSource(file, { ...site, withHermesEnv });
+  const source = await fileSource(file, { ...locations, withHermesEnv });
   if (configFile && !distrustWorkspace) return { source };
 
-  const suspect = [...source.files.map(({ path }) => path), ...driverModulesOf(source, site.hostHome)].find(
+  const suspect = [...source.files.map(({ path }) => path), ...driverModulesOf(source, locations.hostHome)].find(
     inWorkspace,
   );
   if (configFile && !suspect) return { source };
-  const trust = trustOf(site.home, file.path, () => fingerprintOf(source, site.hostHome));
+  const trust = trustOf(locations.home, file.path, () => fingerprintOf(source, locations.hostHome));
   if (trust === 'trusted') return { source };
   if (!configFile)
-    return { ...confine(source, trust === 'changed'), ignoredDrivers: driverModulesOf(source, site.hostHome) };
+    return { ...confine(source, trust === 'changed'), ignoredDrivers: driverModulesOf(source, locations.hostHome) };
   throw new CordonError(
     'CONFIG',
     `${suspect} is inside the workspace and is not trusted, so whoever wrote the checkout could have changed it. ` +
@@ -43,9 +43,12 @@ export async function projectSource(
 }
 
 /** Only what tightens, of a file that nobody has vouched for. One that does not load adds nothing. */
-export async function tighteningOf(file: TextFile, site: Site & Partial<Pick<HeldFiles, 'read'>>): Promise<Part[]> {
+export async function tighteningOf(
+  file: ConfigText,
+  locations: ConfigLocations & Partial<Pick<HeldFiles, 'read'>>,
+): Promise<Part[]> {
   try {
-    return [confine(await fileSource(file, site), false)];
+    return [confine(await fileSource(file, locations), false)];
   } catch (error) {
     if (error instanceof CordonError) return [];
     throw error;

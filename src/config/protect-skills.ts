@@ -43,7 +43,7 @@ function placesOf(root: string): string[] {
 }
 
 /** Skills and SOUL.md steer later runs. Those outside Cordon's home, which has its own rule, need this one. */
-export function steeringLayers(home: string, externalDirs: readonly string[]): PolicyLayer[] {
+export function skillProtectionLayers(home: string, externalDirs: readonly string[]): PolicyLayer[] {
   const places = [targetOf(join(home, 'SOUL.md')), ...[join(home, 'skills'), ...externalDirs].flatMap(placesOf)];
   const homes = [home, realPathOf(home)];
   const outside = places.filter((path) => path !== '/dev/null' && !homes.some((each) => isWithin(each, path)));

@@ -3,7 +3,7 @@ import { access, constants, mkdir, open, readdir, readlink, rename, rm, rmdir, s
 import { basename, dirname, join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
-import { encodeText, MAX_FILE_BYTES, readOrEmpty, type TextFile } from './text-file.ts';
+import { type ConfigText, encodeText, MAX_FILE_BYTES, readOrEmpty } from './text-file.ts';
 import { realPathOf } from './workspace.ts';
 
 const STALE_MS = 60_000;
@@ -84,7 +84,7 @@ async function commit(draft: string, target: string, bytes: Buffer): Promise<voi
  * Replaces a text file with what `change` makes of it, atomically and one process at a time. It follows links, and
  * keeps the mode, owner, encoding and line ends. A missing file is an empty one, and is created private.
  */
-export async function rewriteFile(path: string, change: (file: TextFile) => string | Promise<string>): Promise<void> {
+export async function rewriteFile(path: string, change: (file: ConfigText) => string | Promise<string>): Promise<void> {
   try {
     const target = await finalPath(path);
     await mkdir(dirname(target), { recursive: true, mode: 0o700 });

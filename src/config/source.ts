@@ -4,13 +4,13 @@ import { isHermesConfig } from './hermes/detect.ts';
 import { valueAt } from './plain.ts';
 import { followExtends, type PolicyChain } from './policy-files.ts';
 import { type Config, configSchemaFor } from './schema.ts';
-import type { readTextFile, TextFile } from './text-file.ts';
-import { type Origin, validate } from './validate.ts';
+import type { ConfigText, readTextFile } from './text-file.ts';
+import { type ValueOrigin, validate } from './validate.ts';
 import { expandVariables } from './variables.ts';
 import { parseYaml } from './yaml-document.ts';
 
 /** One config, checked, with the policy files that it extends. `files` starts with its own, if it has one. */
-export type Source = Origin &
+export type ConfigSource = ValueOrigin &
   PolicyChain & {
     config: Config;
     baseDir: string;
@@ -29,14 +29,14 @@ type Surroundings = {
 };
 
 /** A config's data before it is checked. */
-type Draft = Origin & { value: unknown; notices?: string[]; env?: Record<string, string> };
+type Draft = ValueOrigin & { value: unknown; notices?: string[]; env?: Record<string, string> };
 
 export function checkedSource(
   draft: Draft,
   name: string,
   baseDir: string,
   { env, hostHome, read }: Surroundings,
-): Source {
+): ConfigSource {
   const expanded = expandVariables(draft.value, { ...draft.env, ...env }, draft.locate);
   const config = validate(configSchemaFor(expanded.value), expanded.value, draft);
   // Any other empty key passes in silence, but this one decides where commands run.
@@ -55,7 +55,7 @@ export function checkedSource(
   };
 }
 
-export async function fileSource(file: TextFile, surroundings: Surroundings): Promise<Source> {
+export async function fileSource(file: ConfigText, surroundings: Surroundings): Promise<ConfigSource> {
   const yaml = parseYaml(file);
   const draft = isHermesConfig(yaml.value)
     ? (await import('./hermes/draft.ts')).hermesDraft(file.path, yaml, surroundings)
@@ -64,7 +64,7 @@ export async function fileSource(file: TextFile, surroundings: Surroundings): Pr
   return { ...source, files: [file, ...source.files] };
 }
 
-export function inlineSource(value: unknown, baseDir: string, surroundings: Surroundings): Source {
+export function inlineSource(value: unknown, baseDir: string, surroundings: Surroundings): ConfigSource {
   const name = 'the `config` option';
   return checkedSource({ value, locate: () => name }, name, baseDir, surroundings);
 }

@@ -8,7 +8,7 @@ export const MAX_FILE_BYTES = 1024 * 1024;
 export type TextFormat = { encoding: 'utf8' | 'utf16le' | 'utf16be' | 'latin1'; bom: boolean; lineEnd: string };
 
 /** `text` has no BOM, and its lines end in `\n`. */
-export type TextFile = { path: string; text: string; format: TextFormat };
+export type ConfigText = { path: string; text: string; format: TextFormat };
 
 export const PLAIN_FORMAT: TextFormat = { encoding: 'utf8', bom: false, lineEnd: '\n' };
 
@@ -56,7 +56,7 @@ function encodingOf(bytes: Buffer): TextFormat['encoding'] {
   return isUtf8(bytes) ? 'utf8' : 'latin1';
 }
 
-export function readTextFile(path: string, options: ReadOptions = {}): TextFile | undefined {
+export function readTextFile(path: string, options: ReadOptions = {}): ConfigText | undefined {
   const bytes = readBytes(path, options);
   if (!bytes) return undefined;
   const encoding = encodingOf(bytes);
@@ -78,6 +78,6 @@ export function encodeText(text: string, { encoding, bom, lineEnd }: TextFormat)
   return encoding === 'utf16be' ? Buffer.from(saved, 'utf16le').swap16() : Buffer.from(saved, encoding);
 }
 
-export function readOrEmpty(path: string): TextFile {
+export function readOrEmpty(path: string): ConfigText {
   return readTextFile(path) ?? { path, text: '', format: PLAIN_FORMAT };
 }

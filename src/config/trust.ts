@@ -3,7 +3,7 @@ import { CordonError, messageOf } from '../base/errors.ts';
 import { sha256 } from '../base/sha256.ts';
 import { modulePath } from './backends.ts';
 import { isMapping, type Mapping, valueAt } from './plain.ts';
-import type { Source } from './source.ts';
+import type { ConfigSource } from './source.ts';
 import { fileBytes, readTextFile } from './text-file.ts';
 import { realPathOf } from './workspace.ts';
 
@@ -15,7 +15,7 @@ const trustFile = (home: string): string => join(home, 'trusted.json');
 /** The folder's links are followed and the file's are not: a link to a trusted file earns another project nothing. */
 const identity = (path: string): string => join(realPathOf(dirname(path)), basename(path));
 
-export function driverModulesOf(source: Source, hostHome: string): string[] {
+export function driverModulesOf(source: ConfigSource, hostHome: string): string[] {
   return Object.values(source.config.backends ?? {}).flatMap(
     (backend) => modulePath(backend?.type ?? '', source.baseDir, hostHome) ?? [],
   );
@@ -30,7 +30,7 @@ function moduleBytes(path: string): Uint8Array {
 }
 
 /** Taken from the very text that was parsed, so that a file cannot change between the check and its use. */
-export function fingerprintOf(source: Source, hostHome: string): Fingerprint {
+export function fingerprintOf(source: ConfigSource, hostHome: string): Fingerprint {
   return Object.fromEntries([
     ...driverModulesOf(source, hostHome).map((path) => [identity(path), sha256(moduleBytes(path))]),
     ...source.files.map((file) => [identity(file.path), sha256(file.text)]),

@@ -1,6 +1,6 @@
 import type { PolicyLayer } from '../policy/types.ts';
 import { formatKey, leafPaths, type Mapping, unique, valueAt } from './plain.ts';
-import type { Source } from './source.ts';
+import type { ConfigSource } from './source.ts';
 
 const MAX_LISTED = 12;
 const ALWAYS_KEPT = new Set(['approvals.deny', 'policy.write.deny', 'policy.write.ask', 'policy.read.deny']);
@@ -17,7 +17,7 @@ function restrictionOf({ source, write, read, rules = [] }: PolicyLayer): Policy
   };
 }
 
-function ignoredKeys(source: Source): string[] {
+function ignoredKeys(source: ConfigSource): string[] {
   const { policy: _, ...others } = source.config;
   const inLayers = source.layers.flatMap(({ source: _, network, rules = [], ...fields }) => [
     ...leafPaths(fields, ['policy']).map(formatKey),
@@ -32,7 +32,7 @@ function ignoredKeys(source: Source): string[] {
  * What is left of a config that nobody has trusted. Its paths and rules become `restrictions`, which are judged apart:
  * as a layer, an `ask` for `~/.ssh/authorized_keys` would beat the pack's less specific `deny` for `~/.ssh`.
  */
-export function confine(source: Source, changed: boolean): { source: Source; restrictions: PolicyLayer[] } {
+export function confine(source: ConfigSource, changed: boolean): { source: ConfigSource; restrictions: PolicyLayer[] } {
   const ignored = ignoredKeys(source);
   const listed = ignored.slice(0, MAX_LISTED).join(', ') + (ignored.length > MAX_LISTED ? ' and more' : '');
   const notice =

@@ -6,7 +6,7 @@ import { suggest } from './nearest.ts';
 import { formatKey, isMapping, type KeyPath, valueAt, withValue } from './plain.ts';
 
 /** Where a value came from. */
-export type Origin = {
+export type ValueOrigin = {
   locate(keyPath: KeyPath): string;
   textAt?(keyPath: KeyPath): string | undefined;
 };
@@ -70,7 +70,7 @@ function narrow(issue: Issue): Issue[] {
 }
 
 /** What the user plainly meant, where YAML's types and the schema's differ. */
-function meaningOf(issue: Issue, written: unknown, origin: Origin): { value: unknown } | undefined {
+function meaningOf(issue: Issue, written: unknown, origin: ValueOrigin): { value: unknown } | undefined {
   if (written === null) return typeof issue.path.at(-1) === 'string' ? { value: undefined } : undefined;
   if (issue.code !== 'invalid_type') return undefined;
   if (issue.expected === 'string' && (typeof written === 'number' || typeof written === 'boolean')) {
@@ -125,7 +125,7 @@ function problemsOf(issue: Issue, root: unknown, under: KeyPath): { at: KeyPath;
 export function validate<Output>(
   schema: z.core.$ZodType<Output>,
   value: unknown,
-  origin: Origin,
+  origin: ValueOrigin,
   under: KeyPath = [],
 ): Output {
   const mended = new Set<string>();

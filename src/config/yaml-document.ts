@@ -19,7 +19,7 @@ import {
 } from 'yaml';
 import { CordonError } from '../base/errors.ts';
 import { isMapping, type KeyPath, type Mapping } from './plain.ts';
-import type { TextFile } from './text-file.ts';
+import type { ConfigText } from './text-file.ts';
 
 const MAX_DEPTH = 32;
 /** Counted with every alias expanded. */
@@ -91,7 +91,7 @@ export function keyText(key: unknown): string | undefined {
 }
 
 /** The library's own conversion finds duplicates in quadratic time, and does not bound what merge keys expand to. */
-function toPlain(document: Document, targets: Map<Alias, Node | undefined>, file: TextFile, refuse: Refuse): unknown {
+function toPlain(document: Document, targets: Map<Alias, Node | undefined>, file: ConfigText, refuse: Refuse): unknown {
   let values = 0;
   let characters = 0;
 
@@ -143,7 +143,7 @@ function toPlain(document: Document, targets: Map<Alias, Node | undefined>, file
   return convert(document.contents, 0) ?? {};
 }
 
-export function parseYaml(file: TextFile): YamlDocument {
+export function parseYaml(file: ConfigText): YamlDocument {
   const lines = new LineCounter();
   const place = (offset: number): string => `${file.path}:${lines.linePos(offset).line}`;
   const refuse: Refuse = (offset, why) => {

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Document, isCollection, isMap, isNode, isScalar, isSeq, type Pair, stringify } from 'yaml';
 import { CordonError } from '../base/errors.ts';
 import { formatKey, isMapping, valueAt, withValue } from './plain.ts';
-import type { TextFile } from './text-file.ts';
+import type { ConfigText } from './text-file.ts';
 import { keyText, parseYaml } from './yaml-document.ts';
 
 // The library prints a whole document in its own layout, which moves comments and respaces lines that nobody changed.
@@ -106,7 +106,7 @@ function withoutEmpty(value: unknown): unknown {
 }
 
 function firstThatReadsBack(
-  file: TextFile,
+  file: ConfigText,
   key: string,
   wanted: unknown,
   attempts: (() => string | undefined)[],
@@ -127,7 +127,7 @@ function firstThatReadsBack(
   );
 }
 
-function parseSections(file: TextFile, keyPath: readonly string[]) {
+function parseSections(file: ConfigText, keyPath: readonly string[]) {
   const yaml = parseYaml(file);
   for (let depth = 0; depth < keyPath.length; depth++) {
     const above = keyPath.slice(0, depth);
@@ -142,7 +142,7 @@ function parseSections(file: TextFile, keyPath: readonly string[]) {
 }
 
 /** The file's text with one value set, or with undefined removed. */
-export function textWithValue(file: TextFile, keyPath: readonly string[], value: unknown): string {
+export function textWithValue(file: ConfigText, keyPath: readonly string[], value: unknown): string {
   const { value: before, document } = parseSections(file, keyPath);
   if (isDeepStrictEqual(valueAt(before, keyPath), value)) return file.text;
   return firstThatReadsBack(file, formatKey(keyPath), withValue(before, keyPath, value), [
@@ -152,7 +152,7 @@ export function textWithValue(file: TextFile, keyPath: readonly string[], value:
 }
 
 /** The file's text with those of the items that it lacks at the end of a list. */
-export function textWithItems(file: TextFile, keyPath: readonly string[], items: readonly string[]): string {
+export function textWithItems(file: ConfigText, keyPath: readonly string[], items: readonly string[]): string {
   const { value: before, document, locate } = parseSections(file, keyPath);
   const list = valueAt(before, keyPath) ?? [];
   if (!Array.isArray(list)) {

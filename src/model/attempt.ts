@@ -1,24 +1,24 @@
 import { codeOf, messageOf } from '../base/errors.ts';
 import { Countdown, LONGEST_TIMER_MS, retryAfterMs } from '../base/waiting.ts';
-import type { Endpoint } from './endpoint.ts';
-import type { Failure } from './failure.ts';
+import type { ModelEndpoint } from './endpoint.ts';
+import type { ModelFailure } from './failure.ts';
 import { parseObject } from './sendable.ts';
 
 /** One attempt's connection. A client does the protocol; what is sent, and where, is decided here. */
-export type Link = {
+export type Attempt = {
   /** Options that both official clients take. */
   client: { baseURL: string; apiKey: string; maxRetries: 0; timeout: number; logLevel: 'off'; fetch: typeof fetch };
   signal: AbortSignal;
   /** Whether the stream closed with `[DONE]`, which the client swallows. */
   sawDone(): boolean;
-  explain(error: unknown): Failure;
+  explain(error: unknown): ModelFailure;
   close(): void;
 };
 
 // The clients also take headers from process.env, which may hold another provider's key.
 const CLIENT_HEADERS = ['accept', 'content-type', 'user-agent', 'anthropic-version'];
 
-function headersFor({ key, transport, headers: configured }: Endpoint, fromClient: Headers): Headers {
+function headersFor({ key, transport, headers: configured }: ModelEndpoint, fromClient: Headers): Headers {
   const headers = new Headers([...fromClient].filter(([name]) => CLIENT_HEADERS.includes(name)));
   if (key && transport === 'anthropic_messages') headers.set('x-api-key', key);
   else if (key) headers.set('authorization', `Bearer ${key}`);
@@ -45,7 +45,7 @@ function serverWords(body: unknown): string {
   return `${own}${typeof provider === 'string' ? ` (${provider})` : ''}: ${cause}`;
 }
 
-async function failureIn(response: Response, url: string): Promise<Failure | undefined> {
+async function failureIn(response: Response, url: string): Promise<ModelFailure | undefined> {
   const { status, headers } = response;
   const isPage = headers.get('content-type')?.includes('text/html');
   if (response.ok) return isPage ? { kind: 'not_an_api', url, detail: '' } : undefined;
@@ -68,13 +68,13 @@ function rootCause(error: unknown): string {
 }
 
 export function openLink(
-  endpoint: Endpoint,
+  endpoint: ModelEndpoint,
   options: { root: string; silenceMs: number; signal: AbortSignal | undefined; send: typeof fetch },
-): Link {
+): Attempt {
   const controller = new AbortController();
   const abort = (): void => controller.abort();
   let url = options.root;
-  let failure: Failure | undefined;
+  let failure: ModelFailure | undefined;
   let answered = false;
   let tail = '';
 

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CordonError } from '../base/errors.ts';
-import { type Link, openLink } from './attempt.ts';
-import { candidateRoots, type Endpoint } from './endpoint.ts';
+import { type Attempt, openLink } from './attempt.ts';
+import { candidateRoots, type ModelEndpoint } from './endpoint.ts';
 import {
   attemptsFor,
   describeFailure,
   errorFor,
-  type Failure,
   isWrongRoute,
+  type ModelFailure,
   mayBeMended,
   needsResponses,
 } from './failure.ts';
@@ -21,14 +21,14 @@ type Controls = Pick<ModelRequest, 'signal' | 'onRetry'> & {
   /** Changes what the next attempt sends, if that answers the server's complaint. True when it did. */
   adapt?(complaint: string): boolean;
 };
-export type Caller = <Result>(attempt: (link: Link) => Promise<Result>, controls: Controls) => Promise<Result>;
+export type Caller = <Result>(attempt: (link: Attempt) => Promise<Result>, controls: Controls) => Promise<Result>;
 
 function stopIfCancelled(signal: AbortSignal | undefined): void {
   if (signal?.aborted) throw new CordonError('CANCELLED', 'The model request was cancelled.');
 }
 
 /** Undefined when it is time to give up. */
-function waitAfter(failure: Failure, attemptsMade: number): number | undefined {
+function waitAfter(failure: ModelFailure, attemptsMade: number): number | undefined {
   if (attemptsMade >= attemptsFor(failure)) return undefined;
   const asked = failure.kind === 'refused' ? failure.retryAfterMs : undefined;
   if (asked !== undefined) return asked <= LONGEST_WAIT_MS ? asked : undefined;
@@ -36,20 +36,20 @@ function waitAfter(failure: Failure, attemptsMade: number): number | undefined {
 }
 
 /** Makes attempts until one works: it finds the API's root, drops what the server refuses, and backs off. */
-export function createCaller(endpoint: Endpoint, send: typeof fetch): Caller {
+export function createCaller(endpoint: ModelEndpoint, send: typeof fetch): Caller {
   const silenceMs = endpoint.timeoutMs ?? DEFAULT_SILENCE_MS;
   let knownRoots = candidateRoots(endpoint);
   let adaptations = 0;
 
   return async (attempt, { signal, onRetry, adapt }) => {
     const roots = [...knownRoots];
-    const wrongRoutes: Failure[] = [];
+    const wrongRoutes: ModelFailure[] = [];
     let attemptsMade = 0;
     for (let root = roots.shift(); root !== undefined; ) {
       stopIfCancelled(signal);
       const link = openLink(endpoint, { root, silenceMs, signal, send });
       const adaptationsBefore = adaptations;
-      let failure: Failure;
+      let failure: ModelFailure;
       try {
         const result = await attempt(link);
         stopIfCancelled(signal);
@@ -80,7 +80,7 @@ export function createCaller(endpoint: Endpoint, send: typeof fetch): Caller {
       await sleep(waitMs, undefined, { signal }).catch(() => stopIfCancelled(signal));
     }
     // A 404 that names the model comes from the right root, and is the one worth reading.
-    const telling = wrongRoutes.find(({ detail }) => /model/i.test(detail)) ?? (wrongRoutes[0] as Failure);
+    const telling = wrongRoutes.find(({ detail }) => /model/i.test(detail)) ?? (wrongRoutes[0] as ModelFailure);
     const others = wrongRoutes.filter((each) => each !== telling).map(({ url }) => url);
     throw errorFor(telling, endpoint, others);
   };

@@ -1,9 +1,9 @@
 import type { Environment } from '../base/environment.ts';
-import type { Link } from './attempt.ts';
+import type { Attempt } from './attempt.ts';
 import { type Caller, createCaller } from './caller.ts';
 import { createDialect, type Prepared } from './dialect.ts';
 import { asksForLeast, isAboutEffort, nextEffort } from './effort.ts';
-import type { Endpoint } from './endpoint.ts';
+import type { ModelEndpoint } from './endpoint.ts';
 import { isWrongRoute, needsResponses, RequestError } from './failure.ts';
 import { fetchFor } from './fetch.ts';
 import { wellFormed } from './sendable.ts';
@@ -19,12 +19,12 @@ const WIRES = {
 export type Received = WireReply & Pick<Prepared, 'replayFor'>;
 type Ask = (request: ModelRequest) => Promise<Received>;
 
-export async function connect(endpoint: Endpoint, env: Environment): Promise<{ wire: Wire; call: Caller }> {
+export async function connect(endpoint: ModelEndpoint, env: Environment): Promise<{ wire: Wire; call: Caller }> {
   const wire = (await WIRES[endpoint.transport]()).createWire(endpoint);
   return { wire, call: createCaller(endpoint, await fetchFor(endpoint, env)) };
 }
 
-async function overOneTransport(endpoint: Endpoint, model: string, env: Environment): Promise<Ask> {
+async function overOneTransport(endpoint: ModelEndpoint, model: string, env: Environment): Promise<Ask> {
   const { wire, call } = await connect(endpoint, env);
   const prepare = createDialect(endpoint.transport, endpoint.url.host, model);
   let effort = endpoint.reasoningEffort;
@@ -32,7 +32,7 @@ async function overOneTransport(endpoint: Endpoint, model: string, env: Environm
   return (request) => {
     let prepared: Prepared;
 
-    async function attempt(link: Link): Promise<Received> {
+    async function attempt(link: Attempt): Promise<Received> {
       prepared = prepare(request);
       const wireRequest = {
         model,
@@ -61,7 +61,7 @@ async function overOneTransport(endpoint: Endpoint, model: string, env: Environm
 }
 
 /** Unless the config names a transport, it moves to `responses` for good when the server asks for that. */
-export async function openConnection(endpoint: Endpoint, model: string, env: Environment): Promise<Ask> {
+export async function openConnection(endpoint: ModelEndpoint, model: string, env: Environment): Promise<Ask> {
   let ask = await overOneTransport(endpoint, model, env);
   if (endpoint.namesTransport || endpoint.transport !== 'chat_completions') return ask;
 

@@ -1,11 +1,15 @@
 import type { Finding } from '../../backends/contract.ts';
 import type { Environment } from '../base/environment.ts';
 import { digits } from '../base/text/format.ts';
-import type { Endpoint } from './endpoint.ts';
+import type { ModelEndpoint } from './endpoint.ts';
 import { askServedContext, describeContext, howToRaise, WORKABLE_CONTEXT } from './served-context.ts';
 
 /** What setup and doctor say of a model on Ollama or llama.cpp. Nothing for any other server. */
-export async function checkContext(endpoint: Endpoint, env: Environment, signal?: AbortSignal): Promise<Finding[]> {
+export async function checkContext(
+  endpoint: ModelEndpoint,
+  env: Environment,
+  signal?: AbortSignal,
+): Promise<Finding[]> {
   const { model = '', contextLength, transport } = endpoint;
   const served = await askServedContext(endpoint, env, signal);
   if (!served) return [];

@@ -6,7 +6,7 @@ import { PRESETS, type Preset } from './presets.ts';
 import type { Role } from './types.ts';
 
 /** Where one role's requests go, and with what. */
-export type Endpoint = {
+export type ModelEndpoint = {
   url: URL;
   transport: Transport;
   /** The config chose the transport, so it is never changed. */
@@ -96,7 +96,7 @@ function ownerOf(baseUrl: string, named: Preset | undefined, env: Environment): 
   return owners.find((preset) => variable(env, preset.keyEnv)) ?? owners[0];
 }
 
-type Key = Pick<Endpoint, 'key' | 'keySource'>;
+type Key = Pick<ModelEndpoint, 'key' | 'keySource'>;
 
 function keyFrom(keyEnv: string, env: Environment): Key {
   const key = variable(env, keyEnv);
@@ -130,7 +130,7 @@ function usualTransport(url: URL, extraBody: object): Transport {
 const requiredHeaders = (url: URL): Record<string, string> =>
   url.hostname === 'opencode.ai' ? { 'x-opencode-session': randomUUID() } : {};
 
-function resolveChoice(choice: ModelChoice, settings: ModelSettings, env: Environment): Endpoint {
+function resolveChoice(choice: ModelChoice, settings: ModelSettings, env: Environment): ModelEndpoint {
   const { entry = {}, preset } = findProvider(choice, settings, env);
   const home = entry.baseUrl ?? (preset && addressOf(preset, env));
   const baseUrl = choice.baseUrl ?? home;
@@ -185,7 +185,7 @@ function isMainAddress(baseUrl: string, settings: ModelSettings, env: Environmen
 }
 
 /** Throws a `CONFIG` error that says what to set. The model's name may still be missing. */
-export function resolveEndpoint(role: Role, settings: ModelSettings, env: Environment): Endpoint {
+export function resolveEndpoint(role: Role, settings: ModelSettings, env: Environment): ModelEndpoint {
   const endpoint = resolveChoice(choiceFor(role, settings, env), settings, env);
   // fetch would refuse it too, with the key in its message.
   if (endpoint.key && /[^\x20-\x7e]/.test(endpoint.key)) {
@@ -198,7 +198,7 @@ export function resolveEndpoint(role: Role, settings: ModelSettings, env: Enviro
 }
 
 /** The roots to try, in order. The first that knows the route is kept. */
-export function candidateRoots({ url, transport }: Endpoint): string[] {
+export function candidateRoots({ url, transport }: ModelEndpoint): string[] {
   const path = url.pathname.replace(/\/+$/, '').replace(/\/(chat\/completions|responses|messages)$/, '');
   const root = url.origin + path;
   // Anthropic's client adds the /v1 itself.

@@ -1,6 +1,6 @@
 import { CordonError } from '../base/errors.ts';
 import { isAboutEffort } from './effort.ts';
-import type { Endpoint } from './endpoint.ts';
+import type { ModelEndpoint } from './endpoint.ts';
 
 /** The conversation no longer fits the model. Sending less may work; sending it again will not. */
 export class ContextOverflowError extends CordonError {
@@ -10,7 +10,7 @@ export class ContextOverflowError extends CordonError {
 }
 
 /** Why one attempt gave no reply. `detail` is the server's or the system's own words. */
-export type Failure = { url: string; detail: string } & (
+export type ModelFailure = { url: string; detail: string } & (
   | { kind: 'refused'; status: number; retryAfterMs: number | undefined }
   | { kind: 'not_an_api' }
   | { kind: 'redirected' }
@@ -20,15 +20,15 @@ export type Failure = { url: string; detail: string } & (
 );
 
 export class RequestError extends CordonError {
-  readonly #failure: Failure;
+  readonly #failure: ModelFailure;
 
-  constructor(message: string, failure: Failure) {
+  constructor(message: string, failure: ModelFailure) {
     super('MODEL', message);
     this.#failure = failure;
   }
 
   /** Kept out of a logged error, since the server's words may quote the key. */
-  get failure(): Failure {
+  get failure(): ModelFailure {
     return this.#failure;
   }
 }
@@ -39,27 +39,27 @@ const NEEDS_RESPONSES = /(use|only supported in) \/?v1\/responses/i;
 const OUT_OF_CREDIT = /insufficient_quota|credit balance/i;
 const DETAIL_LENGTH = 600;
 
-function isOverflow(failure: Failure): boolean {
+function isOverflow(failure: ModelFailure): boolean {
   if (failure.kind === 'refused' && failure.status === 429) return false;
   return (failure.kind === 'refused' && failure.status === 413) || OVERFLOW.test(failure.detail);
 }
 
-export function isWrongRoute(failure: Failure): boolean {
+export function isWrongRoute(failure: ModelFailure): boolean {
   return failure.kind === 'not_an_api' || (failure.kind === 'refused' && [404, 405].includes(failure.status));
 }
 
-export function needsResponses(failure: Failure): boolean {
+export function needsResponses(failure: ModelFailure): boolean {
   return failure.kind === 'refused' && NEEDS_RESPONSES.test(failure.detail);
 }
 
 /** Whether a request of another form may be accepted. Servers report a chat template's refusal as 500, or even 404. */
-export function mayBeMended(failure: Failure): boolean {
+export function mayBeMended(failure: ModelFailure): boolean {
   if (isOverflow(failure) || needsResponses(failure)) return false;
   return failure.kind === 'broken' || (failure.kind === 'refused' && [400, 404, 422, 500].includes(failure.status));
 }
 
 /** How many attempts in all such a failure deserves. */
-export function attemptsFor(failure: Failure): number {
+export function attemptsFor(failure: ModelFailure): number {
   if (isOverflow(failure) || OUT_OF_CREDIT.test(failure.detail)) return 1;
   switch (failure.kind) {
     case 'refused':
@@ -76,7 +76,7 @@ export function attemptsFor(failure: Failure): number {
   }
 }
 
-function whatHappened(failure: Failure, detail: string): string {
+function whatHappened(failure: ModelFailure, detail: string): string {
   switch (failure.kind) {
     case 'refused':
       return `${failure.url} answered ${failure.status}${detail && `: ${detail}`}`;
@@ -93,13 +93,13 @@ function whatHappened(failure: Failure, detail: string): string {
   }
 }
 
-export function describeFailure(failure: Failure, { key }: Endpoint): string {
+export function describeFailure(failure: ModelFailure, { key }: ModelEndpoint): string {
   // Some servers quote the key that they refuse. A short one is a placeholder, and may be an ordinary word.
   const detail = key && key.length >= 8 ? failure.detail.replaceAll(key, '[key]') : failure.detail;
   return `${whatHappened(failure, detail.replace(/\s+/g, ' ').trim().slice(0, DETAIL_LENGTH)).replace(/\.$/, '')}.`;
 }
 
-function adviceFor(failure: Failure, { keySource, model, transport }: Endpoint): string {
+function adviceFor(failure: ModelFailure, { keySource, model, transport }: ModelEndpoint): string {
   if (needsResponses(failure)) {
     return 'Set `model.transport: responses`, or `model.reasoning_effort: none` if the server has no such route.';
   }
@@ -124,7 +124,11 @@ function adviceFor(failure: Failure, { keySource, model, transport }: Endpoint):
   return attemptsFor(failure) > 1 ? 'Try again later.' : "Check the model's name and its settings.";
 }
 
-export function errorFor(failure: Failure, endpoint: Endpoint, alsoTried: readonly string[] = []): CordonError {
+export function errorFor(
+  failure: ModelFailure,
+  endpoint: ModelEndpoint,
+  alsoTried: readonly string[] = [],
+): CordonError {
   const what = describeFailure(failure, endpoint);
   if (isOverflow(failure)) {
     return new ContextOverflowError(

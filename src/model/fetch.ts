@@ -1,6 +1,6 @@
 import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
-import type { Endpoint } from './endpoint.ts';
+import type { ModelEndpoint } from './endpoint.ts';
 
 /** Node's own fetch gives up on a silent server after this long. */
 const BUILT_IN_SILENCE_MS = 300_000;
@@ -18,7 +18,7 @@ function proxyFor({ protocol, hostname }: URL, env: Environment): string {
 }
 
 /** Node's own fetch where it will do. It knows no proxy, and cannot wait longer for a slow model. */
-export async function fetchFor({ url, timeoutMs = 0 }: Endpoint, env: Environment): Promise<typeof fetch> {
+export async function fetchFor({ url, timeoutMs = 0 }: ModelEndpoint, env: Environment): Promise<typeof fetch> {
   const proxy = proxyFor(url, env);
   if (!proxy && timeoutMs <= BUILT_IN_SILENCE_MS) return fetch;
   const undici = await import('undici');

@@ -5,7 +5,7 @@
 import type { Environment } from '../base/environment.ts';
 import { digits } from '../base/text/format.ts';
 import { openLink } from './attempt.ts';
-import { candidateRoots, type Endpoint } from './endpoint.ts';
+import { candidateRoots, type ModelEndpoint } from './endpoint.ts';
 import { fetchFor } from './fetch.ts';
 import { PRESETS } from './presets.ts';
 import type { ServedContext } from './types.ts';
@@ -43,7 +43,7 @@ async function askLlamaCpp(ask: Ask, model: string): Promise<ServedContext | und
 
 /** Undefined for any other server, and for one that fails: the request that follows will say why. */
 export async function askServedContext(
-  endpoint: Endpoint,
+  endpoint: ModelEndpoint,
   env: Environment,
   signal?: AbortSignal,
 ): Promise<ServedContext | undefined> {

@@ -1,4 +1,4 @@
-import type { Link } from './attempt.ts';
+import type { Attempt } from './attempt.ts';
 import type { Message, TokenCounts, ToolCall, ToolDefinition } from './types.ts';
 
 export type WireRequest = {
@@ -26,8 +26,8 @@ export type WireReply = {
 
 /** One protocol, one attempt at a time. */
 export type Wire = {
-  complete(request: WireRequest, link: Link): Promise<WireReply>;
-  listModels(link: Link): Promise<string[]>;
+  complete(request: WireRequest, link: Attempt): Promise<WireReply>;
+  listModels(link: Attempt): Promise<string[]>;
   /** Changes what later requests send if the server's complaint is about an optional part. True when it did. */
   adapt(complaint: string): boolean;
 };

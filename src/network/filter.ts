@@ -2,15 +2,15 @@ import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { canonicalAddress } from '../policy/addresses.ts';
-import { addressOf, type Destination, hostList } from '../policy/hosts.ts';
+import { addressOf, type HostPort, hostList } from '../policy/hosts.ts';
 import { isPublicAddress } from './public-address.ts';
 
 /** What the filter must know of the world. */
-export type Surroundings = { resolve(name: string): Promise<string[]>; ownAddresses(): string[] };
+export type AddressLookup = { resolve(name: string): Promise<string[]>; ownAddresses(): string[] };
 
 export type Passage = { addresses: string[] } | { why: string };
 
-export const THIS_MACHINE: Surroundings = {
+export const THIS_MACHINE: AddressLookup = {
   resolve: async (name) => (await lookup(name, { all: true })).map(({ address }) => address),
   ownAddresses: () => Object.values(networkInterfaces()).flatMap((found = []) => found.map(({ address }) => address)),
 };
@@ -18,8 +18,8 @@ export const THIS_MACHINE: Surroundings = {
 /** Gives the addresses that may be connected to, or the reason for none. It rejects when a name does not resolve. */
 export function createFilter(
   hosts: readonly string[],
-  { resolve, ownAddresses }: Surroundings,
-): (destination: Destination) => Promise<Passage> {
+  { resolve, ownAddresses }: AddressLookup,
+): (destination: HostPort) => Promise<Passage> {
   const isListed = hostList(hosts);
   return async (destination) => {
     const { host, port } = destination;

@@ -3,7 +3,7 @@ import type { Duplex } from 'node:stream';
 import type { Channel, HostProxy, RefusedHost, Relay } from '../../backends/contract.ts';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { listsLoopback } from '../policy/hosts.ts';
-import { createFilter, type Surroundings, THIS_MACHINE } from './filter.ts';
+import { type AddressLookup, createFilter, THIS_MACHINE } from './filter.ts';
 import { lendNode } from './lent-node.ts';
 import { Refusals } from './refusals.ts';
 import { type RelayLink, startRelay } from './relay-link.ts';
@@ -27,7 +27,7 @@ class FilteringProxy implements HostProxy {
   #closed = false;
   env: Record<string, string> = {};
 
-  constructor(hosts: readonly string[], notice: (text: string) => void, surroundings: Surroundings) {
+  constructor(hosts: readonly string[], notice: (text: string) => void, surroundings: AddressLookup) {
     const judge = createFilter(hosts, surroundings);
     this.#serve = createProxyServer({ judge, onRefusal: (refusal) => this.#refusals.add(refusal) });
     this.#listsLoopback = listsLoopback(hosts);
@@ -107,7 +107,7 @@ class FilteringProxy implements HostProxy {
 export function openProxy(
   hosts: readonly string[],
   notice: (text: string) => void,
-  surroundings: Surroundings = THIS_MACHINE,
+  surroundings: AddressLookup = THIS_MACHINE,
 ): HostProxy {
   return new FilteringProxy(hosts, notice, surroundings);
 }

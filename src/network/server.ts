@@ -5,13 +5,13 @@ import type { Duplex } from 'node:stream';
 import { RequestError, Server } from 'proxy-chain';
 import type { RefusedHost } from '../../backends/contract.ts';
 import { codeOf, messageOf } from '../base/errors.ts';
-import { addressOf, canonicalHost, type Destination } from '../policy/hosts.ts';
+import { addressOf, canonicalHost, type HostPort } from '../policy/hosts.ts';
 import type { Passage } from './filter.ts';
 
-type Parts = { judge(destination: Destination): Promise<Passage>; onRefusal(refusal: RefusedHost): void };
+type Parts = { judge(destination: HostPort): Promise<Passage>; onRefusal(refusal: RefusedHost): void };
 
 /** Connects to these addresses and no other: a second lookup could be answered differently. */
-function dial({ host, port }: Destination, addresses: string[]): Socket {
+function dial({ host, port }: HostPort, addresses: string[]): Socket {
   const lookup: LookupFunction = (_name, _options, answer) => {
     const found = addresses.map((address) => ({ address, family: isIP(address) }));
     process.nextTick(answer, null, found);
@@ -40,7 +40,7 @@ function tunnelTo(target: Socket) {
 export function createProxyServer({ judge, onRefusal }: Parts): (client: Duplex) => void {
   const targets = new WeakMap<Duplex, Set<Socket>>();
 
-  async function reach(destination: Destination, client: Duplex): Promise<Socket> {
+  async function reach(destination: HostPort, client: Duplex): Promise<Socket> {
     const passage = await judge(destination);
     if ('why' in passage) {
       onRefusal({ host: destination.host, why: passage.why });

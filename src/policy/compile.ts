@@ -4,21 +4,21 @@ import { checkExamples } from './examples.ts';
 import { narrowest } from './hosts.ts';
 import { Judge } from './judge.ts';
 import { changeOf, judgementOf } from './judgement.ts';
-import { anchorOf, type Entry, entriesOf, withLinks } from './paths/guard.ts';
+import { anchorOf, entriesOf, type GuardEntry, withLinks } from './paths/guard.ts';
 import { normalise } from './paths/path.ts';
-import { rootsOf, Territory } from './paths/path-rules.ts';
+import { PathRules, rootsOf } from './paths/path-rules.ts';
 import { bothProtections, protectionsOf } from './paths/protections.ts';
 import { effectsOf } from './read.ts';
 import { rankOf } from './rules/rule.ts';
 import { Rulebook } from './rules/rulebook.ts';
-import type { Place, PlacedPolicy, Policy, PolicySettings } from './types.ts';
+import type { BoundPolicy, Policy, PolicySettings, TargetPaths } from './types.ts';
 
 /** Throws CONFIG for a rule that is not valid or whose examples fail. */
 export function compilePolicy(settings: PolicySettings): Policy {
   const books = [settings, ...(settings.machine ? [settings.machine] : [])].map((stack) => new Rulebook(stack));
   for (const book of books) checkExamples(book, book.written);
-  const known = new Map<string, Entry[]>();
-  const entries = (book: Rulebook, place: Place): Entry[] => {
+  const known = new Map<string, GuardEntry[]>();
+  const entries = (book: Rulebook, place: TargetPaths): GuardEntry[] => {
     const key = `${books.indexOf(book)}\0${place.home}\0${place.workspace}`;
     if (!known.has(key)) known.set(key, entriesOf(book.rules, settings.ownPaths, place));
     return known.get(key) ?? [];
@@ -35,17 +35,17 @@ export function compilePolicy(settings: PolicySettings): Policy {
       return [...new Set(all)].filter((path) => path !== '/' && !/^\/(dev|proc)(\/|$)/.test(path));
     },
     at(place, anchors) {
-      const territoryOf = (book: Rulebook): Territory =>
-        new Territory(book, place, withLinks(entries(book, place), anchors), anchors);
-      return placed(
-        books.map((book) => new Judge(book, territoryOf(book), place)),
+      const pathRulesOf = (book: Rulebook): PathRules =>
+        new PathRules(book, place, withLinks(entries(book, place), anchors), anchors);
+      return bound(
+        books.map((book) => new Judge(book, pathRulesOf(book), place)),
         place,
       );
     },
   };
 }
 
-function placed(judges: Judge[], place: Place): PlacedPolicy {
+function bound(judges: Judge[], place: TargetPaths): BoundPolicy {
   return {
     read(action, shell) {
       const seen = effectsOf(action, shell, place);
@@ -64,9 +64,9 @@ function placed(judges: Judge[], place: Place): PlacedPolicy {
     objection(given, access) {
       const path = normalise(given);
       const [rule] = judges
-        .flatMap(({ territory }) => [
-          territory.protection(path, access)?.rule,
-          access === 'write' ? territory.outside(path) : undefined,
+        .flatMap(({ pathRules }) => [
+          pathRules.protection(path, access)?.rule,
+          access === 'write' ? pathRules.outside(path) : undefined,
         ])
         .filter((it) => it !== undefined)
         .sort((a, b) => rankOf(b.decision) - rankOf(a.decision));

@@ -1,4 +1,4 @@
-import type { Place } from './types.ts';
+import type { TargetPaths } from './types.ts';
 
 /** `alter` changes an owner, a mode or a time. `name` is an argument of a program that Cordon does not know. */
 export type Access = 'read' | 'write' | 'delete' | 'move' | 'alter' | 'name';
@@ -26,7 +26,7 @@ export const FINDINGS = [
   'holds-secrets',
   'names-protected',
 ] as const;
-export type Finding = (typeof FINDINGS)[number];
+export type FindingKind = (typeof FINDINGS)[number];
 
 /** One program with its expanded words. */
 export type Invocation = {
@@ -80,11 +80,11 @@ export type PathEffect = Origin &
     from?: string;
   };
 export type RunEffect = Origin & { kind: 'run'; by: Invocation; input?: string };
-type FindingEffect = Origin & { kind: 'finding'; finding: Finding; detail: string };
+type FindingEffect = Origin & { kind: 'finding'; finding: FindingKind; detail: string };
 export type Effect = PathEffect | RunEffect | FindingEffect;
 
 /** What is known of the bytes in a pipe or a redirect. */
-export type Stream = {
+export type StreamContent = {
   text?: string;
   /** It lists these paths, one a line. */
   names?: string[];
@@ -102,29 +102,29 @@ export type Stream = {
   copyOf?: string | undefined;
 };
 
-export type Launch = {
+export type ChildCommand = {
   cwd?: string;
   env?: Record<string, string>;
-  input?: Stream;
+  input?: StreamContent;
   elsewhere?: Elsewhere['kind'];
   /** The positional parameters of a script, from `$0`. */
   args?: string[];
 };
 
 /** What the knowledge of one program uses to say what the program does. */
-export type Call = {
+export type ProgramCall = {
   name: string;
   args: string[];
-  input: Stream;
+  input: StreamContent;
   cwd: string;
-  place: Place;
+  place: TargetPaths;
   /** Its arguments hold the content of local files, as in `"$(cat notes)"`. */
   quotesFiles: boolean;
   variable(name: string): string;
   /** What reading this path gives: a process substitution, stdin or an earlier download. */
-  content(path: string): Stream | undefined;
+  content(path: string): StreamContent | undefined;
   touch(access: Access, path: string, details?: PathDetails): void;
-  notice(finding: Finding, detail: string): void;
+  notice(finding: FindingKind, detail: string): void;
   contact(host: string): void;
   /** Says that it runs as commands whatever comes in on its stdin. */
   obeysInput(): void;
@@ -135,8 +135,8 @@ export type Call = {
   moved(source: string, target: string): void;
   /** Records that the command made this path for its own use, so that it may remove it again. */
   scratch(path: string): void;
-  print(stream: Stream): void;
-  run(words: string[], launch?: Launch): void;
+  print(stream: StreamContent): void;
+  run(words: string[], launch?: ChildCommand): void;
   /** Runs shell text in a new shell. */
-  shell(text: string, launch?: Launch): void;
+  shell(text: string, launch?: ChildCommand): void;
 };

@@ -1,19 +1,19 @@
 import { CordonError } from '../base/errors.ts';
 import { Judge, NO_FACTS } from './judge.ts';
 import { entriesOf } from './paths/guard.ts';
-import { Territory } from './paths/path-rules.ts';
+import { PathRules } from './paths/path-rules.ts';
 import { effectsOf } from './read.ts';
 import type { Rule } from './rules/rule.ts';
 import type { Rulebook } from './rules/rulebook.ts';
-import type { Place } from './types.ts';
+import type { TargetPaths } from './types.ts';
 
-const EXAMPLE_PLACE: Place = { home: '/home/user', workspace: '/home/user/project', temp: '/tmp' };
+const EXAMPLE_PLACE: TargetPaths = { home: '/home/user', workspace: '/home/user/project', temp: '/tmp' };
 
 /** Each example is judged as if typed in the workspace. */
 export function checkExamples(book: Rulebook, rules: { rule: Rule; source: string }[]): void {
   if (rules.length === 0) return;
   const place = EXAMPLE_PLACE;
-  const judge = new Judge(book, new Territory(book, place, entriesOf(book.rules, [], place), NO_FACTS), place);
+  const judge = new Judge(book, new PathRules(book, place, entriesOf(book.rules, [], place), NO_FACTS), place);
   const fires = ({ id, decision }: Rule, script: string): boolean => {
     const { effects } = effectsOf({ kind: 'command', script }, { cwd: place.workspace, env: {} }, place);
     if (effects.some((effect) => effect.kind === 'run' && book.matching(effect).some((it) => it.id === id)))
@@ -22,7 +22,7 @@ export function checkExamples(book: Rulebook, rules: { rule: Rule; source: strin
     if (rulings.some((ruling) => ruling.rule?.id === id)) return true;
     return (
       decision === 'allow' &&
-      rulings.some(({ effect, path }) => effect.kind === 'path' && path && judge.territory.exempts(id, path))
+      rulings.some(({ effect, path }) => effect.kind === 'path' && path && judge.pathRules.exempts(id, path))
     );
   };
   for (const { rule, source } of rules) {

@@ -7,11 +7,11 @@ const LONGEST_NAME = 253;
 const NAME = /^[a-z\d_-]{1,63}(\.[a-z\d_-]{1,63})*$/;
 
 /** `host` is canonical. */
-export type Destination = { host: string; port: number };
+export type HostPort = { host: string; port: number };
 
 type Entry = { host: string; wildcard: boolean; port: number | undefined };
 
-export const addressOf = ({ host, port }: Destination): string => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+export const addressOf = ({ host, port }: HostPort): string => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 
 /** The one spelling of a name or address: lower case, Punycode, no final dot or brackets. Undefined if it is neither. */
 export function canonicalHost(written: string): string | undefined {
@@ -61,7 +61,7 @@ export function hostIsWithin(entry: string, wider: string): boolean {
 }
 
 /** Throws for an entry that is no host. */
-export function hostList(list: readonly string[]): (destination: Destination) => boolean {
+export function hostList(list: readonly string[]): (destination: HostPort) => boolean {
   const entries = readEntries(list);
   return (destination) => entries.some((entry) => covers(entry, { ...destination, wildcard: false }));
 }

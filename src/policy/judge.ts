@@ -1,6 +1,6 @@
 import type { Effect, Invocation, RunEffect } from './effects.ts';
 import { absolute, normalise } from './paths/path.ts';
-import { type Hit, mayBeTracked, Territory } from './paths/path-rules.ts';
+import { mayBeTracked, type PathHit, PathRules } from './paths/path-rules.ts';
 import { isLiteral, isUnknown, shown } from './placeholders.ts';
 import { familyOf, usageOf } from './programs/table.ts';
 import {
@@ -15,7 +15,7 @@ import {
 } from './rules/command-pattern.ts';
 import type { Rule } from './rules/rule.ts';
 import type { Rulebook } from './rules/rulebook.ts';
-import type { Circumstances, Decision, Facts, Harm, Place, Questions } from './types.ts';
+import type { Circumstances, Decision, Harm, TargetFacts, TargetPaths, TargetQuery } from './types.ts';
 
 /** One effect with one rule that it met, or with none. */
 export type Ruling = {
@@ -34,7 +34,7 @@ export type Ruling = {
 
 type Case = { effects: Effect[]; script: string };
 
-export const NO_FACTS: Facts = { paths: new Map(), tracked: new Set(), programs: new Map() };
+export const NO_FACTS: TargetFacts = { paths: new Map(), tracked: new Set(), programs: new Map() };
 const ALL_HARMS: Harm[] = ['workspace', 'machine', 'remote'];
 const SHELLS_OWN = /^(echo|printf|test|\[|true|false|:|pwd|type|command|wait|umask|shopt|jobs|hash|ulimit|exec)$/;
 /** These depend on more than the command's words, so a pattern would approve more than was shown. */
@@ -51,24 +51,24 @@ const settingRule = (id: string, decision: Decision, why: string, change: string
 /** Applies one stack of policy at one place. */
 export class Judge {
   readonly book: Rulebook;
-  readonly territory: Territory;
+  readonly pathRules: PathRules;
   readonly #home: string;
   readonly #allowlist: CommandPattern[];
   readonly #denied: CommandPattern[];
 
-  constructor(book: Rulebook, territory: Territory, place: Place) {
+  constructor(book: Rulebook, pathRules: PathRules, place: TargetPaths) {
     this.book = book;
-    this.territory = territory;
+    this.pathRules = pathRules;
     this.#home = place.home;
     this.#allowlist = book.stack.allowlist.map((entry) => readPattern(entry, place.home));
     this.#denied = book.stack.deniedCommands.map((entry) => readPattern(entry, place.home));
   }
 
   /** Adds what this stack needs to know from the target. */
-  ask(action: Case, questions: Record<keyof Questions, Set<string>>): void {
+  ask(action: Case, questions: Record<keyof TargetQuery, Set<string>>): void {
     for (const effect of action.effects) {
       if (effect.kind !== 'path') continue;
-      for (const path of Territory.questionsOf(effect)) questions.paths.add(path);
+      for (const path of PathRules.questionsOf(effect)) questions.paths.add(path);
       if (effect.elsewhere || effect.access === 'read' || effect.access === 'name') continue;
       for (const path of [effect.path, absolute(effect.path, effect.child ?? '.')]) {
         if (path[0] === '/' && mayBeTracked(path)) questions.tracked.add(path).add(normalise(path));
@@ -93,7 +93,7 @@ export class Judge {
     }
   }
 
-  rule({ effects, script }: Case, facts: Facts, circumstances: Circumstances): Ruling[] {
+  rule({ effects, script }: Case, facts: TargetFacts, circumstances: Circumstances): Ruling[] {
     const grants = circumstances.grants.map((entry) => readPattern(entry, this.#home));
     const writers = new Set(
       effects.map((it) => (it.kind === 'path' && it.access !== 'read' && it.access !== 'name' ? it.by : undefined)),
@@ -101,7 +101,7 @@ export class Judge {
     const fed = new Set(effects.map((it) => (it.kind === 'run' && it.input ? it.by : undefined)));
     const firstRun = effects.find((it) => it.kind === 'run');
     const rulings: Ruling[] = [];
-    const add = (effect: Effect, hit: Omit<Hit, 'path'> & { path?: string }): void => {
+    const add = (effect: Effect, hit: Omit<PathHit, 'path'> & { path?: string }): void => {
       rulings.push(this.#settle(effect, hit, { facts, grants, fed, harms: circumstances.possibleHarms }));
     };
     for (const effect of effects) {
@@ -115,7 +115,7 @@ export class Judge {
           this.#isGenuine(effect.by, facts, false);
         if (rules.length === 0) rulings.push({ effect, decision: 'allow', onlyReads });
       } else {
-        const { paths, hits } = this.territory.judge(effect, facts);
+        const { paths, hits } = this.pathRules.judge(effect, facts);
         for (const hit of hits) add(effect, hit);
         for (const path of paths)
           if (!hits.some((hit) => hit.path === path)) rulings.push({ effect, decision: 'allow', path });
@@ -128,7 +128,7 @@ export class Judge {
     effect: RunEffect,
     matching: Rule[],
     script: string,
-    facts: Facts,
+    facts: TargetFacts,
     writers: Set<Invocation | undefined>,
   ): Rule[] {
     const { by } = effect;
@@ -161,18 +161,18 @@ export class Judge {
   }
 
   /** A name vouches for a program only if the command cannot have put its own in that place. */
-  #isGenuine({ words, ownPath, builtin }: Invocation, facts: Facts, namedByUser: boolean): boolean {
+  #isGenuine({ words, ownPath, builtin }: Invocation, facts: TargetFacts, namedByUser: boolean): boolean {
     const [program = ''] = words;
     if (builtin || SHELLS_OWN.test(program)) return true;
     if (program.includes('/')) return namedByUser || SYSTEM_PROGRAM.test(program);
     const real = facts.programs.get(program);
-    return !ownPath && !(real && this.territory.isWritable(real));
+    return !ownPath && !(real && this.pathRules.isWritable(real));
   }
 
   #settle(
     effect: Effect,
-    hit: Omit<Hit, 'path'> & { path?: string },
-    context: { facts: Facts; grants: CommandPattern[]; fed: Set<Invocation | undefined>; harms: readonly Harm[] },
+    hit: Omit<PathHit, 'path'> & { path?: string },
+    context: { facts: TargetFacts; grants: CommandPattern[]; fed: Set<Invocation | undefined>; harms: readonly Harm[] },
   ): Ruling {
     const { rule, path } = hit;
     const decision = hit.asks && rule.decision === 'deny' ? 'ask' : rule.decision;
@@ -206,7 +206,7 @@ export class Judge {
     return grant && lifts(readPattern(grant, this.#home)) ? { ...ruling, grant } : ruling;
   }
 
-  #lifts(pattern: CommandPattern, ruling: Ruling, facts: Facts): boolean {
+  #lifts(pattern: CommandPattern, ruling: Ruling, facts: TargetFacts): boolean {
     const { effect } = ruling;
     const actor = actorOf(effect);
     if (!actor) {
@@ -215,7 +215,7 @@ export class Judge {
     }
     // `rm -rf old` was approved in the project, and means something else after `cd ~`.
     const strayed =
-      effect.kind === 'path' && !effect.elsewhere && effect.from && !this.territory.isWritable(normalise(effect.from));
+      effect.kind === 'path' && !effect.elsewhere && effect.from && !this.pathRules.isWritable(normalise(effect.from));
     if (strayed && isLiteral(pattern.text)) return false;
     const part = coveredPart(pattern, actor);
     return part !== undefined && this.#isGenuine(part, facts, true) && this.#isGenuine(actor, facts, true);

@@ -1,11 +1,11 @@
 import type { Effect } from './effects.ts';
 import { Budget, MAX_BYTES, TooComplex } from './parse/budget.ts';
-import { Recorder, type Site } from './parse/recorder.ts';
+import { Recorder, type WalkContext } from './parse/recorder.ts';
 import { newShell, union } from './parse/state.ts';
 import { Walk } from './parse/walk.ts';
 import { withHome } from './paths/path.ts';
 import { unmarked } from './placeholders.ts';
-import type { Action, Place, ShellState } from './types.ts';
+import type { Action, ShellState, TargetPaths } from './types.ts';
 
 export type Effects = { effects: Effect[]; hosts: string[]; readsCommands: boolean };
 
@@ -13,9 +13,9 @@ export type Effects = { effects: Effect[]; hosts: string[]; readsCommands: boole
 const cleaned = (script: string): string => unmarked(script).replaceAll('\0', '');
 
 /** What an action would run, read and write. */
-export function effectsOf(action: Action, shell: ShellState, place: Place): Effects {
+export function effectsOf(action: Action, shell: ShellState, place: TargetPaths): Effects {
   const env = shell.env.HOME === undefined ? { ...shell.env, HOME: place.home } : shell.env;
-  const site: Site = {
+  const context: WalkContext = {
     state: newShell(unmarked(shell.cwd), env),
     scope: { input: { own: true }, output: [], calls: new Map(), forks: 0 },
   };
@@ -23,21 +23,21 @@ export function effectsOf(action: Action, shell: ShellState, place: Place): Effe
   const recorder = new Recorder(new Budget(length), place);
   try {
     if (action.kind === 'files') {
-      const placed = (path: string): string => withHome(unmarked(path), place.home);
-      for (const path of action.reads) recorder.touch(site, 'read', placed(path));
-      for (const path of action.writes) recorder.touch(site, 'write', placed(path));
-      for (const path of action.deletes ?? []) recorder.touch(site, 'delete', placed(path), { onEntry: true });
+      const bound = (path: string): string => withHome(unmarked(path), place.home);
+      for (const path of action.reads) recorder.touch(context, 'read', bound(path));
+      for (const path of action.writes) recorder.touch(context, 'write', bound(path));
+      for (const path of action.deletes ?? []) recorder.touch(context, 'delete', bound(path), { onEntry: true });
       if (action.sudo)
         recorder.effects.push({ kind: 'run', by: { name: 'sudo', words: ['sudo'], args: [], ownPath: true } });
     } else if (action.script.length * 3 > MAX_BYTES && Buffer.byteLength(action.script) > MAX_BYTES) {
       throw new TooComplex('it is over 2 MiB');
     } else {
       const walk = new Walk(recorder);
-      const { ok, failed } = action.earlier ? walk.text(cleaned(action.earlier), site) : { ok: [], failed: [] };
+      const { ok, failed } = action.earlier ? walk.text(cleaned(action.earlier), context) : { ok: [], failed: [] };
       const states = union(ok, failed);
       recorder.forget();
-      for (const state of states.length > 0 ? states : [site.state])
-        walk.text(cleaned(action.script), { ...site, state });
+      for (const state of states.length > 0 ? states : [context.state])
+        walk.text(cleaned(action.script), { ...context, state });
     }
   } catch (error) {
     if (!(error instanceof TooComplex || error instanceof RangeError)) throw error;

@@ -33,7 +33,7 @@ export type PolicySettings = PolicyStack & {
 };
 
 /** Where a policy applies. Every path is absolute and on the target. */
-export type Place = {
+export type TargetPaths = {
   home: string;
   workspace: string;
   temp: string;
@@ -52,7 +52,7 @@ export type Action =
 export type ShellState = { cwd: string; env: Readonly<Record<string, string>> };
 
 /** What the target must be asked before an action can be judged. All empty means no round trip. */
-export type Questions = {
+export type TargetQuery = {
   /** Absolute, and not normalised: `..` applies after links. */
   paths: string[];
   /** Absolute paths that git may be tracking. */
@@ -70,7 +70,7 @@ export type PathFact = {
 };
 
 /** The answers. A path with no answer is judged as written. */
-export type Facts = {
+export type TargetFacts = {
   paths: ReadonlyMap<string, PathFact>;
   tracked: ReadonlySet<string>;
   /** From a name to the real path that it would run. */
@@ -107,7 +107,7 @@ export type Judgement = {
 };
 
 /** An action that has been read, and waits for the target's answers. */
-export type Reading = { questions: Questions; decide(facts: Facts, circumstances: Circumstances): Judgement };
+export type Reading = { questions: TargetQuery; decide(facts: TargetFacts, circumstances: Circumstances): Judgement };
 
 /** What a driver enforces with mounts. Paths are absolute, not yet resolved, and may not exist. */
 export type Protections = {
@@ -120,7 +120,7 @@ export type Protections = {
   classify(path: string): 'hidden' | 'read-only' | undefined;
 };
 
-export type PlacedPolicy = {
+export type BoundPolicy = {
   read(action: Action, shell: ShellState): Reading;
   /** Why a resolved path is off limits, and the setting that would allow it. Undefined when it is not. */
   objection(path: string, access: 'read' | 'write'): (Reason & { change: string }) | undefined;
@@ -130,8 +130,8 @@ export type Policy = {
   hash: string;
   network: Network;
   requiresSandbox: boolean;
-  protections(place: Place): Protections;
+  protections(place: TargetPaths): Protections;
   /** The roots and protected paths to resolve once, since any of them may be a link. */
-  anchors(place: Place): string[];
-  at(place: Place, anchors: Facts): PlacedPolicy;
+  anchors(place: TargetPaths): string[];
+  at(place: TargetPaths, anchors: TargetFacts): BoundPolicy;
 };

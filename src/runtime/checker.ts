@@ -3,7 +3,7 @@ import { holdsHome } from '../base/host/user-settings.ts';
 import type { LoadOptions } from '../config/settings.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import { NO_FACTS } from '../policy/judge.ts';
-import type { Facts, Judgement, Place, Questions } from '../policy/types.ts';
+import type { Judgement, TargetFacts, TargetPaths, TargetQuery } from '../policy/types.ts';
 import { factsOnHost } from '../sandbox/host-facts.ts';
 import { configureDriver } from './drivers.ts';
 import { requestFor } from './request.ts';
@@ -21,15 +21,16 @@ export async function openChecker(options: LoadOptions): Promise<Checker> {
   );
   const { hostHome: home, workspace, cwd } = settings;
   const isLocal = settings.backend.type === 'local';
-  const place: Place = {
+  const place: TargetPaths = {
     home,
     workspace,
     temp: resolve((isLocal && settings.env.TMPDIR) || '/tmp'),
     containerMounts,
     ...(onHost && holdsHome(settings) ? { workspaceIsRoot: false } : {}),
   };
-  const ask = async (questions: Questions): Promise<Facts> => (onHost ? factsOnHost(settings, questions) : NO_FACTS);
-  const placed = policy.at(place, await ask({ paths: policy.anchors(place), tracked: [], programs: [] }));
+  const ask = async (questions: TargetQuery): Promise<TargetFacts> =>
+    onHost ? factsOnHost(settings, questions) : NO_FACTS;
+  const bound = policy.at(place, await ask({ paths: policy.anchors(place), tracked: [], programs: [] }));
   const inherited = isLocal
     ? Object.entries(settings.env).filter(([name]) => !settings.secretNames.includes(name))
     : [];
@@ -42,7 +43,7 @@ export async function openChecker(options: LoadOptions): Promise<Checker> {
   return {
     notices: [...settings.notices, ...(onHost ? [] : [unresolved])],
     async check(script) {
-      const reading = placed.read({ kind: 'command', script }, { cwd, env });
+      const reading = bound.read({ kind: 'command', script }, { cwd, env });
       return reading.decide(await ask(reading.questions), { possibleHarms, grants: [] });
     },
   };

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { PlacedPolicy } from '../policy/types.ts';
+import type { BoundPolicy } from '../policy/types.ts';
 
 export type FileAccess = { tool: string; reads?: string[]; writes?: string[]; deletes?: string[] };
 
@@ -14,7 +14,7 @@ export type FileGate = {
 
 /** Leave to write in a folder outside the safe roots covers its files, but for those with a rule of their own. */
 export const restrictionsOf =
-  (policy: PlacedPolicy): FileGate['isRestricted'] =>
+  (policy: BoundPolicy): FileGate['isRestricted'] =>
   (path, access, folderIsAllowed) => {
     const objection = policy.objection(path, access);
     return objection !== undefined && !(folderIsAllowed && objection.rule === 'write-outside');

@@ -2,7 +2,7 @@ import { accessSync, constants, lstatSync, readlinkSync, statSync } from 'node:f
 import { basename, dirname, join, resolve } from 'node:path';
 import { hostMachine } from '../base/host/host-machine.ts';
 import type { Settings } from '../config/settings.ts';
-import type { Facts, PathFact, Questions } from '../policy/types.ts';
+import type { PathFact, TargetFacts, TargetQuery } from '../policy/types.ts';
 
 const MAX_LINKS = 40;
 
@@ -37,7 +37,7 @@ export function resolveOnHost(path: string): PathFact {
 }
 
 /** Answers the policy's questions about this machine, with no shell. */
-export async function factsOnHost({ env, workspace, cwd }: Settings, questions: Questions): Promise<Facts> {
+export async function factsOnHost({ env, workspace, cwd }: Settings, questions: TargetQuery): Promise<TargetFacts> {
   const tracked = new Set<string>();
   for (const path of questions.tracked) {
     const listed = await hostMachine(env, workspace).git(dirname(path), [

@@ -4,7 +4,7 @@ import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
 import { holdsHome } from '../base/host/user-settings.ts';
 import type { Settings } from '../config/settings.ts';
-import type { Judgement, Place, PlacedPolicy, Policy } from '../policy/types.ts';
+import type { BoundPolicy, Judgement, Policy, TargetPaths } from '../policy/types.ts';
 import type { FileAccess, FileGate } from './file-gate.ts';
 import { restrictionsOf } from './file-gate.ts';
 import { describeVerdict } from './gate.ts';
@@ -21,8 +21,8 @@ export type Host = {
   isProtected(path: string): boolean;
 };
 
-async function policyOnHost(settings: Settings, policy: Policy): Promise<PlacedPolicy> {
-  const place: Place = {
+async function policyOnHost(settings: Settings, policy: Policy): Promise<BoundPolicy> {
+  const place: TargetPaths = {
     home: settings.hostHome,
     workspace: settings.workspace,
     temp: resolve(settings.env.TMPDIR || '/tmp'),
@@ -32,19 +32,19 @@ async function policyOnHost(settings: Settings, policy: Policy): Promise<PlacedP
 }
 
 export async function hostOf(settings: Settings, policy: Policy): Promise<Host> {
-  const placed = await policyOnHost(settings, policy);
+  const bound = await policyOnHost(settings, policy);
   const { workspace, env, home } = settings;
-  return { workspace, env, home, isProtected: (path) => placed.objection(path, 'read') !== undefined };
+  return { workspace, env, home, isProtected: (path) => bound.objection(path, 'read') !== undefined };
 }
 
 /** The gate for the host's side of a copy. A target's own policy knows nothing of the host's links, home or config. */
 export async function openHostGate(wiring: HostWiring, origin: SandboxIdentity): Promise<FileGate> {
   const { settings, policy, approver, audit } = wiring;
-  const placed = await policyOnHost(settings, policy);
+  const bound = await policyOnHost(settings, policy);
   const { cwd, hostHome: home } = settings;
 
   async function judge({ reads = [], writes = [], deletes = [] }: FileAccess): Promise<Judgement> {
-    const reading = placed.read({ kind: 'files', reads, writes, deletes }, { cwd, env: { HOME: home } });
+    const reading = bound.read({ kind: 'files', reads, writes, deletes }, { cwd, env: { HOME: home } });
     const facts = await factsOnHost(settings, reading.questions);
     return reading.decide(facts, { possibleHarms: ['workspace', 'machine', 'remote'], grants: approver.grants });
   }
@@ -71,7 +71,7 @@ export async function openHostGate(wiring: HostWiring, origin: SandboxIdentity):
   }
 
   return {
-    isRestricted: restrictionsOf(placed),
+    isRestricted: restrictionsOf(bound),
     decide: async (access) => (await judge(access)).verdict.decision,
     runAuthorized: async (access, work) => onRecord(audit, await admit(access), work),
   };

@@ -2,45 +2,45 @@ import type { Enforced } from '../../backends/contract.ts';
 import { NO_FACTS } from '../policy/judge.ts';
 import type {
   Action,
-  Facts,
+  BoundPolicy,
   Harm,
   Judgement,
-  Place,
-  PlacedPolicy,
   Policy,
-  Questions,
   ShellState,
+  TargetFacts,
+  TargetPaths,
+  TargetQuery,
 } from '../policy/types.ts';
 import { gatherFacts, hasQuestions } from '../shell/facts.ts';
 import type { Shell } from '../shell/shell.ts';
 
-export type Judged = { judgement: Judgement; facts: Facts };
+export type Judged = { judgement: Judgement; facts: TargetFacts };
 
 /** Somewhere that actions run: a shell, what confines it, and the policy as it applies there. */
 export class PolicyShell {
   readonly shell: Shell;
-  readonly place: Place;
+  readonly place: TargetPaths;
   readonly enforced: Enforced;
   readonly #policy: Policy;
   readonly #possibleHarms: readonly Harm[];
-  #placed: PlacedPolicy;
+  #bound: BoundPolicy;
   #anchored = false;
 
   constructor(
     shell: Shell,
     policy: Policy,
-    traits: { place: Place; enforced: Enforced; possibleHarms: readonly Harm[] },
+    traits: { place: TargetPaths; enforced: Enforced; possibleHarms: readonly Harm[] },
   ) {
     this.shell = shell;
     this.place = traits.place;
     this.enforced = traits.enforced;
     this.#policy = policy;
     this.#possibleHarms = traits.possibleHarms;
-    this.#placed = policy.at(this.place, NO_FACTS);
+    this.#bound = policy.at(this.place, NO_FACTS);
   }
 
-  get policy(): PlacedPolicy {
-    return this.#placed;
+  get policy(): BoundPolicy {
+    return this.#bound;
   }
 
   /** Whether only the safe roots are writable, as against a container with a file system of its own. */
@@ -49,8 +49,8 @@ export class PolicyShell {
   }
 
   async judge(action: Action, state: ShellState, grants: readonly string[], signal?: AbortSignal): Promise<Judged> {
-    const placed = this.#placed;
-    let reading = placed.read(action, state);
+    const bound = this.#bound;
+    let reading = bound.read(action, state);
     let facts = NO_FACTS;
     try {
       if (hasQuestions(reading.questions)) facts = await this.ask(reading.questions, state, signal);
@@ -58,16 +58,16 @@ export class PolicyShell {
       // A cancelled action will not run, but it still goes on record, with its paths as written.
       if (!signal?.aborted) throw error;
     }
-    if (placed !== this.#placed) reading = this.#placed.read(action, state);
+    if (bound !== this.#bound) reading = this.#bound.read(action, state);
     return { judgement: reading.decide(facts, { possibleHarms: this.#possibleHarms, grants }), facts };
   }
 
   /** The policy's own paths go along with the first question, so that a sandbox that names no path never pays for them. */
-  async ask(questions: Questions, state: ShellState, signal?: AbortSignal): Promise<Facts> {
+  async ask(questions: TargetQuery, state: ShellState, signal?: AbortSignal): Promise<TargetFacts> {
     const anchors = this.#anchored ? [] : this.#policy.anchors(this.place);
     const paths = [...new Set([...questions.paths, ...anchors])];
     const facts = await gatherFacts(this.shell, { ...questions, paths }, state, { signal });
-    if (!this.#anchored) this.#placed = this.#policy.at(this.place, facts);
+    if (!this.#anchored) this.#bound = this.#policy.at(this.place, facts);
     this.#anchored = true;
     return facts;
   }

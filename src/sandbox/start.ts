@@ -4,7 +4,7 @@ import { CordonError } from '../base/errors.ts';
 import { DraftJanitor } from '../base/host/janitor.ts';
 import { holdsHome } from '../base/host/user-settings.ts';
 import { isWithin } from '../base/paths.ts';
-import type { Place, Policy } from '../policy/types.ts';
+import type { Policy, TargetPaths } from '../policy/types.ts';
 import { Shell } from '../shell/shell.ts';
 import type { SessionState } from '../shell/state.ts';
 import { Core, type CoreParts } from './call-queue.ts';
@@ -34,7 +34,7 @@ export type SandboxParts = Pick<GateParts, 'approver' | 'audit' | 'approvals' | 
 
 const NOTHING_ENFORCED = { filesystem: false, network: false, processes: false };
 
-function placeOf(shell: Shell, target: Target, request: SandboxRequest): Place {
+function placeOf(shell: Shell, target: Target, request: SandboxRequest): TargetPaths {
   const absolute = (name: string): string | undefined => {
     const value = shell.greeting.env.get(name);
     return value?.startsWith('/') ? posix.resolve(value) : undefined;
@@ -58,7 +58,10 @@ function firstFolder({ request, hostCwd }: SandboxParts, target: Target): string
   return posix.join(target.workspace, posix.relative(request.workspace, hostCwd));
 }
 
-function outsideOpener({ backend, policy, passed, notices }: SandboxParts, place: Place): GateParts['openOutside'] {
+function outsideOpener(
+  { backend, policy, passed, notices }: SandboxParts,
+  place: TargetPaths,
+): GateParts['openOutside'] {
   const spawn = backend.spawnUnconfined?.bind(backend);
   if (!spawn) return undefined;
   return async () => {

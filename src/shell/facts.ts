@@ -1,6 +1,6 @@
 import { CordonError, codeOf } from '../base/errors.ts';
 import { quote } from '../base/text/quote.ts';
-import type { Facts, PathFact, Questions, ShellState } from '../policy/types.ts';
+import type { PathFact, ShellState, TargetFacts, TargetQuery } from '../policy/types.ts';
 import { compact } from './script-text.ts';
 import resolveScript from './scripts/resolve.sh';
 import type { ScriptOptions, Shell } from './shell.ts';
@@ -8,16 +8,16 @@ import type { ScriptOptions, Shell } from './shell.ts';
 const FUNCTIONS = compact(resolveScript);
 const KINDS: readonly PathFact['kind'][] = ['file', 'directory', 'other', 'missing'];
 
-export const hasQuestions = ({ paths, tracked, programs }: Questions): boolean =>
+export const hasQuestions = ({ paths, tracked, programs }: TargetQuery): boolean =>
   paths.length + tracked.length + programs.length > 0;
 
 /** Asks the target, in one round trip. */
 export async function gatherFacts(
   shell: Shell,
-  questions: Questions,
+  questions: TargetQuery,
   state: ShellState,
   options: Pick<ScriptOptions, 'signal'> = {},
-): Promise<Facts> {
+): Promise<TargetFacts> {
   const calls = [
     ...questions.paths.map((path) => ['path', path]),
     ...questions.tracked.map((path) => ['tracked', path]),

@@ -1,6 +1,6 @@
 import { symlinkSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { findSite } from '../../src/config/locations.ts';
+import { findLocations } from '../../src/config/locations.ts';
 import { fileSource } from '../../src/config/source.ts';
 import { readTextFile } from '../../src/config/text-file.ts';
 import { fingerprintOf, recordTrust } from '../../src/config/trust.ts';
@@ -9,9 +9,9 @@ import { world } from '../support/world.ts';
 import { load, refusal } from './support.ts';
 
 async function trust(w, configFile = undefined) {
-  const site = findSite({ env: w.env, cwd: w.workspace, configFile });
-  const source = await fileSource(readTextFile(site.projectFile), site);
-  await recordTrust(site.home, site.projectFile, fingerprintOf(source, w.home));
+  const locations = findLocations({ env: w.env, cwd: w.workspace, configFile });
+  const source = await fileSource(readTextFile(locations.projectFile), locations);
+  await recordTrust(locations.home, locations.projectFile, fingerprintOf(source, w.home));
 }
 
 const LOOSE = `

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { LeftOut } from '../../config/hermes/translation.ts';
 import { hideSecrets } from '../../config/hide.ts';
 import { formatKey, isMapping, type KeyPath, valueAt } from '../../config/plain.ts';
-import type { TextFile } from '../../config/text-file.ts';
+import type { ConfigText } from '../../config/text-file.ts';
 import { parseYaml } from '../../config/yaml-document.ts';
 import { textWithItems, textWithValue } from '../../config/yaml-edit.ts';
 
@@ -28,7 +28,7 @@ const loosens = (key: string, value: unknown): boolean =>
 
 /** The user's config with all that it lacks of the imported one. */
 export function addToConfig(
-  file: TextFile,
+  file: ConfigText,
   imported: unknown,
 ): { text: string; carried: string[]; leftOut: LeftOut[] } {
   const own = parseYaml(file).value;

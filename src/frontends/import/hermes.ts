@@ -1,5 +1,5 @@
 import { messageOf } from '../../base/errors.ts';
-import type { Site } from '../../config/locations.ts';
+import type { ConfigLocations } from '../../config/locations.ts';
 import { resolveEndpoint } from '../../model/endpoint.ts';
 import { residentSteps } from './personal.ts';
 import { type ImportPlan, type ImportStep, planImport } from './plan.ts';
@@ -20,9 +20,9 @@ const checkModels: ModelCheck = (models, env) => {
   return [...obstacles.values()];
 };
 
-const planCheckedSettings: ImportStep = (hermesHome, site) => planSettings(hermesHome, site, checkModels);
+const planCheckedSettings: ImportStep = (hermesHome, locations) => planSettings(hermesHome, locations, checkModels);
 
 /** All that comes over from a home of Hermes Agent. */
-export function planHermesImport(hermesHome: string, site: Site): Promise<ImportPlan> {
-  return planImport([planCheckedSettings, ...residentSteps, planSchedules], hermesHome, site);
+export function planHermesImport(hermesHome: string, locations: ConfigLocations): Promise<ImportPlan> {
+  return planImport([planCheckedSettings, ...residentSteps, planSchedules], hermesHome, locations);
 }

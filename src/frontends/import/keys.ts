@@ -3,7 +3,7 @@ import { formatDotenvEntry, parseDotenv } from '../../config/dotenv.ts';
 import { ROLES } from '../../config/hermes/models.ts';
 import type { LeftOut } from '../../config/hermes/translation.ts';
 import { leafPaths, valueAt, withValue } from '../../config/plain.ts';
-import type { TextFile } from '../../config/text-file.ts';
+import type { ConfigText } from '../../config/text-file.ts';
 import { variablesIn } from '../../config/variables.ts';
 
 type Variables = Record<string, string>;
@@ -40,7 +40,7 @@ const serviceOf = (name: string): string => /^(OPENAI|ANTHROPIC|MODAL|DAYTONA|VE
 
 /** The user's `.env` with the variables that it lacks. */
 export function addToDotenv(
-  file: TextFile,
+  file: ConfigText,
   imported: Variables,
 ): { text: string; carried: string[]; leftOut: LeftOut[] } {
   const own = parseDotenv(file.text, file.path).values;

@@ -14,7 +14,7 @@ import { createRedactor } from '../../base/secrets/redact.ts';
 import { openStore, type Store, storeFile } from '../../base/store/store.ts';
 import { counted } from '../../base/text/format.ts';
 import { readDotenv } from '../../config/dotenv.ts';
-import type { Site } from '../../config/locations.ts';
+import type { ConfigLocations } from '../../config/locations.ts';
 import type { ImportPlan, ImportStep } from './plan.ts';
 
 const MEMORY_FILES = [
@@ -28,7 +28,7 @@ async function withStore<Result>(home: string, work: (store: Store) => Result | 
   return await work(store);
 }
 
-async function planMemories(hermesHome: string, { home, env }: Site): Promise<ImportPlan> {
+async function planMemories(hermesHome: string, { home, env }: ConfigLocations): Promise<ImportPlan> {
   const variables = [...Object.entries(readDotenv(join(hermesHome, '.env')).values), ...Object.entries(env)];
   const redact = createRedactor(
     variables.flatMap(([name, value]) => (value && isCredentialName(name, value) ? value : [])),
@@ -57,7 +57,7 @@ async function planMemories(hermesHome: string, { home, env }: Site): Promise<Im
   return { ...plan, apply: () => withStore(home, (store) => new StoredMemory(store).apply(changes)) };
 }
 
-async function planSoul(hermesHome: string, { home }: Site): Promise<ImportPlan> {
+async function planSoul(hermesHome: string, { home }: ConfigLocations): Promise<ImportPlan> {
   const [soul, path] = [readNotes(join(hermesHome, 'SOUL.md')), join(home, 'SOUL.md')];
   if (!soul || readNotes(path) === soul) return NOTHING;
   if (readNotes(path))
@@ -72,7 +72,7 @@ async function planSoul(hermesHome: string, { home }: Site): Promise<ImportPlan>
   };
 }
 
-async function planSkills(hermesHome: string, { home }: Site): Promise<ImportPlan> {
+async function planSkills(hermesHome: string, { home }: ConfigLocations): Promise<ImportPlan> {
   const { found, problems } = discover(join(hermesHome, 'skills'));
   const folders = new Map(scanSkills(home, []).skills.map(({ name, folder }) => [name, folder]));
   const changes: SkillChange[] = [];

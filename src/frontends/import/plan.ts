@@ -3,13 +3,13 @@ import { join } from 'node:path';
 import { CordonError } from '../../base/errors.ts';
 import type { LeftOut } from '../../config/hermes/translation.ts';
 import { expandPath } from '../../config/home.ts';
-import type { Site } from '../../config/locations.ts';
+import type { ConfigLocations } from '../../config/locations.ts';
 
 /** What one step would do. Nothing in it shows a secret. */
 export type ImportPlan = { carried: string[]; leftOut: LeftOut[]; warnings: string[]; apply(): Promise<void> };
 
 /** Changes nothing. It throws on what it cannot read, before any step has been applied. */
-export type ImportStep = (hermesHome: string, site: Site) => Promise<ImportPlan>;
+export type ImportStep = (hermesHome: string, locations: ConfigLocations) => Promise<ImportPlan>;
 
 const IMPORTED = ['config.yaml', '.env', 'SOUL.md', 'memories', 'skills', 'cron'];
 const STAYING = [
@@ -18,7 +18,7 @@ const STAYING = [
   { what: 'profiles', why: 'import each with `cordon -p NAME import hermes --from DIR/profiles/NAME`' },
 ];
 
-export function findHermesHome(named: string | undefined, { env, here, hostHome }: Site): string {
+export function findHermesHome(named: string | undefined, { env, here, hostHome }: ConfigLocations): string {
   const folder = expandPath(named ?? (env.HERMES_HOME || '~/.hermes'), here, hostHome);
   if ([...IMPORTED, ...STAYING.map(({ what }) => what)].some((name) => existsSync(join(folder, name)))) return folder;
   throw new CordonError(
@@ -27,9 +27,13 @@ export function findHermesHome(named: string | undefined, { env, here, hostHome 
   );
 }
 
-export async function planImport(steps: readonly ImportStep[], hermesHome: string, site: Site): Promise<ImportPlan> {
+export async function planImport(
+  steps: readonly ImportStep[],
+  hermesHome: string,
+  locations: ConfigLocations,
+): Promise<ImportPlan> {
   const plans: ImportPlan[] = [];
-  for (const step of steps) plans.push(await step(hermesHome, site));
+  for (const step of steps) plans.push(await step(hermesHome, locations));
   const staying = STAYING.filter(({ what }) => existsSync(join(hermesHome, what)));
   return {
     carried: plans.flatMap((plan) => plan.carried),

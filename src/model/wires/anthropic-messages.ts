@@ -1,6 +1,6 @@
 import Anthropic from '@anthropic-ai/sdk';
-import type { Link } from '../attempt.ts';
-import type { Endpoint } from '../endpoint.ts';
+import type { Attempt } from '../attempt.ts';
+import type { ModelEndpoint } from '../endpoint.ts';
 import { inOrder, type Part } from '../replay.ts';
 import { parseObject } from '../sendable.ts';
 import type { Message } from '../types.ts';
@@ -20,7 +20,7 @@ type Received = {
 const DEFAULT_MAX_TOKENS = 32_000;
 const CACHE_MARK = { cache_control: { type: 'ephemeral' } } as const;
 
-const clientFor = (link: Link): Anthropic =>
+const clientFor = (link: Attempt): Anthropic =>
   new Anthropic({ ...link.client, streamIdleTimeout: null, openTelemetry: false });
 
 /** A conversation begun on another provider may have ids that this API refuses. */
@@ -118,7 +118,7 @@ function effortFields(effort: string | undefined): Pick<Anthropic.MessageCreateP
   return { output_config: { effort: (effort === 'minimal' ? 'low' : effort) as Anthropic.OutputConfig['effort'] } };
 }
 
-export function createWire({ extraBody }: Endpoint): Wire {
+export function createWire({ extraBody }: ModelEndpoint): Wire {
   let outputCeiling = Number.POSITIVE_INFINITY;
 
   function bodyFor({

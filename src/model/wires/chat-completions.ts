@@ -1,5 +1,5 @@
 import type OpenAI from 'openai';
-import type { Endpoint } from '../endpoint.ts';
+import type { ModelEndpoint } from '../endpoint.ts';
 import type { Message, TokenCounts } from '../types.ts';
 import { ENDED_EARLY, isWhole, serverError, type Wire, type WireReply, type WireRequest, wholeBody } from '../wire.ts';
 import { type AssembledCall, addFragment, type CallFragment } from './call-assembler.ts';
@@ -125,7 +125,7 @@ async function collect(
   };
 }
 
-export function createWire({ url, extraBody, model: modelName = '' }: Endpoint): Wire {
+export function createWire({ url, extraBody, model: modelName = '' }: ModelEndpoint): Wire {
   let reasoningOn: ReasoningOn = modelName.startsWith('deepseek') ? 'all' : 'own';
   let asksForUsage = true;
   let limitField = url.hostname === 'api.openai.com' ? 'max_completion_tokens' : 'max_tokens';

@@ -1,5 +1,5 @@
 import type OpenAI from 'openai';
-import type { Endpoint } from '../endpoint.ts';
+import type { ModelEndpoint } from '../endpoint.ts';
 import { inOrder, PARAGRAPH, type Part } from '../replay.ts';
 import type { Message } from '../types.ts';
 import { ENDED_EARLY, isWhole, type Wire, type WireReply, type WireRequest, wholeBody } from '../wire.ts';
@@ -87,7 +87,7 @@ async function collect(
   throw new Error(ENDED_EARLY);
 }
 
-export function createWire({ extraBody }: Endpoint): Wire {
+export function createWire({ extraBody }: ModelEndpoint): Wire {
   let asksForReasoning = true;
 
   function bodyFor({

@@ -1,19 +1,19 @@
 import { absolute, normalise } from '../paths/path.ts';
 import { isLiteral, isUnknown, UNKNOWN } from '../placeholders.ts';
-import type { Site } from './recorder.ts';
-import { assign, either, type Outcome, type State, textOf, valuesOf } from './state.ts';
+import type { WalkContext } from './recorder.ts';
+import { assign, either, textOf, valuesOf, type WalkOutcome, type WalkState } from './state.ts';
 import { setVariable } from './variables.ts';
 import type { Walker } from './walker.ts';
 
 /** The builtins that change the shell's state or run shell text in it. */
-type Builtin = (args: string[], site: Site, walker: Walker) => Outcome;
+type Builtin = (args: string[], context: WalkContext, walker: Walker) => WalkOutcome;
 
 const MAX_CDPATH = 6;
-const NOWHERE: Outcome = { ok: [], failed: [] };
+const NOWHERE: WalkOutcome = { ok: [], failed: [] };
 const operandsOf = (args: string[]): string[] => args.filter((arg) => !/^[-+]./.test(arg));
 
 /** The folders that `cd` tries, in order. */
-function candidatesFor(target: string, state: State): string[] {
+function candidatesFor(target: string, state: WalkState): string[] {
   const isSet = state.variables.has('CDPATH') || Object.hasOwn(state.inherited, 'CDPATH');
   const searched = isSet && !/^(\/|\.\.?(\/|$))/.test(target) ? textOf(state, 'CDPATH').split(':') : [];
   const folders = searched.length > MAX_CDPATH ? [UNKNOWN] : searched;
@@ -21,7 +21,12 @@ function candidatesFor(target: string, state: State): string[] {
   return [...new Set(written)].map((folder) => absolute(folder, target));
 }
 
-function moveTo(target: string, { state }: Site, { recorder }: Walker, folderStack = state.folderStack): Outcome {
+function moveTo(
+  target: string,
+  { state }: WalkContext,
+  { recorder }: Walker,
+  folderStack = state.folderStack,
+): WalkOutcome {
   const candidates = candidatesFor(target, state);
   recorder.budget.spend(candidates.join('').length);
   const folders = [...new Set(candidates.map(normalise))];
@@ -30,7 +35,7 @@ function moveTo(target: string, { state }: Site, { recorder }: Walker, folderSta
     return { ok: [state], failed: [] };
   const variables = new Map(assign(state, 'OLDPWD', [state.cwd]).variables);
   variables.delete('PWD');
-  const ok = folders.map((folder, index): State => {
+  const ok = folders.map((folder, index): WalkState => {
     const before = folders[index - 1];
     const failedCd = state.failedCd ?? (before && isLiteral(before) ? before : undefined);
     return { ...state, cwd: folder, variables, folderStack, failedCd };
@@ -39,50 +44,51 @@ function moveTo(target: string, { state }: Site, { recorder }: Walker, folderSta
   return { ok, failed: certain ? [] : [{ ...state, failedCd: cwd }] };
 }
 
-const cd: Builtin = (args, site, walker) => {
-  const [target = textOf(site.state, 'HOME'), ...extra] = operandsOf(args);
-  const moved = moveTo(target === '-' ? textOf(site.state, 'OLDPWD') : target, site, walker);
+const cd: Builtin = (args, context, walker) => {
+  const [target = textOf(context.state, 'HOME'), ...extra] = operandsOf(args);
+  const moved = moveTo(target === '-' ? textOf(context.state, 'OLDPWD') : target, context, walker);
   // Bash refuses a second operand and stays, where other shells ignore it.
-  return extra.length ? { ...moved, failed: [site.state] } : moved;
+  return extra.length ? { ...moved, failed: [context.state] } : moved;
 };
 
-const pushd: Builtin = (args, site, walker) => {
-  const { cwd, folderStack } = site.state;
+const pushd: Builtin = (args, context, walker) => {
+  const { cwd, folderStack } = context.state;
   const [target] = operandsOf(args);
-  if (args.includes('-n')) return either([{ ...site.state, folderStack: [UNKNOWN, ...folderStack.slice(0, 16)] }]);
-  if (target !== undefined) return moveTo(target, site, walker, [cwd, ...folderStack.slice(0, 16)]);
+  if (args.includes('-n')) return either([{ ...context.state, folderStack: [UNKNOWN, ...folderStack.slice(0, 16)] }]);
+  if (target !== undefined) return moveTo(target, context, walker, [cwd, ...folderStack.slice(0, 16)]);
   // With no folder it swaps the top two, or with `+N` or `-N` turns the whole stack.
   const all = [cwd, ...folderStack];
   const turn = args.find((arg) => /^[-+]\d+$/.test(arg));
   const at = turn === undefined ? 1 : turn[0] === '+' ? Number(turn) : all.length - 1 + Number(turn);
   const top = all[at];
-  if (top === undefined) return either([site.state]);
-  return moveTo(top, site, walker, turn ? [...all.slice(at + 1), ...all.slice(0, at)] : all.toSpliced(1, 1));
+  if (top === undefined) return either([context.state]);
+  return moveTo(top, context, walker, turn ? [...all.slice(at + 1), ...all.slice(0, at)] : all.toSpliced(1, 1));
 };
 
 /** `hash -p` and `enable -f` make a name run something else. */
 const renaming =
   (flag: string): Builtin =>
-  (args, site, { recorder }) => {
+  (args, context, { recorder }) => {
     if (args.some((arg) => arg[0] === '-' && arg.includes(flag)))
-      recorder.notice(site, 'opaque', 'a name that is made to run another program');
-    return either([site.state]);
+      recorder.notice(context, 'opaque', 'a name that is made to run another program');
+    return either([context.state]);
   };
 
 const declare =
   (alwaysExports: boolean): Builtin =>
-  (args, site, walker) => {
+  (args, context, walker) => {
     const flags = args.filter((arg) => arg[0] === '-').join('');
-    let { state } = site;
+    let { state } = context;
     for (const arg of operandsOf(args)) {
       const exportedFunction = flags.includes('f') && state.functions.get(arg);
       // Any shell that starts later may call it, with any arguments.
-      if (exportedFunction && !site.scope.calls.has(arg)) {
-        const calls = new Map(site.scope.calls).set(arg, site.scope.forks);
-        walker.node(exportedFunction.body, [{ ...state, args: undefined }], { ...site.scope, calls });
+      if (exportedFunction && !context.scope.calls.has(arg)) {
+        const calls = new Map(context.scope.calls).set(arg, context.scope.forks);
+        walker.node(exportedFunction.body, [{ ...state, args: undefined }], { ...context.scope, calls });
       }
       const [, name, value] = /^(\w+)(?:\+?=(.*))?$/s.exec(arg) ?? [];
-      if (/^\w+\[.*(\$\(|`)/.test(arg)) walker.recorder.notice(site, 'opaque', 'a command inside an array subscript');
+      if (/^\w+\[.*(\$\(|`)/.test(arg))
+        walker.recorder.notice(context, 'opaque', 'a command inside an array subscript');
       if (!name || flags.includes('f')) continue;
       const exports = alwaysExports || flags.includes('x');
       if (value === undefined) state = exports ? assign(state, name, valuesOf(state, name), true) : state;
@@ -90,7 +96,7 @@ const declare =
       else
         state = setVariable(
           walker.recorder,
-          { ...site, state },
+          { ...context, state },
           name,
           [/[lui]/.test(flags) ? UNKNOWN : value],
           exports,
@@ -99,31 +105,31 @@ const declare =
     return either([state]);
   };
 
-const read: Builtin = (args, site, { recorder }) => {
+const read: Builtin = (args, context, { recorder }) => {
   const names = args.filter(
     (arg, index) => /^[A-Za-z_]\w*$/.test(arg) && !/^-\w*[dnNptu]$/.test(args[index - 1] ?? ''),
   );
-  const listed = site.scope.input.names;
+  const listed = context.scope.input.names;
   const value = names.length === 1 && listed?.length === 1 ? listed : [UNKNOWN];
-  const given = (values: string[]): State =>
-    names.reduce((state, name) => setVariable(recorder, { ...site, state }, name, values), site.state);
+  const given = (values: string[]): WalkState =>
+    names.reduce((state, name) => setVariable(recorder, { ...context, state }, name, values), context.state);
   // Only the first `read` gets the word, so the variable may still be anything.
-  const word = names.length === 1 ? /^(\S{1,4096})\n?$/.exec(site.scope.input.text ?? '')?.[1] : undefined;
+  const word = names.length === 1 ? /^(\S{1,4096})\n?$/.exec(context.scope.input.text ?? '')?.[1] : undefined;
   return either(word ? [given(value), given([word])] : [given(value)]);
 };
 
-const source: Builtin = (args, site, walker) => {
+const source: Builtin = (args, context, walker) => {
   const path = args[0] ?? '';
-  const content = walker.recorder.content(site, path);
-  if (path === UNKNOWN) walker.recorder.notice(site, 'opaque', 'a script whose name exists only at run time');
+  const content = walker.recorder.content(context, path);
+  if (path === UNKNOWN) walker.recorder.notice(context, 'opaque', 'a script whose name exists only at run time');
   if (content?.own) walker.recorder.readsCommands = true;
-  if (content?.fetched) walker.recorder.notice(site, 'run-download', path);
-  else if (content) return walker.text(content.text ?? UNKNOWN, site);
-  return either([site.state]);
+  if (content?.fetched) walker.recorder.notice(context, 'run-download', path);
+  else if (content) return walker.text(content.text ?? UNKNOWN, context);
+  return either([context.state]);
 };
 
 const set: Builtin = (args, { state }) => {
-  let next: State = state;
+  let next: WalkState = state;
   for (const [index, arg] of args.entries()) {
     if (args[index - 1]?.endsWith('o'))
       next = arg === 'errexit' ? { ...next, exitsOnError: args[index - 1]?.[0] === '-' } : next;
@@ -149,9 +155,9 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map<string, Builtin>([
   ['enable', renaming('f')],
   [
     'popd',
-    (_, site, walker) => {
-      const [top = site.state.cwd, ...rest] = site.state.folderStack;
-      return { ok: moveTo(top, site, walker, rest).ok, failed: [] };
+    (_, context, walker) => {
+      const [top = context.state.cwd, ...rest] = context.state.folderStack;
+      return { ok: moveTo(top, context, walker, rest).ok, failed: [] };
     },
   ],
   ['export', declare(true)],
@@ -162,7 +168,7 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map<string, Builtin>([
   ['read', read],
   ['mapfile', read],
   ['readarray', read],
-  ['getopts', (args, site, walker) => read([args[1] ?? '', 'OPTARG'], site, walker)],
+  ['getopts', (args, context, walker) => read([args[1] ?? '', 'OPTARG'], context, walker)],
   [
     'unset',
     (args, { state }) => {
@@ -170,7 +176,10 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map<string, Builtin>([
       const functions = new Map([...state.functions].filter(([name]) => !names.includes(name)));
       if (args.includes('-f')) return either([{ ...state, functions }]);
       return either([
-        names.reduce<State>((it, name) => assign(it, name, [name === 'IFS' ? ' \t\n' : '']), { ...state, functions }),
+        names.reduce<WalkState>((it, name) => assign(it, name, [name === 'IFS' ? ' \t\n' : '']), {
+          ...state,
+          functions,
+        }),
       ]);
     },
   ],
@@ -182,15 +191,16 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map<string, Builtin>([
       return either([{ ...state, args }]);
     },
   ],
-  ['eval', (args, site, walker) => walker.text(args.slice(args[0] === '--' ? 1 : 0).join(' '), site)],
+  ['eval', (args, context, walker) => walker.text(args.slice(args[0] === '--' ? 1 : 0).join(' '), context)],
   ['source', source],
   ['.', source],
   [
     'trap',
-    (args, site, walker) => {
+    (args, context, walker) => {
       const [action, signal] = args.slice(args[0] === '--' ? 1 : 0);
-      if (action && signal && action[0] !== '-') walker.text(action, { ...site, scope: { ...site.scope, output: [] } });
-      return either([site.state]);
+      if (action && signal && action[0] !== '-')
+        walker.text(action, { ...context, scope: { ...context.scope, output: [] } });
+      return either([context.state]);
     },
   ],
   [
@@ -205,9 +215,9 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map<string, Builtin>([
   ],
   [
     'let',
-    (args, site, { recorder }) => {
-      if (args.some((arg) => /\$\(|`/.test(arg))) recorder.notice(site, 'opaque', 'a command inside arithmetic');
-      return either([site.state]);
+    (args, context, { recorder }) => {
+      if (args.some((arg) => /\$\(|`/.test(arg))) recorder.notice(context, 'opaque', 'a command inside arithmetic');
+      return either([context.state]);
     },
   ],
   ['exit', () => NOWHERE],

@@ -1,10 +1,10 @@
 import type { ArithmeticExpression, HereDoc, ParameterExpansionPart, ParsedScript, Word, WordPart } from 'unbash';
-import type { Stream } from '../effects.ts';
+import type { StreamContent } from '../effects.ts';
 import { isLiteral, isUnknown, NUMBER, STAR, UNKNOWN, withGlobs } from '../placeholders.ts';
 import { wildcard } from '../wildcard.ts';
 import { expandBraces } from './braces.ts';
 import type { Budget } from './budget.ts';
-import { type State, textOf, valuesOf } from './state.ts';
+import { textOf, valuesOf, type WalkState } from './state.ts';
 
 /** What expansion has noticed about the words of one command. */
 export type WordFacts = {
@@ -16,14 +16,14 @@ export type WordFacts = {
 
 /** What expansion needs from the walk. */
 export type Expander = {
-  state: State;
+  state: WalkState;
   seen: WordFacts;
   /** The variables that are set once the command is over, as by `${name:=value}`. */
   assigned: [name: string, values: readonly string[]][];
   /** Walks a substitution and says what it prints. */
-  capture(script: ParsedScript | undefined, input?: Stream): Stream;
+  capture(script: ParsedScript | undefined, input?: StreamContent): StreamContent;
   /** The path of a process substitution. */
-  pipeTo(stream: Stream): string;
+  pipeTo(stream: StreamContent): string;
   opaque(detail: string): void;
   budget: Budget;
 };
@@ -52,7 +52,7 @@ export function expandWord(word: Word, shell: Expander): string[] {
   return expanded;
 }
 
-function namesUnsetVariable({ text }: Word, { variables, args }: State): boolean {
+function namesUnsetVariable({ text }: Word, { variables, args }: WalkState): boolean {
   const name = /^(?:\w+=)?"?\$\{?(\w+)\}?"?$/.exec(text)?.[1];
   return name !== undefined && !variables.has(name) && !(args && /^\d/.test(name));
 }
@@ -122,7 +122,7 @@ function fill(template: string, slots: string[], shell: Expander, globs: boolean
   return start + rest;
 }
 
-function homeOf(user: string, state: State): string {
+function homeOf(user: string, state: WalkState): string {
   if (user === '+') return state.cwd;
   if (user === '-') return textOf(state, 'OLDPWD');
   const home = textOf(state, 'HOME');

@@ -1,11 +1,21 @@
-import type { Call, Invocation, Launch, Stream } from '../effects.ts';
+import type { ChildCommand, Invocation, ProgramCall, StreamContent } from '../effects.ts';
 import { absolute, baseName, normalise } from '../paths/path.ts';
 import { isLiteral, isUnknown, PIDS, shown, UNKNOWN } from '../placeholders.ts';
 import { describe } from '../programs/describe.ts';
 import { printf } from '../programs/text.ts';
 import { BUILTINS } from './builtins.ts';
-import type { Site } from './recorder.ts';
-import { assign, childShell, either, newShell, type Outcome, type State, textOf, union, valuesOf } from './state.ts';
+import type { WalkContext } from './recorder.ts';
+import {
+  assign,
+  childShell,
+  either,
+  newShell,
+  textOf,
+  union,
+  valuesOf,
+  type WalkOutcome,
+  type WalkState,
+} from './state.ts';
 import { setVariable } from './variables.ts';
 import type { Walker } from './walker.ts';
 
@@ -21,25 +31,25 @@ function nameOf(program: string): string {
 }
 
 /** Runs expanded words. `inShell` is false under a wrapper, which sees neither functions nor aliases. */
-export function invoke(walker: Walker, words: string[], site: Site, inShell: boolean): Outcome {
+export function invoke(walker: Walker, words: string[], context: WalkContext, inShell: boolean): WalkOutcome {
   const { recorder } = walker;
-  const { state, scope } = site;
+  const { state, scope } = context;
   const [program = '', ...args] = words;
   const alias = inShell ? recorder.aliases.get(program) : undefined;
   if (alias !== undefined) {
     recorder.aliases.delete(program);
-    walker.text([alias, ...args.map(quoted)].join(' '), site);
+    walker.text([alias, ...args.map(quoted)].join(' '), context);
     recorder.aliases.set(program, alias);
   }
-  if (inShell && state.functions.has(program)) return callFunction(walker, words, site);
+  if (inShell && state.functions.has(program)) return callFunction(walker, words, context);
   if ((program === 'builtin' || program === 'command') && BUILTINS.has(args[0] ?? '')) {
-    return recorder.budget.nested(() => invoke(walker, args, site, false));
+    return recorder.budget.nested(() => invoke(walker, args, context, false));
   }
 
   const name = nameOf(program);
   const builtin = BUILTINS.get(program);
   const ownPath = state.variables.has('PATH');
-  const by: Invocation = { name, words, args, wrapper: site.by, ownPath, builtin: builtin !== undefined };
+  const by: Invocation = { name, words, args, wrapper: context.by, ownPath, builtin: builtin !== undefined };
   const here = { state, scope, by };
   if (!state.failedCd) {
     recorder.effects.push({ kind: 'run', by, input: scope.input.text, elsewhere: scope.elsewhere });
@@ -62,8 +72,8 @@ export function invoke(walker: Walker, words: string[], site: Site, inShell: boo
   return either([state]);
 }
 
-function callFunction(walker: Walker, words: string[], site: Site): Outcome {
-  const { state, scope } = site;
+function callFunction(walker: Walker, words: string[], context: WalkContext): WalkOutcome {
+  const { state, scope } = context;
   const name = words[0] as string;
   const forksAtEntry = scope.calls.get(name);
   if (forksAtEntry !== undefined) {
@@ -71,8 +81,8 @@ function callFunction(walker: Walker, words: string[], site: Site): Outcome {
       // With other arguments it may be walking a tree, which ends.
       const args = words.slice(1).join(' ');
       if (!isUnknown(args) && args === state.args?.slice(1).join(' '))
-        walker.recorder.notice(site, 'fork-bomb', `the function ${name}`);
-      else walker.recorder.notice(site, 'opaque', 'a function that starts copies of itself');
+        walker.recorder.notice(context, 'fork-bomb', `the function ${name}`);
+      else walker.recorder.notice(context, 'opaque', 'a function that starts copies of itself');
     }
     if (scope.calls.has(`${name} again`)) return either([state]);
   }
@@ -80,11 +90,11 @@ function callFunction(walker: Walker, words: string[], site: Site): Outcome {
   const calls = new Map(scope.calls).set(forksAtEntry === undefined ? name : `${name} again`, scope.forks);
   const body = state.functions.get(name)?.body;
   if (!body) return either([state]);
-  const returned: State[] = [];
+  const returned: WalkState[] = [];
   const inner = { ...scope, calls, returned, leftLoop: undefined };
   const { ok, failed } = walker.node(body, [{ ...state, args: [textOf(state, '0'), ...words.slice(1)] }], inner);
   const locals = localsOf(body);
-  const back = (after: State): State => {
+  const back = (after: WalkState): WalkState => {
     const restored = locals.reduce((it, local) => assign(it, local, valuesOf(state, local)), after);
     const same = restored.cwd === state.cwd && restored.variables === state.variables;
     return same && restored.functions === state.functions && restored.failedCd === state.failedCd
@@ -104,24 +114,29 @@ function localsOf(body: Parameters<Walker['node']>[0]): string[] {
   );
 }
 
-function launched({ recorder }: Walker, site: Site, launch: Launch = {}): Site {
-  let { state } = site;
+function launched({ recorder }: Walker, context: WalkContext, launch: ChildCommand = {}): WalkContext {
+  let { state } = context;
   if (launch.elsewhere) {
     const home = textOf(state, 'HOME');
     state = { ...newShell(isUnknown(home) ? UNKNOWN : home, { HOME: home }), failedCd: state.failedCd };
   }
   if (launch.cwd) state = { ...state, cwd: absolute(state.cwd, launch.cwd) };
   for (const [name, value] of Object.entries(launch.env ?? {})) {
-    state = setVariable(recorder, { ...site, state }, name, [value], true);
+    state = setVariable(recorder, { ...context, state }, name, [value], true);
   }
-  const input = launch.input ?? site.scope.input;
-  const elsewhere = site.scope.elsewhere ?? (launch.elsewhere && site.by && { kind: launch.elsewhere, via: site.by });
-  return { state, by: site.by, scope: { ...site.scope, input, elsewhere, leftLoop: undefined, returned: undefined } };
+  const input = launch.input ?? context.scope.input;
+  const elsewhere =
+    context.scope.elsewhere ?? (launch.elsewhere && context.by && { kind: launch.elsewhere, via: context.by });
+  return {
+    state,
+    by: context.by,
+    scope: { ...context.scope, input, elsewhere, leftLoop: undefined, returned: undefined },
+  };
 }
 
-function callAt(walker: Walker, site: Site, name: string, args: string[]): Call {
+function callAt(walker: Walker, context: WalkContext, name: string, args: string[]): ProgramCall {
   const { recorder } = walker;
-  const { state, scope } = site;
+  const { state, scope } = context;
   return {
     name,
     args,
@@ -133,9 +148,9 @@ function callAt(walker: Walker, site: Site, name: string, args: string[]): Call 
     },
     quotesFiles: Boolean(scope.quotesFiles),
     variable: (variable) => textOf(state, variable),
-    content: (path) => recorder.content(site, path),
-    touch: (access, path, details) => recorder.touch(site, access, path, details),
-    notice: (finding, detail) => recorder.notice(site, finding, detail),
+    content: (path) => recorder.content(context, path),
+    touch: (access, path, details) => recorder.touch(context, access, path, details),
+    notice: (finding, detail) => recorder.notice(context, finding, detail),
     contact: (host) => void recorder.hosts.add(host),
     download: (path) => {
       // Unpacking it does not make it anyone's own.
@@ -145,14 +160,15 @@ function callAt(walker: Walker, site: Site, name: string, args: string[]): Call 
     link: (path, target) => recorder.link(absolute(state.cwd, path), target),
     moved: (source, target) => recorder.moved(absolute(state.cwd, source), absolute(state.cwd, target)),
     scratch: (path) => recorder.scratch.add(normalise(path)),
-    print: (stream: Stream) => void scope.output.push(stream),
+    print: (stream: StreamContent) => void scope.output.push(stream),
     run: (words, launch) => {
       // Every wrapper in a pile reads all the words again.
       recorder.budget.spend(words.length * 16 + 8);
-      if (words.length > 0) recorder.budget.nested(() => invoke(walker, words, launched(walker, site, launch), false));
+      if (words.length > 0)
+        recorder.budget.nested(() => invoke(walker, words, launched(walker, context, launch), false));
     },
     shell: (text, launch) => {
-      const inner = launched(walker, site, launch);
+      const inner = launched(walker, context, launch);
       walker.text(text, { ...inner, state: childShell(inner.state, launch?.args ?? [name]) });
     },
   };

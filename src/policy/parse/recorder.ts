@@ -1,12 +1,21 @@
 import { isWithin } from '../../base/paths.ts';
-import type { Access, Effect, Elsewhere, Finding, Invocation, PathDetails, PathEffect, Stream } from '../effects.ts';
+import type {
+  Access,
+  Effect,
+  Elsewhere,
+  FindingKind,
+  Invocation,
+  PathDetails,
+  PathEffect,
+  StreamContent,
+} from '../effects.ts';
 import { absolute, baseName, normalise } from '../paths/path.ts';
 import { DEEP, isLiteral, NUMBER, STAR, UNKNOWN } from '../placeholders.ts';
-import type { Place } from '../types.ts';
+import type { TargetPaths } from '../types.ts';
 import { wildcard } from '../wildcard.ts';
 import type { Budget } from './budget.ts';
 import type { WordFacts } from './expand.ts';
-import type { State } from './state.ts';
+import type { WalkState } from './state.ts';
 
 /** No system opens a longer path. */
 const MAX_PATH = 4096;
@@ -15,50 +24,50 @@ const OWN_FOLDER = new RegExp(`^/proc/(self|thread-self|${NUMBER})/cwd(?=/|$)`);
 
 /** What surrounds a piece of the command. */
 export type Scope = WordFacts & {
-  input: Stream;
-  output: Stream[];
+  input: StreamContent;
+  output: StreamContent[];
   elsewhere?: Elsewhere | undefined;
   /** The functions being called, and how many pipes and `&` were open when each was. */
   calls: ReadonlyMap<string, number>;
   forks: number;
   /** Where `break`, `continue` and `return` leave their states. */
-  leftLoop?: State[];
-  returned?: State[];
+  leftLoop?: WalkState[];
+  returned?: WalkState[];
   /** A failure here does not end a shell under `set -e`. */
   tested?: boolean;
   /** This is a loop's second round, in which inner loops need only one. */
   repeating?: boolean;
 };
 
-export type Site = { state: State; scope: Scope; by?: Invocation };
+export type WalkContext = { state: WalkState; scope: Scope; by?: Invocation };
 
 /** Collects effects, and remembers the files that the command itself makes. */
 export class Recorder {
-  readonly place: Place;
+  readonly place: TargetPaths;
   readonly budget: Budget;
   readsCommands = false;
   readonly effects: Effect[] = [];
   readonly hosts = new Set<string>();
   readonly aliases = new Map<string, string>();
   readonly scratch = new Set<string>();
-  readonly #contents = new Map<string, Stream>();
+  readonly #contents = new Map<string, StreamContent>();
   readonly #links = new Map<string, string>();
   /** Oldest first. It lands at `target`, or inside it if that is a folder. */
   #moves: { origin: string; target: string; inside: string }[] = [];
   readonly #folders = new Set<string>();
 
-  constructor(budget: Budget, place: Place) {
+  constructor(budget: Budget, place: TargetPaths) {
     this.place = place;
     this.budget = budget;
   }
 
-  notice({ state, scope, by }: Site, finding: Finding, detail: string): void {
+  notice({ state, scope, by }: WalkContext, finding: FindingKind, detail: string): void {
     if (!state.failedCd) this.effects.push({ kind: 'finding', finding, detail, by, elsewhere: scope.elsewhere });
   }
 
-  touch(site: Site, access: Access, written: string, details: PathDetails = {}): void {
-    const { state, scope, by } = site;
-    if (written.length > MAX_PATH && !isLiteral(written)) this.notice(site, 'opaque', 'a pattern too long to judge');
+  touch(context: WalkContext, access: Access, written: string, details: PathDetails = {}): void {
+    const { state, scope, by } = context;
+    if (written.length > MAX_PATH && !isLiteral(written)) this.notice(context, 'opaque', 'a pattern too long to judge');
     if (written === '' || written.length > MAX_PATH) return;
     const socket = /^\/dev\/(?:tcp|udp)\/([^/]+)/.exec(written);
     if (socket) {
@@ -67,7 +76,7 @@ export class Recorder {
     }
     const removesTree = access === 'delete' && (details.recursive || !isLiteral(written));
     if (scope.elsewhere?.kind === 'container' && !removesTree) return;
-    if (details.filled && written === UNKNOWN && scope.computesWord) this.notice(site, 'unknown-overwrite', written);
+    if (details.filled && written === UNKNOWN && scope.computesWord) this.notice(context, 'unknown-overwrite', written);
     // The target would resolve this link for the shell that looks, not for the command's.
     const path = absolute(state.cwd, written.replace(OWN_FOLDER, '.'));
     if (state.failedCd && !removesTree && (path === written || access === 'name')) return;
@@ -146,17 +155,17 @@ export class Recorder {
     return undefined;
   }
 
-  remember(path: string, content: Stream): void {
+  remember(path: string, content: StreamContent): void {
     this.#contents.set(normalise(path), content);
   }
 
-  pipeTo(content: Stream): string {
+  pipeTo(content: StreamContent): string {
     const path = `/dev/fd/${63 + this.#contents.size}`;
     this.remember(path, { ...content, piped: true });
     return path;
   }
 
-  content({ state, scope }: Site, path: string): Stream | undefined {
+  content({ state, scope }: WalkContext, path: string): StreamContent | undefined {
     if (/^(-|\/dev\/stdin|\/dev\/fd\/0|\/proc\/self\/fd\/0)$/.test(path)) return scope.input;
     if (this.#contents.size === 0 || path.length > MAX_PATH) return undefined;
     for (

@@ -5,7 +5,7 @@ import { NUMBER, UNKNOWN, unmarked } from '../placeholders.ts';
 type Variable = { values: readonly string[]; exported: boolean };
 
 /** One way that the shell may stand at some point of a command. Never changed in place. */
-export type State = {
+export type WalkState = {
   cwd: string;
   inherited: Readonly<Record<string, string>>;
   variables: ReadonlyMap<string, Variable>;
@@ -19,26 +19,26 @@ export type State = {
 };
 
 /** How the shell may stand after a command that succeeded, and after one that failed. */
-export type Outcome = { ok: State[]; failed: State[] };
+export type WalkOutcome = { ok: WalkState[]; failed: WalkState[] };
 
 const MAX_STATES = 8;
 const MAX_VARIABLES = 128;
 const NUMERIC = /^([$!?#]|RANDOM|SRANDOM|BASHPID|PPID|E?UID|SECONDS|EPOCHSECONDS|LINENO)$/;
 const NOTHING = new Map<never, never>();
 
-export function newShell(cwd: string, inherited: State['inherited'], args?: readonly string[]): State {
+export function newShell(cwd: string, inherited: WalkState['inherited'], args?: readonly string[]): WalkState {
   return { cwd, inherited, variables: NOTHING, args, functions: NOTHING, folderStack: [], exitsOnError: false };
 }
 
 /** A shell that this one starts: it gets the exported variables, and no functions. */
-export function childShell(state: State, args: readonly string[] | undefined): State {
+export function childShell(state: WalkState, args: readonly string[] | undefined): WalkState {
   const variables = new Map([...state.variables].filter(([, variable]) => variable.exported));
   return { ...newShell(state.cwd, state.inherited, args), variables, failedCd: state.failedCd };
 }
 
-export const either = (states: State[]): Outcome => ({ ok: states, failed: states });
+export const either = (states: WalkState[]): WalkOutcome => ({ ok: states, failed: states });
 
-export function valuesOf(state: State, name: string): readonly string[] {
+export function valuesOf(state: WalkState, name: string): readonly string[] {
   const set = state.variables.get(name);
   if (set) return set.values;
   if (name === 'PWD') return [state.cwd];
@@ -48,9 +48,9 @@ export function valuesOf(state: State, name: string): readonly string[] {
   return [Object.hasOwn(state.inherited, name) ? unmarked(state.inherited[name] ?? '') : UNKNOWN];
 }
 
-export const textOf = (state: State, name: string): string => valuesOf(state, name)[0] ?? '';
+export const textOf = (state: WalkState, name: string): string => valuesOf(state, name)[0] ?? '';
 
-export function assign(state: State, name: string, values: readonly string[], exports = false): State {
+export function assign(state: WalkState, name: string, values: readonly string[], exports = false): WalkState {
   const old = state.variables.get(name);
   const exported = exports || (old?.exported ?? Object.hasOwn(state.inherited, name));
   if (old?.exported === exported && sameValues(old.values, values)) return state;
@@ -69,7 +69,7 @@ function sameValues(a: readonly string[], b: readonly string[]): boolean {
 }
 
 /** One state that stands for both: whatever differs becomes unknown. */
-export function blend(a: State, b: State): State {
+export function blend(a: WalkState, b: WalkState): WalkState {
   let blended = a;
   if (a.variables !== b.variables) {
     for (const name of new Set([...a.variables.keys(), ...b.variables.keys()])) {
@@ -85,19 +85,19 @@ export function blend(a: State, b: State): State {
   return blended;
 }
 
-export function asOne(states: State[]): State[] {
+export function asOne(states: WalkState[]): WalkState[] {
   const [first, ...others] = states.filter((state) => !state.failedCd);
   return first ? [others.reduce(blend, first)] : states.slice(0, 1);
 }
 
 /** Joins the states of two branches, and keeps their number small so that time stays linear. */
-export function union(a: State[], b: State[]): State[] {
+export function union(a: WalkState[], b: WalkState[]): WalkState[] {
   if (a === b || b.length === 0) return a;
   const all = [...new Set([...a, ...b])];
   while (all.length > MAX_STATES) {
     const doubtful = all.findIndex((state) => state.failedCd);
     if (doubtful >= 0) all.splice(doubtful, 1);
-    else all.push(blend(all.pop() as State, all.pop() as State));
+    else all.push(blend(all.pop() as WalkState, all.pop() as WalkState));
   }
   return all;
 }

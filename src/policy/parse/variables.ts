@@ -1,6 +1,6 @@
 import data from '../../../policies/programs/variables.yaml';
-import type { Recorder, Site } from './recorder.ts';
-import { assign, type State } from './state.ts';
+import type { Recorder, WalkContext } from './recorder.ts';
+import { assign, type WalkState } from './state.ts';
 
 const lists = data as Record<
   'run_code' | 'name_a_helper' | 'harmless_helpers' | 'hold_options' | 'loading_flags',
@@ -28,14 +28,14 @@ function runsCode(name: string, value: string): boolean {
 
 export function setVariable(
   recorder: Recorder,
-  site: Site,
+  context: WalkContext,
   name: string,
   values: readonly string[],
   exports = false,
-): State {
-  recorder.budget.spend(site.state.variables.size / 4);
+): WalkState {
+  recorder.budget.spend(context.state.variables.size / 4);
   if (runsCode(name, values.join(' '))) {
-    recorder.notice({ ...site, by: undefined }, 'opaque', `${name}, which makes other programs run code`);
+    recorder.notice({ ...context, by: undefined }, 'opaque', `${name}, which makes other programs run code`);
   }
-  return assign(site.state, name, values, exports);
+  return assign(context.state, name, values, exports);
 }

@@ -16,24 +16,28 @@ import {
   type TestExpression,
   type While,
 } from 'unbash';
-import type { Stream } from '../effects.ts';
+import type { StreamContent } from '../effects.ts';
 import { absolute, baseName } from '../paths/path.ts';
 import { isUnknown, NUMBER, SETUP_CODE, UNKNOWN } from '../placeholders.ts';
 import { checkSubscripts, type Expander, expandArithmetic, expandHereDoc, expandText, expandWord } from './expand.ts';
 import { invoke } from './invoke.ts';
-import type { Recorder, Scope, Site } from './recorder.ts';
-import { asOne, assign, blend, either, type Outcome, type State, union, valuesOf } from './state.ts';
+import type { Recorder, Scope, WalkContext } from './recorder.ts';
+import { asOne, assign, blend, either, union, valuesOf, type WalkOutcome, type WalkState } from './state.ts';
 import { setVariable } from './variables.ts';
 import type { Walker } from './walker.ts';
 
-const NO_OUTCOME: Outcome = { ok: [], failed: [] };
-const both = ({ ok, failed }: Outcome): State[] => union(ok, failed);
-const merge = (a: Outcome, b: Outcome): Outcome => ({ ok: union(a.ok, b.ok), failed: union(a.failed, b.failed) });
+const NO_OUTCOME: WalkOutcome = { ok: [], failed: [] };
+const both = ({ ok, failed }: WalkOutcome): WalkState[] => union(ok, failed);
+const merge = (a: WalkOutcome, b: WalkOutcome): WalkOutcome => ({
+  ok: union(a.ok, b.ok),
+  failed: union(a.failed, b.failed),
+});
 
 /** A branch taken on failure handles the failed `cd`, so what it does counts in full. */
-const handled = (states: State[]): State[] => states.map((it) => (it.failedCd ? { ...it, failedCd: undefined } : it));
+const handled = (states: WalkState[]): WalkState[] =>
+  states.map((it) => (it.failedCd ? { ...it, failedCd: undefined } : it));
 
-function joined(streams: Stream[]): Stream {
+function joined(streams: StreamContent[]): StreamContent {
   const printed = streams.filter((stream) => stream.text !== '');
   if (printed.length <= 1) return printed[0] ?? { text: '' };
   if (printed.every((stream) => stream.names)) return { names: printed.flatMap((stream) => stream.names ?? []) };
@@ -53,24 +57,24 @@ export class Walk implements Walker {
     this.recorder = recorder;
   }
 
-  text(text: string, site: Site): Outcome {
+  text(text: string, context: WalkContext): WalkOutcome {
     this.recorder.budget.spend(text.length + 16);
-    if (text.trim() === SETUP_CODE) return either([site.state]);
-    if (isUnknown(text)) this.recorder.notice(site, 'opaque', 'shell text that exists only at run time');
+    if (text.trim() === SETUP_CODE) return either([context.state]);
+    if (isUnknown(text)) this.recorder.notice(context, 'opaque', 'shell text that exists only at run time');
     this.recorder.budget.checkNesting(text);
-    return this.#script(parse(text), site.state, site.scope);
+    return this.#script(parse(text), context.state, context.scope);
   }
 
-  #script(script: ParsedScript, state: State, scope: Scope): Outcome {
+  #script(script: ParsedScript, state: WalkState, scope: Scope): WalkOutcome {
     const error = script.errors?.[0];
     if (error) this.recorder.notice({ state, scope }, 'parse-error', error.message);
     return this.#list(script, [state], scope);
   }
 
-  #list({ commands }: { commands: readonly Statement[] }, states: State[], scope: Scope): Outcome {
+  #list({ commands }: { commands: readonly Statement[] }, states: WalkState[], scope: Scope): WalkOutcome {
     const { budget } = this.recorder;
     return budget.nested(() => {
-      let outcome: Outcome = { ok: states, failed: [] };
+      let outcome: WalkOutcome = { ok: states, failed: [] };
       for (const { command, background } of commands) {
         const failed = scope.tested ? outcome.failed : outcome.failed.filter((state) => !state.exitsOnError);
         let live = union(outcome.ok, failed);
@@ -87,14 +91,14 @@ export class Walk implements Walker {
   }
 
   /** `set -e` lets a list with `&&` fail. */
-  #survivors({ failed }: Outcome): State[] {
+  #survivors({ failed }: WalkOutcome): WalkState[] {
     return failed.filter((state) => state.exitsOnError);
   }
 
-  node(node: PipelineNode | AndOr | CompoundList, states: State[], scope: Scope): Outcome {
+  node(node: PipelineNode | AndOr | CompoundList, states: WalkState[], scope: Scope): WalkOutcome {
     this.recorder.budget.spend(8 * states.length + 1);
-    const each = (walk: (state: State) => Outcome): Outcome => states.map(walk).reduce(merge, NO_OUTCOME);
-    const evaluate = (work: (shell: Expander) => void): Outcome => {
+    const each = (walk: (state: WalkState) => WalkOutcome): WalkOutcome => states.map(walk).reduce(merge, NO_OUTCOME);
+    const evaluate = (work: (shell: Expander) => void): WalkOutcome => {
       for (const state of states) work(this.#expander(state, scope));
       return either(states);
     };
@@ -132,7 +136,7 @@ export class Walk implements Walker {
       case 'ArithmeticFor': {
         evaluate((shell) => [node.initialize, node.test, node.update].map((it) => expandArithmetic(it, shell)));
         const counter = node.initialize?.type === 'ArithmeticBinary' ? node.initialize.left : undefined;
-        const counting = (state: State): State =>
+        const counting = (state: WalkState): WalkState =>
           counter?.type === 'ArithmeticWord' ? assign(state, counter.value, [NUMBER]) : state;
         return this.#repeat(states.map(counting), scope, node);
       }
@@ -150,8 +154,8 @@ export class Walk implements Walker {
     }
   }
 
-  #andOr({ commands, operators }: AndOr, states: State[], scope: Scope): Outcome {
-    let outcome: Outcome = { ok: states, failed: [] };
+  #andOr({ commands, operators }: AndOr, states: WalkState[], scope: Scope): WalkOutcome {
+    let outcome: WalkOutcome = { ok: states, failed: [] };
     for (const [index, command] of commands.entries()) {
       const onFailure = operators[index - 1] === '||';
       if (onFailure) scope.output.push({});
@@ -162,7 +166,7 @@ export class Walk implements Walker {
     return outcome;
   }
 
-  #pipeline({ commands, prefixes }: Pipeline, states: State[], scope: Scope): Outcome {
+  #pipeline({ commands, prefixes }: Pipeline, states: WalkState[], scope: Scope): WalkOutcome {
     if (commands.length === 1) {
       const outcome = this.node(commands[0] as PipelineNode, states, scope);
       return prefixes.some((prefix) => prefix.type === 'Negation') ? either(handled(both(outcome))) : outcome;
@@ -178,7 +182,7 @@ export class Walk implements Walker {
     return either(states);
   }
 
-  #if(node: If, states: State[], scope: Scope): Outcome {
+  #if(node: If, states: WalkState[], scope: Scope): WalkOutcome {
     let rest = states;
     let outcome = NO_OUTCOME;
     scope.output.push({});
@@ -190,9 +194,9 @@ export class Walk implements Walker {
     return merge(outcome, node.else ? this.#list(node.else, rest, scope) : { ok: rest, failed: [] });
   }
 
-  #case({ items }: Case, states: State[], scope: Scope): Outcome {
+  #case({ items }: Case, states: WalkState[], scope: Scope): WalkOutcome {
     let outcome = either(states);
-    let fallen: State[] = [];
+    let fallen: WalkState[] = [];
     scope.output.push({});
     for (const { body, terminator = ';;' } of items) {
       const branch = this.#list(body, union(states, fallen), scope);
@@ -202,11 +206,11 @@ export class Walk implements Walker {
     return outcome;
   }
 
-  #for(node: For | Select, state: State, scope: Scope): Outcome {
+  #for(node: For | Select, state: WalkState, scope: Scope): WalkOutcome {
     const shell = this.#expander(state, scope);
     let values = node.wordlist?.flatMap((word) => expandWord(word, shell)) ?? valuesOf(state, '@');
     if (values.length > 4 && values.every((value) => /^\d+$/.test(value))) values = [NUMBER];
-    const leftLoop: State[] = [];
+    const leftLoop: WalkState[] = [];
     let states = [state];
     for (const value of values.length > 0 ? values : [UNKNOWN]) {
       const bound = states.map((it) => setVariable(this.recorder, { state: it, scope }, node.name.value, [value]));
@@ -217,8 +221,8 @@ export class Walk implements Walker {
   }
 
   /** Walks the body once as the loop is entered, and again with whatever it changes made unknown. */
-  #repeat(states: State[], scope: Scope, node: Pick<While, 'body'> & Partial<Pick<While, 'clause'>>): Outcome {
-    const round = (before: State[]): State[] => {
+  #repeat(states: WalkState[], scope: Scope, node: Pick<While, 'body'> & Partial<Pick<While, 'clause'>>): WalkOutcome {
+    const round = (before: WalkState[]): WalkState[] => {
       const inner = { ...scope, leftLoop: [] };
       const entered = node.clause ? both(this.#list(node.clause, before, { ...inner, tested: true })) : before;
       return union(both(this.#list(node.body, entered.length > 0 ? entered : before, inner)), inner.leftLoop);
@@ -250,7 +254,7 @@ export class Walk implements Walker {
     }
   }
 
-  #command(node: Command, state: State, scope: Scope): Outcome {
+  #command(node: Command, state: WalkState, scope: Scope): WalkOutcome {
     const shell = this.#expander(state, scope);
     const words = node.name ? expandWord(node.name, shell) : [];
     const declared = shell.assigned;
@@ -275,7 +279,7 @@ export class Walk implements Walker {
       }
       const outcome = invoke(this, words, { state: inner, scope: { ...redirected, ...shell.seen } }, true);
       if (inner === state && declared.length === 0) return outcome;
-      const settle = (after: State): State => {
+      const settle = (after: WalkState): WalkState => {
         if (after === inner && declared.length === 0) return state;
         let settled = after;
         // An assignment in front of a command ends with it.
@@ -307,7 +311,12 @@ export class Walk implements Walker {
     return [UNKNOWN, text];
   }
 
-  #redirected(redirects: readonly Redirection[], state: State, scope: Scope, walk: (scope: Scope) => Outcome): Outcome {
+  #redirected(
+    redirects: readonly Redirection[],
+    state: WalkState,
+    scope: Scope,
+    walk: (scope: Scope) => WalkOutcome,
+  ): WalkOutcome {
     if (redirects.length === 0) return walk(scope);
     const shell = this.#expander(state, scope);
     const inner = { ...scope };
@@ -349,7 +358,7 @@ export class Walk implements Walker {
     return outcome;
   }
 
-  #expander(state: State, scope: Scope): Expander {
+  #expander(state: WalkState, scope: Scope): Expander {
     const { recorder } = this;
     return {
       state,
@@ -359,7 +368,7 @@ export class Walk implements Walker {
       pipeTo: (stream) => recorder.pipeTo(stream),
       opaque: (detail) => recorder.notice({ state, scope }, 'opaque', detail),
       capture: (script, input = scope.input) => {
-        const output: Stream[] = [];
+        const output: StreamContent[] = [];
         if (!script) recorder.notice({ state, scope }, 'parse-error', 'a substitution that cannot be read');
         else this.#script(script, state, { ...scope, input, output, leftLoop: undefined, returned: undefined });
         return script ? joined(output) : {};

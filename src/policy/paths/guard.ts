@@ -2,12 +2,12 @@ import { isWithin } from '../../base/paths.ts';
 import { isLiteral } from '../placeholders.ts';
 import { many } from '../rules/match.ts';
 import { type Rule, rankOf } from '../rules/rule.ts';
-import type { Facts, Place } from '../types.ts';
+import type { TargetFacts, TargetPaths } from '../types.ts';
 import { normalise, splitLiteral } from './path.ts';
 import { foldedSegments, placePattern, possibly, surely } from './pattern.ts';
 
 /** One protected path or pattern. */
-export type Entry = {
+export type GuardEntry = {
   rule: Rule;
   access: 'read' | 'write';
   pattern: string;
@@ -38,20 +38,20 @@ const OWN_HOME = {
   person: true,
 } satisfies Rule;
 
-function shapeOf(pattern: string): Pick<Entry, 'pattern' | 'head' | 'segments' | 'required'> {
+function shapeOf(pattern: string): Pick<GuardEntry, 'pattern' | 'head' | 'segments' | 'required'> {
   const segments = foldedSegments(pattern);
   return { pattern, head: splitLiteral(pattern)[0].toLowerCase(), segments, required: segments.findLast(isLiteral) };
 }
 
-function entryOf(rule: Rule, access: Entry['access'], pattern: string, onlyFiles = false): Entry {
+function entryOf(rule: Rule, access: GuardEntry['access'], pattern: string, onlyFiles = false): GuardEntry {
   const [head, rest] = splitLiteral(pattern);
   const literalLength = rest.replace(/[\ufdd0-\ufdd7]/g, '').length;
   const specificity = head.split('/').filter(Boolean).length * 1000 + literalLength;
   return { rule, access, onlyFiles, specificity, ...shapeOf(pattern) };
 }
 
-export function entriesOf(rules: Rule[], ownPaths: string[], place: Place): Entry[] {
-  const entries: Entry[] = [];
+export function entriesOf(rules: Rule[], ownPaths: string[], place: TargetPaths): GuardEntry[] {
+  const entries: GuardEntry[] = [];
   for (const rule of rules) {
     for (const match of many(rule.match)) {
       for (const access of ['write', 'read'] as const) {
@@ -77,10 +77,10 @@ export function entriesOf(rules: Rule[], ownPaths: string[], place: Place): Entr
   return entries;
 }
 
-export const anchorOf = (entry: Entry): string => splitLiteral(entry.pattern)[0];
+export const anchorOf = (entry: GuardEntry): string => splitLiteral(entry.pattern)[0];
 
 /** Adds each entry again at the place that its links lead to. */
-export function withLinks(entries: Entry[], facts: Facts): Entry[] {
+export function withLinks(entries: GuardEntry[], facts: TargetFacts): GuardEntry[] {
   return entries.flatMap((entry) => {
     const [head, rest] = splitLiteral(entry.pattern);
     const fact = facts.paths.get(head);
@@ -92,15 +92,15 @@ export function withLinks(entries: Entry[], facts: Facts): Entry[] {
   });
 }
 
-export type Protection = { entry: Entry; holds: boolean };
+export type GuardMatch = { entry: GuardEntry; holds: boolean };
 type Reach = { recursive?: boolean | undefined; isFolder?: boolean | undefined };
 
 /** The protected paths of one kind of access. */
 export class Guard {
-  readonly #groups: Entry[][];
+  readonly #groups: GuardEntry[][];
 
-  constructor(entries: Entry[], access: Entry['access']) {
-    const groups = new Map<string | undefined, Entry[]>();
+  constructor(entries: GuardEntry[], access: GuardEntry['access']) {
+    const groups = new Map<string | undefined, GuardEntry[]>();
     const wanted = entries.filter((entry) => entry.access === access);
     const allowed = wanted.filter((entry) => entry.rule.id === 'policy.read.allow');
     for (const entry of wanted) {
@@ -108,19 +108,19 @@ export class Guard {
       groups.set(entry.rule.group, group);
       group.push(entry);
     }
-    const order = (a: Entry, b: Entry): number =>
+    const order = (a: GuardEntry, b: GuardEntry): number =>
       b.specificity - a.specificity || rankOf(b.rule.decision) - rankOf(a.rule.decision);
     this.#groups = [...groups.values()].map((group) => group.sort(order));
   }
 
   /** The strictest entry that a normal path is or may be under, or that it holds if the reach is recursive. */
-  find(path: string, { recursive, isFolder }: Reach = {}): Protection | undefined {
+  find(path: string, { recursive, isFolder }: Reach = {}): GuardMatch | undefined {
     const segments = foldedSegments(path);
     const literal = isLiteral(path);
     const [head] = splitLiteral(path.toLowerCase());
-    const weight = (it: Protection): number =>
+    const weight = (it: GuardMatch): number =>
       rankOf(it.entry.rule.decision) * 4 + (it.holds ? 0 : 2) + (it.entry.rule.group ? 1 : 0);
-    let worst: Protection | undefined;
+    let worst: GuardMatch | undefined;
     for (const group of this.#groups) {
       for (const entry of group) {
         if (literal && !recursive && entry.required && !segments.includes(entry.required)) continue;

@@ -1,18 +1,18 @@
 import defaults from '../../../policies/default.yaml';
 import { isWithin } from '../../base/paths.ts';
-import type { Finding, PathEffect } from '../effects.ts';
+import type { FindingKind, PathEffect } from '../effects.ts';
 import { DEEP, isLiteral, isUnknown, SET_CLOSE, SET_OPEN, STAR, UNKNOWN, withGlobs } from '../placeholders.ts';
 import { listOf } from '../programs/arguments.ts';
 import type { Rule } from '../rules/rule.ts';
 import type { Rulebook } from '../rules/rulebook.ts';
-import type { Facts, Harm, PathFact, Place } from '../types.ts';
+import type { Harm, PathFact, TargetFacts, TargetPaths } from '../types.ts';
 import { wildcard } from '../wildcard.ts';
-import { type Entry, Guard, type Protection } from './guard.ts';
+import { Guard, type GuardEntry, type GuardMatch } from './guard.ts';
 import { absolute, baseName, normalise, segmentsOf, splitLiteral } from './path.ts';
 import { foldedSegments, placePattern, possibly } from './pattern.ts';
 
 /** A rule that a path effect meets. `asks` caps its decision, and `harms` replaces the rule's own. */
-export type Hit = {
+export type PathHit = {
   rule: Rule;
   path: string;
   asks?: boolean;
@@ -46,14 +46,14 @@ function isBuildOutput(name: string): boolean {
 export const mayBeTracked = (path: string): boolean => isLiteral(path) && ENV_FILE.test(baseName(path));
 
 /** The safe roots as the policy names them. */
-export function rootsOf(book: Rulebook, place: Place): string[] {
+export function rootsOf(book: Rulebook, place: TargetPaths): string[] {
   if (book.safeRoots) return book.safeRoots.flatMap((root) => placePattern(root, place)).filter(isLiteral);
   return place.workspaceIsRoot === false ? [place.temp] : [place.workspace, place.temp];
 }
 
 type Located = { path: string; forms: string[]; kind: PathFact['kind'] | undefined };
 
-function locate(written: string, onEntry: boolean, facts: Facts | undefined): Located {
+function locate(written: string, onEntry: boolean, facts: TargetFacts | undefined): Located {
   const [head, rest] = splitLiteral(written);
   const fact = facts?.paths.get(head);
   const lexical = normalise(written);
@@ -70,11 +70,11 @@ function locate(written: string, onEntry: boolean, facts: Facts | undefined): Lo
 }
 
 /** The safe roots and protected paths of one place, and what they make of each path that a command touches. */
-export class Territory {
+export class PathRules {
   readonly #book: Rulebook;
-  readonly #place: Place;
-  readonly #guards: Record<Entry['access'], Guard>;
-  readonly #entries: Entry[];
+  readonly #place: TargetPaths;
+  readonly #guards: Record<GuardEntry['access'], Guard>;
+  readonly #entries: GuardEntry[];
   readonly #roots: string[];
   readonly #homes: string[];
   readonly #workspaces: string[];
@@ -82,7 +82,7 @@ export class Territory {
   readonly #mounts: string[] | undefined;
   readonly #vital: string[][];
 
-  constructor(book: Rulebook, place: Place, entries: Entry[], anchors: Facts) {
+  constructor(book: Rulebook, place: TargetPaths, entries: GuardEntry[], anchors: TargetFacts) {
     const forms = (path: string): string[] => [...new Set([normalise(path), anchors.paths.get(path)?.real ?? path])];
     this.#book = book;
     this.#place = place;
@@ -113,7 +113,7 @@ export class Territory {
     return this.#roots.some((root) => isWithin(root, path) && !coversHome(root));
   }
 
-  protection(path: string, access: Entry['access']): Entry | undefined {
+  protection(path: string, access: GuardEntry['access']): GuardEntry | undefined {
     return this.#guards[access].find(path)?.entry;
   }
 
@@ -131,7 +131,7 @@ export class Territory {
   }
 
   /** Where the effect lands, and the rules that it meets there. */
-  judge(effect: PathEffect, given: Facts): { paths: string[]; hits: Hit[] } {
+  judge(effect: PathEffect, given: TargetFacts): { paths: string[]; hits: PathHit[] } {
     const facts = effect.elsewhere ? undefined : given;
     const happens = !effect.ifMissing || facts?.paths.get(effect.ifMissing)?.kind === 'missing';
     if (!happens || (isHarmless(effect.path) && !effect.onEntry && effect.access !== 'delete')) {
@@ -158,7 +158,7 @@ export class Territory {
   }
 
   /** A variable that nobody set is empty, which turns `$UNSET/etc/passwd` and `$UNSET/../x` into real places. */
-  #ifEmpty(effect: PathEffect): Hit[] {
+  #ifEmpty(effect: PathEffect): PathHit[] {
     const emptied = effect.path.replaceAll(UNKNOWN, '');
     if (emptied === effect.path || emptied[0] !== '/' || effect.path.endsWith(UNKNOWN)) return [];
     const climbs = effect.path[0] === '/' && emptied.includes('/..');
@@ -172,10 +172,10 @@ export class Territory {
     return Boolean(holdsProtected) || this.#roots.includes(path);
   }
 
-  #hits(effect: PathEffect, located: Located, tracked: ReadonlySet<string> | undefined): Hit[] {
+  #hits(effect: PathEffect, located: Located, tracked: ReadonlySet<string> | undefined): PathHit[] {
     const { access } = effect;
     const { path, kind } = located;
-    const on = (finding: Finding, more: Partial<Hit> = {}): Hit[] =>
+    const on = (finding: FindingKind, more: Partial<PathHit> = {}): PathHit[] =>
       this.#book.on(finding).map((rule) => ({ rule, path, ...more }));
     const recursive = effect.recursive && kind !== 'file' && kind !== 'other';
 
@@ -198,7 +198,7 @@ export class Territory {
     // On most systems /bin and /lib are links, and the machine is as lost without the link as without the folder.
     const empties = removes && baseName(path) === STAR && !this.#homes.includes(path.slice(0, -2));
     if ((reachesAll || empties || (removes && kind === 'other')) && this.#isVital(path)) return on('wipe');
-    const hits: Hit[] = [];
+    const hits: PathHit[] = [];
     const found = this.#protect('write', located, { recursive: removes && reachesAll, isFolder: effect.folder });
     if (found && !(found.holds && (found.entry.rule.decision !== 'deny' || found.guessed))) {
       const { rule } = found.entry;
@@ -234,10 +234,10 @@ export class Territory {
 
   /** Also looks at the path as if it lay in this home, when it is in another or starts with something unknown. */
   #protect(
-    access: Entry['access'],
+    access: GuardEntry['access'],
     { path, forms, kind }: Located,
     reach: { recursive?: boolean | undefined; isFolder?: boolean | undefined },
-  ): (Protection & { guessed?: boolean }) | undefined {
+  ): (GuardMatch & { guessed?: boolean }) | undefined {
     const options = { ...reach, isFolder: reach.isFolder || kind === 'directory' };
     const found = forms.map((form) => this.#guards[access].find(form, options)).filter((it) => it !== undefined);
     const worst = found.find((it) => it.entry.rule.decision === 'deny') ?? found[0];

@@ -1,7 +1,7 @@
 import { expandBraces } from '../parse/braces.ts';
 import { Budget } from '../parse/budget.ts';
 import { DEEP, isLiteral, isUnknown, NUMBER, ONE, SET_OPEN, STAR, withGlobs } from '../placeholders.ts';
-import type { Place } from '../types.ts';
+import type { TargetPaths } from '../types.ts';
 import { isAnyText, wildcard } from '../wildcard.ts';
 import { absolute, normalise, segmentsOf, withHome } from './path.ts';
 
@@ -13,7 +13,7 @@ export const formsOf = (written: string): string[] =>
   written.includes('{') ? expandBraces(written, new Budget(0)) : [written];
 
 /** The absolute, marked forms of a path as a policy writes it. One that starts with `**` applies anywhere. */
-export function placePattern(written: string, place: Place): string[] {
+export function placePattern(written: string, place: TargetPaths): string[] {
   return formsOf(written).map((form) => {
     const marked = !/[*?[]/.test(form)
       ? form

@@ -1,23 +1,24 @@
 import { isWithin } from '../../base/paths.ts';
 import { DEEP, isLiteral, shown } from '../placeholders.ts';
 import type { Protections } from '../types.ts';
-import { type Entry, Guard } from './guard.ts';
+import { Guard, type GuardEntry } from './guard.ts';
 import { normalise, splitLiteral } from './path.ts';
 
-const isMounted = ({ rule }: Entry): boolean => rule.decision !== 'allow' && (rule.mount ?? rule.decision === 'deny');
+const isMounted = ({ rule }: GuardEntry): boolean =>
+  rule.decision !== 'allow' && (rule.mount ?? rule.decision === 'deny');
 
 /** A quick first test for the thousands of names in a workspace: some text that each entry's paths must hold. */
-function telltaleOf(entries: Entry[]): RegExp {
+function telltaleOf(entries: GuardEntry[]): RegExp {
   const texts = entries.map(({ pattern }) => pattern.match(/[^/\ufdd0-\ufdd8]+(?![^\ufdd5]*\ufdd6)/g)?.at(-1) ?? '');
   return new RegExp([...new Set(texts)].map((text) => text.replace(/\W/g, '\\$&')).join('|'), 'i');
 }
 
 /** What mounts can enforce of one stack's entries. */
-export function protectionsOf(entries: Entry[], writableRoots: string[]): Protections {
+export function protectionsOf(entries: GuardEntry[], writableRoots: string[]): Protections {
   const relevant = entries.filter((entry) => isMounted(entry) || entry.rule.decision === 'allow');
   const guards = { read: new Guard(relevant, 'read'), write: new Guard(relevant, 'write') };
   const excepted = new Set(relevant.filter((it) => it.rule.decision === 'allow').map((it) => it.pattern));
-  const mounted = (access: Entry['access']): string[] => {
+  const mounted = (access: GuardEntry['access']): string[] => {
     const named = relevant.filter((it) => it.access === access && isMounted(it) && isLiteral(it.pattern));
     const paths = [...new Set(named.map((it) => it.pattern))].filter(
       (path) => !excepted.has(path) || guards[access].find(path),

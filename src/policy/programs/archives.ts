@@ -1,4 +1,4 @@
-import type { Call } from '../effects.ts';
+import type { ProgramCall } from '../effects.ts';
 import { absolute, normalise } from '../paths/path.ts';
 import { Arguments } from './arguments.ts';
 
@@ -17,7 +17,7 @@ function withDashes([first = '', ...rest]: string[]): string[] {
   ];
 }
 
-export function tar(call: Call): void {
+export function tar(call: ProgramCall): void {
   const parsed = new Arguments(withDashes(call.args), { values: TAR_VALUES });
   const archive = parsed.value('-f --file') ?? '-';
   const folder = parsed.values('-C --directory').reduce(absolute, call.cwd);
@@ -45,7 +45,7 @@ export function tar(call: Call): void {
 }
 
 /** 7z and rar: a command letter, the archive, then files. */
-export function sevenZip(call: Call, parsed: Arguments): void {
+export function sevenZip(call: ProgramCall, parsed: Arguments): void {
   const [command = '', archive = '', ...files] = parsed.operands;
   if (/^[audm]$/.test(command)) {
     call.touch('write', archive);

@@ -1,12 +1,12 @@
 import { isWithin } from '../../base/paths.ts';
-import type { Call } from '../effects.ts';
+import type { ProgramCall } from '../effects.ts';
 import { absolute, normalise } from '../paths/path.ts';
 import type { Arguments } from './arguments.ts';
 
 const SYSTEM = /^\/((etc|boot|dev|proc|sys|root|run|usr|var|home|Users)|(var\/)?run\/.*|var\/lib\/docker|.*\.sock)?$/;
 
 /** What a new container is given of the host. What it runs stays inside it. */
-export function mounts(call: Call, parsed: Arguments): void {
+export function mounts(call: ProgramCall, parsed: Arguments): void {
   const volumes = parsed.values('-v --volume').map((volume) => {
     const [source = '', , options = ''] = volume.replace(/^=/, '').split(':');
     return { source: volume.includes(':') ? source : '', readOnly: /\bro\b/.test(options) };

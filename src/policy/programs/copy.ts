@@ -1,4 +1,4 @@
-import type { Call } from '../effects.ts';
+import type { ProgramCall } from '../effects.ts';
 import { absolute, baseName } from '../paths/path.ts';
 import { isUnknown, STAR } from '../placeholders.ts';
 import type { Arguments } from './arguments.ts';
@@ -16,7 +16,7 @@ const isSurelyFolder = ({ sources, target, intoFolder }: Placing): boolean =>
   intoFolder || sources.length > 1 || /(^|\/)\.{0,2}$/.test(target);
 
 /** Where each source lands: at the target, or inside it if it is a folder. */
-export function writeCopies(call: Call, placing: Placing): void {
+export function writeCopies(call: ProgramCall, placing: Placing): void {
   const { sources, target, neverInto, recursive, onEntry } = placing;
   const into = isSurelyFolder(placing);
   for (const source of sources) {
@@ -37,7 +37,7 @@ function placingOf(parsed: Arguments): Placing | undefined {
   return { sources, target, intoFolder: folder !== undefined, neverInto: parsed.has('-T --no-target-directory') };
 }
 
-export function copy(call: Call, parsed: Arguments): void {
+export function copy(call: ProgramCall, parsed: Arguments): void {
   if (call.name === 'install' && parsed.has('-d --directory')) {
     for (const path of parsed.operands) call.touch('write', path, { folder: true });
     return;
@@ -50,7 +50,7 @@ export function copy(call: Call, parsed: Arguments): void {
   else for (const source of placing.sources) call.touch('write', `${placing.target}/${source}`, { recursive });
 }
 
-export function move(call: Call, parsed: Arguments): void {
+export function move(call: ProgramCall, parsed: Arguments): void {
   const placing = placingOf(parsed);
   if (!placing) return;
   for (const source of placing.sources) {
@@ -60,7 +60,7 @@ export function move(call: Call, parsed: Arguments): void {
   writeCopies(call, { ...placing, recursive: true, onEntry: true });
 }
 
-export function link(call: Call, parsed: Arguments): void {
+export function link(call: ProgramCall, parsed: Arguments): void {
   const alone = parsed.operands.length === 1 && !parsed.has('-t --target-directory');
   const placing = alone ? { sources: parsed.operands, target: '.' } : placingOf(parsed);
   if (!placing) return;
@@ -74,7 +74,7 @@ export function link(call: Call, parsed: Arguments): void {
   }
 }
 
-export function dd(call: Call): void {
+export function dd(call: ProgramCall): void {
   for (const arg of call.args) {
     if (arg.startsWith('if=')) call.touch('read', arg.slice(3));
     if (arg.startsWith('of=')) call.touch('write', arg.slice(3), { filled: true });
@@ -83,7 +83,7 @@ export function dd(call: Call): void {
 }
 
 /** `chmod -w file` has a mode that looks like a flag. */
-export function chmod(call: Call, parsed: Arguments): void {
+export function chmod(call: ProgramCall, parsed: Arguments): void {
   const modeIsFlag = parsed.has('--reference') || call.args.some((arg) => /^-[rwxXst]+(,|$)/.test(arg));
   const recursive = parsed.has('-R --recursive');
   for (const path of parsed.operands.slice(modeIsFlag ? 0 : 1)) call.touch('alter', path, { recursive });

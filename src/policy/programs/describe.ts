@@ -1,4 +1,4 @@
-import type { Call, PathDetails } from '../effects.ts';
+import type { PathDetails, ProgramCall } from '../effects.ts';
 import { absolute, withHome } from '../paths/path.ts';
 import { NUMBER, PIDS, SETUP_CODE, STAR } from '../placeholders.ts';
 import { subcommandLength } from '../rules/match.ts';
@@ -22,7 +22,7 @@ const OUTPUT_FLAG =
 const MAY_MATTER = /^(\/|\.\.(\/|$)|\.[\w-])|\/\.[\w.-]/;
 
 /** Tells the call what the program would read, write and run. */
-export function describe(call: Call): void {
+export function describe(call: ProgramCall): void {
   const { program, parsed } = usageOf(call.name, call.args);
   if (!program) {
     // As in `doppler run -- rm -rf src`: most wrappers put their command after two dashes.
@@ -32,7 +32,7 @@ export function describe(call: Call): void {
     return;
   }
   const folder = parsed.values(program.chdir).reduce((base, next) => (base ? absolute(base, next) : next), '');
-  const touch: Call['touch'] = (access, path, details) => {
+  const touch: ProgramCall['touch'] = (access, path, details) => {
     if (path !== '-') call.touch(access, folder && path ? absolute(folder, path) : path, details);
   };
   // The file may be given a name, as in `--from-file=key=id_rsa`.
@@ -54,7 +54,7 @@ export function describe(call: Call): void {
   if (program.prints) call.print(PRINTED[program.prints]);
 }
 
-function touchOperands(call: Call, parsed: Arguments, program: Program): void {
+function touchOperands(call: ProgramCall, parsed: Arguments, program: Program): void {
   const roles = listOf(program.operands).slice(parsed.has(program.first_given_by) ? 1 : 0);
   const operands = parsed.operands.slice(subcommandLength(program.if?.subcommand ?? [], parsed) ?? 0);
   const recursive = program.recursive === true || parsed.has(program.recursive);
@@ -88,7 +88,7 @@ function touchOperands(call: Call, parsed: Arguments, program: Program): void {
 }
 
 /** Where the tables do not say what the operands are: the usual flags for output and for editing, and protected paths among its operands. */
-function guess(call: Call, parsed: Arguments): void {
+function guess(call: ProgramCall, parsed: Arguments): void {
   const { args } = call;
   for (const [index, arg] of args.entries()) {
     if (arg[0] !== '-') continue;

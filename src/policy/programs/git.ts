@@ -1,5 +1,5 @@
 import { isWithin } from '../../base/paths.ts';
-import type { Call } from '../effects.ts';
+import type { ProgramCall } from '../effects.ts';
 import { isHarmlessHelper } from '../parse/variables.ts';
 import { absolute, baseName, normalise } from '../paths/path.ts';
 import { isUnknown, STAR } from '../placeholders.ts';
@@ -17,7 +17,7 @@ const RUNS_CODE =
 const NAMES_A_HELPER = 'core.pager|core.editor|sequence.editor|pager.*';
 const CHANGES_TREE = 'add|am|apply|checkout|cherry-pick|clean|commit|merge|pull|rebase|reset|restore|revert|switch';
 
-function checkSetting(call: Call, key: string, value: string): void {
+function checkSetting(call: ProgramCall, key: string, value: string): void {
   const name = key.toLowerCase();
   const isOff = /^(false|\/dev\/null|)$/.test(value);
   const runsCode = fits(NAMES_A_HELPER, name) ? !isHarmlessHelper(value) : fits(RUNS_CODE, name) && !isOff;
@@ -26,7 +26,7 @@ function checkSetting(call: Call, key: string, value: string): void {
   }
 }
 
-function config(call: Call, parsed: Arguments, operands: string[]): void {
+function config(call: ProgramCall, parsed: Arguments, operands: string[]): void {
   const verb = /^(set|unset|get|list|edit|rename-section|remove-section)$/.test(operands[0] ?? '')
     ? operands[0]
     : undefined;
@@ -48,13 +48,13 @@ function config(call: Call, parsed: Arguments, operands: string[]): void {
   if (parsed.has('--system')) call.touch('write', '/etc/gitconfig');
 }
 
-export function git(outer: Call, parsed: Arguments): void {
+export function git(outer: ProgramCall, parsed: Arguments): void {
   const [subcommand = '', ...operands] = parsed.operands;
   const at = outer.args.indexOf(subcommand);
   const given = (flag: string): string[] =>
     outer.args.filter((_, index) => index < at && outer.args[index - 1] === flag);
   const folder = given('-C').reduce(absolute, outer.cwd);
-  const call: Call = {
+  const call: ProgramCall = {
     ...outer,
     touch: (access, path, details) => outer.touch(access, absolute(folder, path), details),
   };

@@ -1,4 +1,4 @@
-import type { Call } from '../effects.ts';
+import type { ProgramCall } from '../effects.ts';
 import { sevenZip, tar } from './archives.ts';
 import type { Arguments } from './arguments.ts';
 import { make } from './builds.ts';
@@ -14,7 +14,7 @@ import { awk, jq, list, mktemp, print, sed, tee, which, yq } from './text.ts';
 import { curl, httpie, remoteCopy, socket, ssh, wget } from './transfers.ts';
 
 /** For the programs whose arguments are a language of their own. The tables name these under `handler`. */
-export const HANDLERS: Record<string, (call: Call, parsed: Arguments, program: Program) => void> = {
+export const HANDLERS: Record<string, (call: ProgramCall, parsed: Arguments, program: Program) => void> = {
   awk,
   chmod,
   copy,

@@ -1,4 +1,4 @@
-import type { Call } from '../effects.ts';
+import type { ProgramCall } from '../effects.ts';
 import { UNKNOWN } from '../placeholders.ts';
 import type { Arguments } from './arguments.ts';
 import type { Program } from './table.ts';
@@ -25,7 +25,7 @@ const STARTERS = String.raw`\b(?:system|popen|execSync|(?:execFile|spawn)(?:Sync
 const ARGUMENTS = String.raw`\[[^\]]{0,500}\]|(?:${STRING.source})(?:,[\s[]{0,20}(?:${STRING.source})){0,20}`;
 const STARTS_PROGRAM = new RegExp(String.raw`(?:${STARTERS})[\s(]{0,20}(?:args=)?f?(${ARGUMENTS})(?<more> ?\+)?`, 'g');
 
-function inspect(call: Call, written: string): void {
+function inspect(call: ProgramCall, written: string): void {
   let code = written.replace(MESSAGE, 'print()');
   // A bare `exec` or `run` takes a shell command only in PHP, or where it was imported to.
   if (call.name.startsWith('php') || /child_process|from subprocess import/.test(code))
@@ -64,7 +64,7 @@ function inspect(call: Call, written: string): void {
   }
 }
 
-export function interpreter(call: Call, parsed: Arguments, program: Program): void {
+export function interpreter(call: ProgramCall, parsed: Arguments, program: Program): void {
   const module = parsed.value('-m');
   if (module !== undefined && /^py/.test(call.name)) {
     const at = call.args.findIndex((arg) => arg === module || arg === `-m${module}`);
@@ -86,12 +86,12 @@ export function interpreter(call: Call, parsed: Arguments, program: Program): vo
   else if (content?.piped && !content.local) call.notice('opaque', 'code that another program prints');
 }
 
-export function java(call: Call, parsed: Arguments): void {
+export function java(call: ProgramCall, parsed: Arguments): void {
   const code = parsed.value('-jar') ?? parsed.operands[0];
   if (code && call.content(code)?.fetched) call.notice('run-download', code);
 }
 
 /** `deno eval CODE`. */
-export function evaluate(call: Call, parsed: Arguments): void {
+export function evaluate(call: ProgramCall, parsed: Arguments): void {
   inspect(call, parsed.operands[1] ?? '');
 }

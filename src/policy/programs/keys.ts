@@ -1,7 +1,7 @@
-import type { Call } from '../effects.ts';
+import type { ProgramCall } from '../effects.ts';
 import type { Arguments } from './arguments.ts';
 
-export function sshKeygen(call: Call, parsed: Arguments): void {
+export function sshKeygen(call: ProgramCall, parsed: Arguments): void {
   const home = call.variable('HOME');
   const file = parsed.value('-f');
   if (parsed.has('-R -H') && !parsed.has('-F')) call.touch('write', file ?? `${home}/.ssh/known_hosts`);
@@ -12,6 +12,6 @@ export function sshKeygen(call: Call, parsed: Arguments): void {
   }
 }
 
-export function visudo(call: Call, parsed: Arguments): void {
+export function visudo(call: ProgramCall, parsed: Arguments): void {
   if (!parsed.has('-c --check')) call.touch('write', parsed.value('-f --file') ?? parsed.operands[0] ?? '/etc/sudoers');
 }

@@ -1,16 +1,16 @@
-import type { Call, Launch } from '../effects.ts';
+import type { ChildCommand, ProgramCall } from '../effects.ts';
 import { SETUP_CODE, UNKNOWN } from '../placeholders.ts';
 import type { Arguments } from './arguments.ts';
 
 /** Takes the `NAME=value` words off the front of a command. */
-function runWithVariables(call: Call, words: string[], launch: Launch): void {
+function runWithVariables(call: ProgramCall, words: string[], launch: ChildCommand): void {
   const first = words.findIndex((word) => !/^[^=/]+=/.test(word));
   const assignments = first < 0 ? words : words.slice(0, first);
   const env = Object.fromEntries(assignments.map((word) => word.split(/=(.*)/s).slice(0, 2)));
   call.run(words.slice(assignments.length), { ...launch, env: { ...launch.env, ...env } });
 }
 
-export function env(call: Call, parsed: Arguments): void {
+export function env(call: ProgramCall, parsed: Arguments): void {
   const cwd = parsed.value('-C --chdir');
   const split = parsed.value('-S --split-string');
   const unset = Object.fromEntries(parsed.values('-u --unset').map((name) => [name, '']));
@@ -19,14 +19,14 @@ export function env(call: Call, parsed: Arguments): void {
   else runWithVariables(call, parsed.rest.slice(parsed.rest[0] === '-' ? 1 : 0), { cwd, env: unset });
 }
 
-export function sudo(call: Call, parsed: Arguments): void {
+export function sudo(call: ProgramCall, parsed: Arguments): void {
   if (parsed.has('-e --edit')) for (const path of parsed.rest) call.touch('write', path);
   else if (parsed.rest.length === 0 && parsed.has('-i -s --login --shell')) call.run(['sh']);
   else runWithVariables(call, parsed.rest, { cwd: parsed.value('-D --chdir') });
 }
 
 /** `su`, `runuser` and `script` take their command after -c, and are otherwise a shell on stdin. */
-export function shellWithFlag(call: Call, parsed: Arguments): void {
+export function shellWithFlag(call: ProgramCall, parsed: Arguments): void {
   if (call.name === 'script') for (const path of parsed.operands.slice(0, 1)) call.touch('write', path);
   if (parsed.has('-c --command')) return;
   const command = parsed.operands.slice(
@@ -35,14 +35,14 @@ export function shellWithFlag(call: Call, parsed: Arguments): void {
   call.run(command.length > 0 ? command : ['sh']);
 }
 
-export function flock(call: Call, parsed: Arguments): void {
+export function flock(call: ProgramCall, parsed: Arguments): void {
   const [lock = ''] = parsed.operands;
   if (!/^\d+$/.test(lock)) call.touch('write', lock);
   call.run(parsed.rest);
 }
 
 /** Runs what a shell would read from a file or from stdin, as far as that is known. */
-export function runContent(call: Call, path: string, launch: Launch = {}): void {
+export function runContent(call: ProgramCall, path: string, launch: ChildCommand = {}): void {
   const content = call.content(path);
   if (path === UNKNOWN) call.notice('opaque', 'a script whose name exists only at run time');
   if (!content) return;
@@ -57,7 +57,7 @@ export function runContent(call: Call, path: string, launch: Launch = {}): void 
   if (content.text !== undefined) call.shell(content.text, { ...launch, input: isStdin ? {} : call.input });
 }
 
-export function shell(call: Call, parsed: Arguments): void {
+export function shell(call: ProgramCall, parsed: Arguments): void {
   // `+o name` and `+x` turn options off.
   let rest = parsed.rest;
   while (/^\+\w+$/.test(rest[0] ?? '')) rest = rest.slice(/o$/i.test(rest[0] ?? '') ? 2 : 1);
@@ -73,7 +73,7 @@ export function shell(call: Call, parsed: Arguments): void {
 }
 
 /** `tmux new -d 'cmd'`, `tmux send-keys 'cmd' Enter`. */
-export function tmux(call: Call, parsed: Arguments): void {
+export function tmux(call: ProgramCall, parsed: Arguments): void {
   const [subcommand = '', ...words] = parsed.operands;
   if (/^(new|new-session|a|attach.*|)$/.test(subcommand) && !parsed.has('-d -V')) call.obeysInput();
   if (/^send/.test(subcommand))
@@ -81,12 +81,12 @@ export function tmux(call: Call, parsed: Arguments): void {
   else if (/^(new|split|run|respawn)/.test(subcommand)) call.shell(words.join(' '));
 }
 
-export function screen(call: Call, parsed: Arguments): void {
+export function screen(call: ProgramCall, parsed: Arguments): void {
   if (!parsed.has('-d -X -ls -v')) call.obeysInput();
   call.run(parsed.rest);
 }
 
 /** `at` and `batch` run their input later. */
-export function later(call: Call): void {
+export function later(call: ProgramCall): void {
   if (call.input.text) call.shell(call.input.text, { input: { text: '' } });
 }

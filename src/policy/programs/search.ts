@@ -1,4 +1,4 @@
-import type { Call } from '../effects.ts';
+import type { ProgramCall } from '../effects.ts';
 import { baseName } from '../paths/path.ts';
 import { DEEP, isUnknown, ONE, STAR, UNKNOWN, withGlobs } from '../placeholders.ts';
 import { Arguments } from './arguments.ts';
@@ -21,7 +21,7 @@ export const someFilesIn = (roots: string[]): string[] => within(roots, SOME);
 export const someOf = (path: string): string => (path.endsWith(`${DEEP}/${STAR}`) ? path.slice(0, -1) + SOME[0] : path);
 const narrowed = (names: Names, by: Names): Names => (names === ALL || (names === SOME && by !== ALL) ? by : names);
 
-function runOnEach(call: Call, words: string[], paths: string[], placeholder: RegExp): void {
+function runOnEach(call: ProgramCall, words: string[], paths: string[], placeholder: RegExp): void {
   for (const path of paths)
     call.run(
       words.map((word) => word.replace(placeholder, () => path)),
@@ -37,7 +37,7 @@ function anyOf({ branches, names }: Level): Names {
   return all.includes(ALL) ? ALL : all.length === 1 ? names : [...new Set(all.flat())].slice(0, 64);
 }
 
-export function find(call: Call): void {
+export function find(call: ProgramCall): void {
   const { args } = call;
   let at = 0;
   while (/^-([HLPEXsxd]|O\d)$/.test(args[at] ?? '')) at++;
@@ -101,7 +101,7 @@ function nameOf(test: string, value: string): Names | undefined {
   return name === STAR ? ALL : [name];
 }
 
-export function fd(call: Call, _: Arguments, program: Program): void {
+export function fd(call: ProgramCall, _: Arguments, program: Program): void {
   const exec = call.args.findIndex((arg) => /^(-[xX]|--exec(-batch)?)$/.test(arg));
   const command = exec < 0 ? [] : call.args.slice(exec + 1).filter((arg) => arg !== ';');
   const parsed = new Arguments(exec < 0 ? call.args : call.args.slice(0, exec), program);
@@ -121,7 +121,7 @@ export function fd(call: Call, _: Arguments, program: Program): void {
     runOnEach(call, command.some((word) => word.includes('{')) ? command : [...command, '{}'], paths, /\{[./]{0,2}\}/g);
 }
 
-function itemsOf({ input }: Call, byLine: boolean): string[] {
+function itemsOf({ input }: ProgramCall, byLine: boolean): string[] {
   if (input.names) return input.names;
   if (input.text === undefined || input.text.length > 20_000) return [UNKNOWN];
   const items = input.text.split(byLine ? '\n' : /\s+/).map((item) => item.trim().replace(/^(['"])(.*)\1$/, '$2'));
@@ -130,7 +130,7 @@ function itemsOf({ input }: Call, byLine: boolean): string[] {
 
 const literally = (text: string): RegExp => new RegExp(text.slice(0, 200).replace(/\W/g, '\\$&'), 'g');
 
-export function xargs(call: Call, parsed: Arguments): void {
+export function xargs(call: ProgramCall, parsed: Arguments): void {
   const placeholder = parsed.value('-I -J -i --replace') || (parsed.has('-i --replace') ? '{}' : undefined);
   const items = parsed.has('-a --arg-file') ? [UNKNOWN] : itemsOf(call, placeholder !== undefined);
   const command = parsed.rest.length > 0 ? parsed.rest : ['echo'];
@@ -144,7 +144,7 @@ export function xargs(call: Call, parsed: Arguments): void {
 }
 
 /** GNU parallel gives its command to a shell, with each item quoted. */
-export function parallel(call: Call, parsed: Arguments): void {
+export function parallel(call: ProgramCall, parsed: Arguments): void {
   const divider = parsed.rest.findIndex((word) => word.startsWith(':::'));
   const command = (divider < 0 ? parsed.rest : parsed.rest.slice(0, divider)).join(' ');
   const listed =

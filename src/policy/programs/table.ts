@@ -77,12 +77,12 @@ function firstPhrase({ if: conditions }: Program): string | undefined {
   return Array.isArray(conditions?.subcommand) ? conditions.subcommand[0] : conditions?.subcommand;
 }
 
-export type Usage = { program: Program | undefined; parsed: Arguments };
+export type ParsedProgram = { program: Program | undefined; parsed: Arguments };
 
-const usages = new WeakMap<readonly string[], Usage>();
+const usages = new WeakMap<readonly string[], ParsedProgram>();
 
 /** The table's entry for this use of a program, and its arguments read by that entry. */
-export function usageOf(name: string, args: readonly string[]): Usage {
+export function usageOf(name: string, args: readonly string[]): ParsedProgram {
   let usage = usages.get(args);
   if (usage) return usage;
   const base = entryOf(familyOf(name));

@@ -1,4 +1,4 @@
-import type { Call } from '../effects.ts';
+import type { ProgramCall } from '../effects.ts';
 import { absolute, baseName } from '../paths/path.ts';
 import { isLiteral, isUnknown, NUMBER, STAR, UNKNOWN } from '../placeholders.ts';
 import { Arguments } from './arguments.ts';
@@ -27,7 +27,7 @@ export function printf([format = '', ...values]: string[]): string {
   return text;
 }
 
-function printed({ name, args, cwd }: Call, parsed: Arguments): string {
+function printed({ name, args, cwd }: ProgramCall, parsed: Arguments): string {
   const [path = UNKNOWN, suffix = ''] = parsed.operands;
   if (name === 'pwd') return `${cwd}\n`;
   if (name === 'printf') return printf(args[0] === '--' ? args.slice(1) : args);
@@ -43,11 +43,11 @@ function printed({ name, args, cwd }: Call, parsed: Arguments): string {
 }
 
 /** Programs whose output follows from their arguments. */
-export function print(call: Call, parsed: Arguments): void {
+export function print(call: ProgramCall, parsed: Arguments): void {
   call.print({ text: printed(call, parsed) });
 }
 
-export function mktemp(call: Call, parsed: Arguments): void {
+export function mktemp(call: ProgramCall, parsed: Arguments): void {
   const [template] = parsed.operands;
   const inTemp = template === undefined || parsed.has('-t --tmpdir');
   const chosen = call.variable('TMPDIR');
@@ -58,7 +58,7 @@ export function mktemp(call: Call, parsed: Arguments): void {
   call.print({ text: path });
 }
 
-export function tee(call: Call, parsed: Arguments): void {
+export function tee(call: ProgramCall, parsed: Arguments): void {
   for (const path of parsed.operands) {
     call.touch('write', path, { filled: true, copyOf: call.input.copyOf });
     if (call.input.fetched) call.download(path);
@@ -66,20 +66,20 @@ export function tee(call: Call, parsed: Arguments): void {
   call.print(call.input);
 }
 
-export function list(call: Call, parsed: Arguments): void {
+export function list(call: ProgramCall, parsed: Arguments): void {
   if (parsed.operands.length === 0 && !parsed.has('-l -d -R')) call.print({ names: [STAR] });
   const globs = parsed.operands.filter((operand) => !isLiteral(operand));
   if (globs.length > 0 && globs.length === parsed.operands.length && !parsed.has('-l')) call.print({ names: globs });
 }
 
 /** `$(which node)` is some `node`, which is enough to know what it does. */
-export function which(call: Call, parsed: Arguments): void {
+export function which(call: ProgramCall, parsed: Arguments): void {
   const [name, ...others] = [...parsed.operands, ...parsed.rest];
   if (name && others.length === 0) call.print({ text: `${UNKNOWN}/${baseName(name)}` });
 }
 
 /** Says that the call shows these files, or passes on its input if there are none. */
-export function show(call: Call, paths: string[], recursive?: boolean): void {
+export function show(call: ProgramCall, paths: string[], recursive?: boolean): void {
   for (const path of paths) if (path !== '-') call.touch('read', path, { recursive });
   if (paths.length === 0) return;
   const contents = paths.map((path) => call.content(path));
@@ -90,7 +90,7 @@ export function show(call: Call, paths: string[], recursive?: boolean): void {
   });
 }
 
-export function jq(call: Call): void {
+export function jq(call: ProgramCall): void {
   const args: string[] = [];
   for (let at = 0; at < call.args.length; at++) {
     const arg = call.args[at] as string;
@@ -102,7 +102,7 @@ export function jq(call: Call): void {
   if (!parsed.has('--args --jsonargs')) show(call, parsed.operands.slice(parsed.has('-f --from-file') ? 0 : 1));
 }
 
-function edit(call: Call, paths: string[], backup: string | undefined): void {
+function edit(call: ProgramCall, paths: string[], backup: string | undefined): void {
   for (const path of paths) {
     call.touch('write', path);
     if (backup) call.touch('write', path + backup);
@@ -110,14 +110,14 @@ function edit(call: Call, paths: string[], backup: string | undefined): void {
 }
 
 /** The expression may be left out, and `.env` alone is a file, but before a file it is an expression. */
-export function yq(call: Call, parsed: Arguments): void {
+export function yq(call: ProgramCall, parsed: Arguments): void {
   const operands = parsed.operands.slice(/^(e|ea|eval|eval-all)$/.test(parsed.operands[0] ?? '') ? 1 : 0);
   const files = operands.slice(operands.length > 1 || call.input.piped ? 1 : 0);
   if (parsed.has('-i --inplace --in-place')) edit(call, files, undefined);
   else show(call, files);
 }
 
-export function sed(call: Call, parsed: Arguments): void {
+export function sed(call: ProgramCall, parsed: Arguments): void {
   // BSD sed takes the ending of the backup as a word of its own: `sed -i '' …`.
   const operands = parsed.operands.filter((operand, index) => operand !== '' || index > 0 || !parsed.has('-i'));
   const given = parsed.has('-e --expression -f --file');
@@ -139,7 +139,7 @@ export function sed(call: Call, parsed: Arguments): void {
   else show(call, files);
 }
 
-export function awk(call: Call, parsed: Arguments): void {
+export function awk(call: ProgramCall, parsed: Arguments): void {
   const given = parsed.has('-f --file -e --source');
   const program = given ? parsed.values('-e --source').join('\n') : (parsed.operands[0] ?? '');
   const files = parsed.operands.slice(given ? 0 : 1).filter((operand) => !/^\w+=/.test(operand));

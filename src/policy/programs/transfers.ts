@@ -1,4 +1,4 @@
-import type { Call } from '../effects.ts';
+import type { ProgramCall } from '../effects.ts';
 import { absolute, baseName, withHome } from '../paths/path.ts';
 import { isUnknown, STAR } from '../placeholders.ts';
 import type { Arguments } from './arguments.ts';
@@ -12,30 +12,30 @@ function hostOf(address: string): string {
   return /^(\[[^\]]*\]|[^:]*)/.exec(authority.slice(authority.lastIndexOf('@') + 1))?.[1] ?? '';
 }
 
-function contact(call: Call, addresses: string[]): string[] {
+function contact(call: ProgramCall, addresses: string[]): string[] {
   const hosts = addresses.map(hostOf);
   for (const host of hosts) if (host && !isUnknown(host)) call.contact(host);
   return hosts;
 }
 
 /** A server on this machine is not somewhere else. */
-function noticeUpload(call: Call, hosts: string[]): void {
+function noticeUpload(call: ProgramCall, hosts: string[]): void {
   const remote = hosts.length === 0 ? 'another host' : hosts.find((host) => !LOOPBACK.test(host));
   if (remote) call.notice('upload', remote);
 }
 
 /** Sends files, `-` being stdin. */
-function send(call: Call, paths: string[], hosts: string[], recursive?: boolean): void {
+function send(call: ProgramCall, paths: string[], hosts: string[], recursive?: boolean): void {
   for (const path of paths) if (path !== '-') call.touch('read', path, { recursive });
   if (paths.some((path) => call.content(path)?.local ?? !call.content(path))) noticeUpload(call, hosts);
 }
 
 /** As in `-d "$(cat notes)"`. */
-function sendQuoted(call: Call, data: string[], hosts: string[]): void {
+function sendQuoted(call: ProgramCall, data: string[], hosts: string[]): void {
   if (call.quotesFiles && data.some(isUnknown)) noticeUpload(call, hosts);
 }
 
-function save(call: Call, path: string): void {
+function save(call: ProgramCall, path: string): void {
   if (path === '-' || path === '/dev/stdout') return;
   call.touch('write', path, { filled: true });
   call.download(path);
@@ -47,7 +47,7 @@ const fileNameOf = (url: string): string => {
   return path.includes('/') && !path.endsWith('/') ? baseName(path) : 'index.html';
 };
 
-export function curl(call: Call, parsed: Arguments): void {
+export function curl(call: ProgramCall, parsed: Arguments): void {
   const urls = [...parsed.operands, ...parsed.values('--url')];
   for (const url of urls) if (/^file:/i.test(url)) call.touch('read', url.replace(/^file:(\/\/(localhost)?)?/i, ''));
   const files = [
@@ -71,7 +71,7 @@ export function curl(call: Call, parsed: Arguments): void {
   call.print({ fetched: true });
 }
 
-export function wget(call: Call, parsed: Arguments): void {
+export function wget(call: ProgramCall, parsed: Arguments): void {
   const hosts = contact(call, parsed.operands);
   send(call, parsed.values('--post-file --body-file'), hosts);
   sendQuoted(call, parsed.values('--post-data --body-data'), hosts);
@@ -83,7 +83,7 @@ export function wget(call: Call, parsed: Arguments): void {
   call.print({ fetched: true });
 }
 
-export function httpie(call: Call, parsed: Arguments): void {
+export function httpie(call: ProgramCall, parsed: Arguments): void {
   const [url = '', ...items] = parsed.operands.slice(/^[A-Z]+$/.test(parsed.operands[0] ?? '') ? 1 : 0);
   const files = items
     .flatMap((item) => /^[\w-]*(?::?=)?@([^;]+)/.exec(item)?.[1] ?? [])
@@ -94,7 +94,7 @@ export function httpie(call: Call, parsed: Arguments): void {
 }
 
 /** netcat and its kin, and mail: what comes in on stdin goes out. */
-export function socket(call: Call, parsed: Arguments): void {
+export function socket(call: ProgramCall, parsed: Arguments): void {
   const isMail = /mail|mutt/.test(call.name);
   const addresses = parsed.operands.filter((operand) => !/^(-|\d+|STDI\w+)$/i.test(operand));
   const files = addresses.flatMap((address) => /^(?:FILE|G?OPEN):([^,]+)/i.exec(address)?.[1] ?? []);
@@ -109,14 +109,14 @@ export function socket(call: Call, parsed: Arguments): void {
   call.print({ fetched: true });
 }
 
-function runSshOptions(call: Call, parsed: Arguments): void {
+function runSshOptions(call: ProgramCall, parsed: Arguments): void {
   for (const option of parsed.values('-o')) {
     const command = /^(?:proxy|local|knownhosts)command[ =]+(.+)/is.exec(option)?.[1];
     if (command) call.shell(command);
   }
 }
 
-export function ssh(call: Call, parsed: Arguments): void {
+export function ssh(call: ProgramCall, parsed: Arguments): void {
   runSshOptions(call, parsed);
   const hosts = contact(call, parsed.operands);
   if (call.input.local) call.notice('upload', hosts[0] ?? 'another host');
@@ -129,7 +129,7 @@ export function ssh(call: Call, parsed: Arguments): void {
 const isRemote = (path: string): boolean => /^[^/:]+:/.test(path);
 
 /** scp, rsync, and the copy commands of containers and cloud storage, where `name:` marks the far side. */
-export function remoteCopy(call: Call, parsed: Arguments): void {
+export function remoteCopy(call: ProgramCall, parsed: Arguments): void {
   const isRsync = call.name === 'rsync';
   const verb =
     isRsync || call.name === 'scp'

@@ -16,7 +16,7 @@ export type Conditions = {
   unless?: OneOrMore<Conditions>;
 };
 
-export type Subject = { parsed: Arguments; args: readonly string[]; input?: string | undefined };
+export type RuleInput = { parsed: Arguments; args: readonly string[]; input?: string | undefined };
 
 export const many = <T>(value: OneOrMore<T> | undefined): T[] =>
   value === undefined ? [] : Array.isArray(value) ? value : [value];
@@ -62,7 +62,7 @@ export function subcommandLength(phrases: OneOrMore<string>, parsed: Arguments, 
 }
 
 /** `lenient` guesses towards a match, which suits a rule that restricts and not one that allows. */
-export function holds(conditions: Conditions, subject: Subject, lenient = true): boolean {
+export function holds(conditions: Conditions, subject: RuleInput, lenient = true): boolean {
   const { subcommand, flags, args, text, min_operands = 0, max_operands = Number.POSITIVE_INFINITY } = conditions;
   const { parsed } = subject;
   const used = subcommand === undefined ? 0 : subcommandLength(subcommand, parsed, lenient);

@@ -1,4 +1,4 @@
-import type { Finding } from '../effects.ts';
+import type { FindingKind } from '../effects.ts';
 import type { FlagList } from '../programs/arguments.ts';
 import type { Decision, Harm } from '../types.ts';
 import type { Conditions } from './match.ts';
@@ -14,7 +14,7 @@ type PathMatch = {
   /** A folder of this name is something else, as `.env/` is a virtualenv. */
   only_files?: boolean;
 };
-export type Match = Partial<ProgramMatch> & PathMatch & { effect?: Finding };
+export type Match = Partial<ProgramMatch> & PathMatch & { effect?: FindingKind };
 
 export type Rule = {
   id: string;

@@ -7,7 +7,7 @@ import paths from '../../../policies/rules/paths.yaml';
 import readOnly from '../../../policies/rules/read-only.yaml';
 import remote from '../../../policies/rules/remote.yaml';
 import strict from '../../../policies/strict.yaml';
-import type { Finding, RunEffect } from '../effects.ts';
+import type { FindingKind, RunEffect } from '../effects.ts';
 import { listOf } from '../programs/arguments.ts';
 import { familyOf, isInTables, usageOf } from '../programs/table.ts';
 import type { Decision, Network, PackName, PolicyLayer, PolicyStack } from '../types.ts';
@@ -56,7 +56,7 @@ export class Rulebook {
   readonly safeRoots: string[] | undefined;
   readonly #byProgram = new Map<string, Indexed[]>();
   readonly #matched = new WeakMap<RunEffect, Rule[]>();
-  readonly #byFinding = new Map<Finding, Rule[]>();
+  readonly #byFinding = new Map<FindingKind, Rule[]>();
 
   constructor(stack: PolicyStack & { restrictions?: PolicyLayer[] }) {
     const pack = PACKS[stack.pack];
@@ -98,7 +98,7 @@ export class Rulebook {
     this.rules = [...byId.values(), ...listed];
   }
 
-  on(finding: Finding): Rule[] {
+  on(finding: FindingKind): Rule[] {
     let rules = this.#byFinding.get(finding);
     if (!rules) {
       rules = this.rules.filter((rule) => many(rule.match).some((match) => match.effect === finding));

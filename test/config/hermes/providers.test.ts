@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { PROVIDERS } from '../../../src/config/hermes/providers.ts';
-import { findSite } from '../../../src/config/locations.ts';
+import { findLocations } from '../../../src/config/locations.ts';
 import { planHermesImport } from '../../../src/frontends/import/hermes.ts';
 import { resolveEndpoint } from '../../../src/model/endpoint.ts';
 import { PRESETS } from '../../../src/model/presets.ts';
@@ -20,7 +20,10 @@ function hermes(config, dotenv = '', files = {}) {
 }
 
 async function imported(w, shell = {}) {
-  const plan = await planHermesImport(w.path('~/.hermes'), findSite({ env: { ...w.env, ...shell }, cwd: w.workspace }));
+  const plan = await planHermesImport(
+    w.path('~/.hermes'),
+    findLocations({ env: { ...w.env, ...shell }, cwd: w.workspace }),
+  );
   await plan.apply();
   expect(JSON.stringify(plan)).not.toContain(KEY);
   return plan;

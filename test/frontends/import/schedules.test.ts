@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { openScheduling } from '../../../src/agent/schedules/open.ts';
 import { openStore } from '../../../src/base/store/store.ts';
-import { findSite } from '../../../src/config/locations.ts';
+import { findLocations } from '../../../src/config/locations.ts';
 import { planSchedules } from '../../../src/frontends/import/schedules.ts';
 import { world } from '../../support/world.ts';
 
@@ -40,7 +40,7 @@ function importing(content) {
   });
   return {
     project,
-    plan: () => planSchedules(project.path('~/.hermes'), findSite({ env: project.env, cwd: project.workspace })),
+    plan: () => planSchedules(project.path('~/.hermes'), findLocations({ env: project.env, cwd: project.workspace })),
   };
 }
 

@@ -1,6 +1,6 @@
 import { Argument } from 'commander';
 import { visible } from '../../../base/text/format.ts';
-import { findSite } from '../../../config/locations.ts';
+import { findLocations } from '../../../config/locations.ts';
 import { planHermesImport } from '../../import/hermes.ts';
 import { findHermesHome, type ImportPlan } from '../../import/plan.ts';
 import { paint } from '../../shared/format/paint.ts';
@@ -36,13 +36,13 @@ const define: DefineCommand = (command) => {
     .option('--dry-run', 'show what would be imported, and write nothing')
     .action(async () => {
       const { from: named, dryRun = false, json, profile } = command.optsWithGlobals<Flags>();
-      const site = findSite({ profile });
-      const from = findHermesHome(named, site);
-      const plan = await planHermesImport(from, site);
+      const locations = findLocations({ profile });
+      const from = findHermesHome(named, locations);
+      const plan = await planHermesImport(from, locations);
       if (!dryRun) await plan.apply();
       const { carried, leftOut, warnings } = plan;
-      if (json) await printJson({ from, to: site.home, dryRun, carried, leftOut, warnings });
-      else await write(report(plan, from, site.home, dryRun));
+      if (json) await printJson({ from, to: locations.home, dryRun, carried, leftOut, warnings });
+      else await write(report(plan, from, locations.home, dryRun));
     });
 };
 

@@ -2,7 +2,7 @@ import { CordonError } from '../../../base/errors.ts';
 import { isWithin } from '../../../base/paths.ts';
 import { visible, visibleLines } from '../../../base/text/format.ts';
 import { acceptChanges, type Change, changesIn, describeChange, UNREADABLE } from '../../../config/holds.ts';
-import { findSite, type Site } from '../../../config/locations.ts';
+import { type ConfigLocations, findLocations } from '../../../config/locations.ts';
 import { readTextFile } from '../../../config/text-file.ts';
 import { driverModulesOf, fingerprintOf, recordTrust, trustOf } from '../../../config/trust.ts';
 import { paint } from '../../shared/format/paint.ts';
@@ -30,7 +30,7 @@ async function agrees(question: string, flags: Flags): Promise<boolean> {
   return confirm(question);
 }
 
-const heldChanges = ({ env, here, workspace }: Site): Change[] =>
+const heldChanges = ({ env, here, workspace }: ConfigLocations): Change[] =>
   changesIn(env, (held) => held === workspace || isWithin(held, here));
 
 async function showChanges(changes: Change[], flags: Flags): Promise<void> {
@@ -46,36 +46,36 @@ async function showChanges(changes: Change[], flags: Flags): Promise<void> {
 }
 
 /** Accepts what changed while a sandbox was open, and trusts nothing. */
-async function accept(site: Site, flags: Flags): Promise<Outcome> {
-  const changes = heldChanges(site);
+async function accept(locations: ConfigLocations, flags: Flags): Promise<Outcome> {
+  const changes = heldChanges(locations);
   if (changes.length === 0) return { trusted: false, agreed: true, text: 'No change is held back here.' };
   await showChanges(changes, flags);
   if (!(await agrees('This can loosen the policy. Accept it?', flags)))
     return { trusted: false, agreed: false, text: 'Nothing was accepted.' };
-  acceptChanges(site.env, changes);
+  acceptChanges(locations.env, changes);
   return { trusted: false, agreed: true, text: `${changes.map(describeChange).join('; ')}. That now takes effect.` };
 }
 
-async function revoke({ home, projectFile }: Site): Promise<Outcome> {
+async function revoke({ home, projectFile }: ConfigLocations): Promise<Outcome> {
   const known = await recordTrust(home, projectFile, undefined);
   return { trusted: false, agreed: true, text: `${projectFile} ${known ? 'is no longer' : 'was not'} trusted.` };
 }
 
-async function trust(site: Site, flags: Flags): Promise<Outcome> {
-  const path = site.projectFile;
+async function trust(locations: ConfigLocations, flags: Flags): Promise<Outcome> {
+  const path = locations.projectFile;
   const file = readTextFile(path);
-  const changes = heldChanges(site);
-  if (!file && changes.length > 0) return accept(site, flags);
+  const changes = heldChanges(locations);
+  if (!file && changes.length > 0) return accept(locations, flags);
   if (!file) throw new CordonError('NOT_FOUND', `There is nothing to trust: ${path} does not exist.`);
-  const source = await (await import('../../../config/source.ts')).fileSource(file, site);
-  const fingerprint = fingerprintOf(source, site.hostHome);
-  if (changes.length === 0 && trustOf(site.home, path, () => fingerprint) === 'trusted')
+  const source = await (await import('../../../config/source.ts')).fileSource(file, locations);
+  const fingerprint = fingerprintOf(source, locations.hostHome);
+  if (changes.length === 0 && trustOf(locations.home, path, () => fingerprint) === 'trusted')
     return { trusted: true, agreed: true, text: `${path} is already trusted.` };
 
   const stream = streamFor(flags);
   await showChanges(changes, flags);
   for (const shown of source.files) await showFile(shown, flags);
-  for (const module of driverModulesOf(source, site.hostHome)) {
+  for (const module of driverModulesOf(source, locations.hostHome)) {
     await write(`It loads ${visible(module)} as a driver, which runs on this machine with no sandbox.\n\n`, stream);
   }
   if (
@@ -85,8 +85,8 @@ async function trust(site: Site, flags: Flags): Promise<Outcome> {
     ))
   )
     return { trusted: false, agreed: false, text: 'Nothing was trusted.' };
-  await recordTrust(site.home, path, fingerprint);
-  acceptChanges(site.env, changes);
+  await recordTrust(locations.home, path, fingerprint);
+  acceptChanges(locations.env, changes);
   return { trusted: true, agreed: true, text: `Trusted ${path}, until it changes.` };
 }
 
@@ -94,13 +94,13 @@ const define: DefineCommand = (command) => {
   command.option('--changes', 'only accept what changed while a sandbox was open');
   command.option('--revoke', 'take the trust back').action(async () => {
     const flags = command.optsWithGlobals<Flags>();
-    const site = findSite(loadOptionsOf(flags));
+    const locations = findLocations(loadOptionsOf(flags));
     const { trusted, agreed, text } = await (flags.revoke
-      ? revoke(site)
-      : (flags.changes ? accept : trust)(site, flags));
+      ? revoke(locations)
+      : (flags.changes ? accept : trust)(locations, flags));
     if (!agreed) process.exitCode = 1;
     if (flags.json)
-      await printJson({ file: site.projectFile, ...(flags.changes ? { accepted: agreed } : { trusted }) });
+      await printJson({ file: locations.projectFile, ...(flags.changes ? { accepted: agreed } : { trusted }) });
     else notice(text);
   });
 };

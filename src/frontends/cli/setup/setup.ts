@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { CordonError } from '../../../base/errors.ts';
 import { setValue } from '../../../config/edit.ts';
-import { findSite, type Site } from '../../../config/locations.ts';
+import { type ConfigLocations, findLocations } from '../../../config/locations.ts';
 import { defined, valueAt } from '../../../config/plain.ts';
 import { readOrEmpty } from '../../../config/text-file.ts';
 import { parseYaml } from '../../../config/yaml-document.ts';
@@ -23,11 +23,11 @@ import { saveKeys, saveModel } from './save.ts';
 
 type Flags = CommonFlags & { provider?: string; baseUrl?: string; keyEnv?: string; model?: string };
 
-async function offerImport(site: Site, guide: Guide): Promise<void> {
+async function offerImport(locations: ConfigLocations, guide: Guide): Promise<void> {
   try {
-    const from = findHermesHome(undefined, site);
+    const from = findHermesHome(undefined, locations);
     if (!(await guide.confirm(`Hermes Agent is set up in ${from}. Bring its settings and keys over?`))) return;
-    const plan = await planHermesImport(from, site);
+    const plan = await planHermesImport(from, locations);
     await plan.apply();
     const fix = '`cordon import hermes --dry-run` lists what was left out.';
     guide.tell({ level: 'ok', text: `Imported from ${from}:\n  ${plan.carried.join('\n  ') || 'nothing new'}`, fix });
@@ -69,10 +69,10 @@ export async function setUp(flags: Flags): Promise<void> {
   }
   const guide = new Guide(!flags.yes);
   const signal = interruptSignal();
-  const site = findSite(loadOptionsOf(flags));
-  const file = flags.config ? site.projectFile : site.userConfigFile;
-  await mkdir(site.home, { recursive: true, mode: 0o700 });
-  if (!flags.config && !existsSync(file)) await offerImport(site, guide);
+  const locations = findLocations(loadOptionsOf(flags));
+  const file = flags.config ? locations.projectFile : locations.userConfigFile;
+  await mkdir(locations.home, { recursive: true, mode: 0o700 });
+  if (!flags.config && !existsSync(file)) await offerImport(locations, guide);
 
   // The profile is what is set up, so neither this folder nor its cordon.yaml plays a part.
   const scratch = await realpath(await mkdtemp(join(tmpdir(), 'cordon-setup-')));

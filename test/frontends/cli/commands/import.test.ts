@@ -1,7 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { findSite } from '../../../../src/config/locations.ts';
+import { findLocations } from '../../../../src/config/locations.ts';
 import { showSettings } from '../../../../src/config/show.ts';
 import { planImport } from '../../../../src/frontends/import/plan.ts';
 import { planSettings } from '../../../../src/frontends/import/settings.ts';
@@ -17,7 +17,7 @@ const hermes = (files = {}) =>
   });
 
 async function imported(w) {
-  const plan = await planImport([planSettings], w.path('~/.hermes'), findSite({ env: w.env, cwd: w.workspace }));
+  const plan = await planImport([planSettings], w.path('~/.hermes'), findLocations({ env: w.env, cwd: w.workspace }));
   await plan.apply();
   return plan;
 }
