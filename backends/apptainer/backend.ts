@@ -3,8 +3,8 @@ import { CordonError } from '../../src/base/errors.ts';
 import { killGroup, startProcess } from '../../src/base/host/process-channel.ts';
 import { onceEach } from '../../src/base/notices.ts';
 import type { Channel, HostProxy, RefusedHost, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
-import { Keeper, type StartFailure } from '../shared/init.ts';
-import { type Generation, KeptSandbox, withRelay } from '../shared/restarting-sandbox.ts';
+import { SandboxInit, type StartFailure } from '../shared/init.ts';
+import { type Instance, RestartingSandbox, withRelay } from '../shared/restarting-sandbox.ts';
 import { openStateFolder, type StateFolder } from '../shared/state-folder.ts';
 import { type Binds, prepareBinds } from './binds.ts';
 import { execArguments } from './command.ts';
@@ -28,7 +28,7 @@ export class ApptainerBackend implements TerminalBackend {
   readonly #options: ApptainerOptions;
   readonly #request: SandboxRequest;
   readonly #notice: (text: string) => void;
-  #running: { sandbox: KeptSandbox; state: StateFolder } | undefined;
+  #running: { sandbox: RestartingSandbox; state: StateFolder } | undefined;
   #binds: Binds | undefined;
   #proxy: HostProxy | undefined;
 
@@ -47,7 +47,10 @@ export class ApptainerBackend implements TerminalBackend {
     if (isUri(options.image)) request.progress(`Starting ${options.image}, which Apptainer downloads the first time`);
     if (Array.isArray(request.network)) this.#proxy = await request.openProxy(request.network);
     const state = openStateFolder(request);
-    this.#running = { state, sandbox: new KeptSandbox((stop) => this.#build(program, state, stop), request.notice) };
+    this.#running = {
+      state,
+      sandbox: new RestartingSandbox((stop) => this.#build(program, state, stop), request.notice),
+    };
     try {
       await this.#running.sandbox.start(signal);
     } catch (error) {
@@ -85,7 +88,7 @@ export class ApptainerBackend implements TerminalBackend {
     await this.#running?.state.release();
   }
 
-  async #build(program: string, state: StateFolder, signal: AbortSignal): Promise<Generation> {
+  async #build(program: string, state: StateFolder, signal: AbortSignal): Promise<Instance> {
     const options = this.#options;
     const request = this.#request;
     const binds = await prepareBinds(request, state.runDir, options.mounts);
@@ -100,12 +103,12 @@ export class ApptainerBackend implements TerminalBackend {
       ];
       const started = startProcess(file, args, { env: programEnvironment(program, request) });
       const launched = { process: started, kill: () => killGroup(started) };
-      const keeper = new Keeper(launched, state.run, join(state.runDir, 'pipes'));
-      const failed = await keeper.started(signal, START_LIMIT_MS);
+      const init = new SandboxInit(launched, state.run, join(state.runDir, 'pipes'));
+      const failed = await init.started(signal, START_LIMIT_MS);
       if (!failed) {
         this.#binds = binds;
         for (const text of [...binds.notices, ...(layer.notice ? [layer.notice] : [])]) this.#notice(text);
-        return withRelay({ keeper, changed: binds.changed }, this.#proxy);
+        return withRelay({ init, changed: binds.changed }, this.#proxy);
       }
       failure = failed;
       // flock gives up in silence, whereas Apptainer always says why.

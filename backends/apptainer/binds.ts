@@ -7,7 +7,7 @@ import { isWithin } from '../../src/base/paths.ts';
 import type { Protections } from '../../src/policy/types.ts';
 import type { SandboxRequest } from '../contract.ts';
 import { type KeyStore, keyStoresIn } from '../shared/plan/key-stores.ts';
-import { needsPlainPins, surveyWorkspace, type WorkspaceMount } from '../shared/plan/workspace-scan.ts';
+import { needsPlainPins, scanWorkspace, type WorkspaceMount } from '../shared/plan/workspace-scan.ts';
 import { cacheOf } from '../shared/state-folder.ts';
 import { clearMountPoints } from './mount-points.ts';
 import type { Bind } from './options.ts';
@@ -86,7 +86,7 @@ function seal({ path, isFolder }: KeyStore, lent: Bind[], scratch: string): Bind
 
 async function shareWorkspace(request: SandboxRequest, protections: Protections, scratch: string): Promise<Binds> {
   const { workspace, hostEnv } = request;
-  const { mounts, notices, changed } = await surveyWorkspace({ workspace, protections, hostEnv });
+  const { mounts, notices, changed } = await scanWorkspace({ workspace, protections, hostEnv });
   const cache = cacheOf(join(request.cacheDir, 'apptainer'), workspace);
   makePrivateFolder(cache);
   if (mounts.some(({ hidden }) => hidden)) {

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { SandboxRequest } from '../contract.ts';
-import { keeperCommand } from '../shared/init.ts';
+import { initCommand } from '../shared/init.ts';
 import { PIPES } from './binds.ts';
 import type { ApptainerOptions, Bind } from './options.ts';
 
@@ -28,6 +28,6 @@ export function execArguments(
     ...rootLayer,
     ...binds.flatMap(mountOf),
     image,
-    ...keeperCommand(PIPES, false),
+    ...initCommand(PIPES, false),
   ];
 }

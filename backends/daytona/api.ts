@@ -1,6 +1,6 @@
 import type { Daytona, DaytonaConfig, Sandbox } from '@daytona/sdk';
 import type { Environment } from '../../src/base/environment.ts';
-import { allowing, type Call, callerFor, type Failure, mayPass } from '../shared/cloud/calls.ts';
+import { allowing, callerFor, mayPass, type ServiceCall, type ServiceFailure } from '../shared/cloud/calls.ts';
 import { missingCredentials } from '../shared/cloud/errors.ts';
 import { loadSdk } from '../shared/sdk.ts';
 
@@ -12,7 +12,7 @@ const TELEMETRY_SWITCHES = ['DAYTONA_OTEL_ENABLED', 'DAYTONA_EXPERIMENTAL_OTEL_E
 export const [BAD_REQUEST, NOT_FOUND, CONFLICT, GONE] = [400, 404, 409, 410];
 
 /** Daytona refuses to change a sandbox that is between two states. */
-export const whileBusy = (failure: Failure): boolean =>
+export const whileBusy = (failure: ServiceFailure): boolean =>
   mayPass(failure) || failure.status === CONFLICT || /state change in progress/i.test(failure.said);
 
 export const isRemoved = ({ state }: Sandbox): boolean => state === 'destroyed' || state === 'destroying';
@@ -43,7 +43,7 @@ function clientOf(sdk: Sdk, config: DaytonaConfig): Daytona {
   }
 }
 
-function failureOf(sdk: Sdk, error: unknown): Failure | undefined {
+function failureOf(sdk: Sdk, error: unknown): ServiceFailure | undefined {
   if (error instanceof sdk.DaytonaConnectionError) return { status: undefined, said: error.message };
   if (!(error instanceof sdk.DaytonaError) || error.statusCode === undefined) return undefined;
   // The header is named after the limit that was hit, as in Retry-After-sandbox-create.
@@ -52,9 +52,9 @@ function failureOf(sdk: Sdk, error: unknown): Failure | undefined {
 }
 
 /** Daytona's SDK with one user's credentials. */
-export class Api {
+export class DaytonaApi {
   readonly client: Daytona;
-  readonly call: Call;
+  readonly call: ServiceCall;
 
   private constructor(sdk: Sdk, config: DaytonaConfig) {
     this.client = clientOf(sdk, config);
@@ -65,7 +65,7 @@ export class Api {
     });
   }
 
-  static async connect(env: Environment, region: string | undefined): Promise<Api> {
+  static async connect(env: Environment, region: string | undefined): Promise<DaytonaApi> {
     const config = {
       ...credentialsFrom(env),
       apiUrl: env.DAYTONA_API_URL || 'https://app.daytona.io/api',
@@ -74,7 +74,7 @@ export class Api {
       // Otherwise it holds a socket for events open.
       useDeprecatedPolling: true,
     };
-    return new Api(await loadSdk('daytona', '@daytona/sdk@0.227.3', () => import('@daytona/sdk')), config);
+    return new DaytonaApi(await loadSdk('daytona', '@daytona/sdk@0.227.3', () => import('@daytona/sdk')), config);
   }
 
   async find(nameOrId: string, signal?: AbortSignal): Promise<Sandbox | undefined> {

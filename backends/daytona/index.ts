@@ -4,11 +4,11 @@ import { CloudBackend } from '../shared/cloud/backend.ts';
 import { diagnoseByListing } from '../shared/cloud/calls.ts';
 import { identify, ownerLabel } from '../shared/cloud/labels.ts';
 import { checkCloudRequest, previewOf } from '../shared/cloud/request.ts';
-import { Api, isRemoved } from './api.ts';
-import { networkSettingsOf, type Options, schema } from './options.ts';
+import { DaytonaApi, isRemoved } from './api.ts';
+import { type DaytonaOptions, networkSettingsOf, schema } from './options.ts';
 import { DaytonaProvider } from './provider.ts';
 
-function checkRequest(options: Options, request: SandboxRequest): void {
+function checkRequest(options: DaytonaOptions, request: SandboxRequest): void {
   checkCloudRequest(request, 'daytona');
   networkSettingsOf(request.network);
   if (options.gpus !== undefined && request.session !== null) {
@@ -19,8 +19,8 @@ function checkRequest(options: Options, request: SandboxRequest): void {
   }
 }
 
-async function list(options: Options, { owner, hostEnv }: DriverContext): Promise<FoundSandbox[]> {
-  const api = await Api.connect(hostEnv, options.region);
+async function list(options: DaytonaOptions, { owner, hostEnv }: DriverContext): Promise<FoundSandbox[]> {
+  const api = await DaytonaApi.connect(hostEnv, options.region);
   return api.call('list sandboxes', async () => {
     const found: FoundSandbox[] = [];
     for await (const sandbox of api.client.list({ labels: ownerLabel(owner) })) {
@@ -38,7 +38,7 @@ const daytona: Driver = (reader) => {
     create(request) {
       checkRequest(options, request);
       const connect = async () =>
-        new DaytonaProvider(await Api.connect(request.hostEnv, options.region), options, request);
+        new DaytonaProvider(await DaytonaApi.connect(request.hostEnv, options.region), options, request);
       return new CloudBackend(request, options, connect);
     },
     preview: previewOf,

@@ -4,21 +4,21 @@ import type { Channel } from '../contract.ts';
 import { allowing } from '../shared/cloud/calls.ts';
 import { keepAwake } from '../shared/cloud/lifetime.ts';
 import { LogChannel } from '../shared/cloud/log-channel.ts';
-import type { Machine } from '../shared/cloud/provider.ts';
+import type { CloudMachine } from '../shared/cloud/provider.ts';
 import { uploadInPieces } from '../shared/cloud/upload.ts';
-import { type Api, NOT_FOUND, whileBusy } from './api.ts';
+import { type DaytonaApi, NOT_FOUND, whileBusy } from './api.ts';
 import { startShell } from './shell.ts';
 
-export type Upkeep = { lingerMinutes: number; keepMinutes: number; notice(text: string): void };
+export type DaytonaLifetime = { lingerMinutes: number; keepMinutes: number; notice(text: string): void };
 
-export class DaytonaMachine implements Machine {
-  readonly #api: Api;
+export class DaytonaMachine implements CloudMachine {
+  readonly #api: DaytonaApi;
   readonly #sandbox: Sandbox;
-  readonly #upkeep: Upkeep;
+  readonly #upkeep: DaytonaLifetime;
   readonly #released = new AbortController();
   #removals: Promise<unknown> = Promise.resolve();
 
-  constructor(api: Api, sandbox: Sandbox, upkeep: Upkeep) {
+  constructor(api: DaytonaApi, sandbox: Sandbox, upkeep: DaytonaLifetime) {
     this.#api = api;
     this.#sandbox = sandbox;
     this.#upkeep = upkeep;

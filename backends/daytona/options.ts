@@ -28,9 +28,9 @@ export const schema = z.strictObject({
   ),
 });
 
-export type Options = z.infer<typeof schema>;
+export type DaytonaOptions = z.infer<typeof schema>;
 
-export function resourcesOf({ cpus, memory, disk, gpus }: Options): Resources {
+export function resourcesOf({ cpus, memory, disk, gpus }: DaytonaOptions): Resources {
   const [, bareCount, type, count] = GPU.exec(gpus ?? '') ?? [];
   return {
     cpu: cpus,

@@ -5,10 +5,10 @@ import type { SandboxRequest } from '../contract.ts';
 import { allowing, RequestFailed } from '../shared/cloud/calls.ts';
 import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
 import { keepMs, lingerMs } from '../shared/cloud/lifetime.ts';
-import type { Machine, Provider } from '../shared/cloud/provider.ts';
-import { type Api, BAD_REQUEST, CONFLICT, NOT_FOUND, whileBusy } from './api.ts';
-import { DaytonaMachine, type Upkeep } from './machine.ts';
-import { type NetworkSettings, networkSettingsOf, type Options, resourcesOf } from './options.ts';
+import type { CloudMachine, Provider } from '../shared/cloud/provider.ts';
+import { BAD_REQUEST, CONFLICT, type DaytonaApi, NOT_FOUND, whileBusy } from './api.ts';
+import { type DaytonaLifetime, DaytonaMachine } from './machine.ts';
+import { type DaytonaOptions, type NetworkSettings, networkSettingsOf, resourcesOf } from './options.ts';
 
 /** The first use of an image builds it, and an archived sandbox comes back from cold storage. */
 const START_LIMIT_SECONDS = 900;
@@ -23,13 +23,13 @@ export class DaytonaProvider implements Provider {
   readonly title = 'Daytona';
   readonly textOnly = true;
   readonly label: string;
-  readonly #api: Api;
-  readonly #options: Options;
+  readonly #api: DaytonaApi;
+  readonly #options: DaytonaOptions;
   readonly #request: SandboxRequest;
   readonly #name: string;
-  readonly #upkeep: Upkeep;
+  readonly #upkeep: DaytonaLifetime;
 
-  constructor(api: Api, options: Options, request: SandboxRequest) {
+  constructor(api: DaytonaApi, options: DaytonaOptions, request: SandboxRequest) {
     this.#api = api;
     this.#options = options;
     this.#request = request;
@@ -42,7 +42,7 @@ export class DaytonaProvider implements Provider {
     };
   }
 
-  async create(signal: AbortSignal): Promise<Machine> {
+  async create(signal: AbortSignal): Promise<CloudMachine> {
     const attempt = async (tries: number): Promise<Sandbox | undefined> => {
       const made = tries > 0 ? await this.#api.find(this.#name, signal) : undefined;
       return made ?? this.#createUnless(signal);
@@ -56,7 +56,7 @@ export class DaytonaProvider implements Provider {
     return this.#hold(sandbox);
   }
 
-  async wake(signal: AbortSignal): Promise<Machine | undefined> {
+  async wake(signal: AbortSignal): Promise<CloudMachine | undefined> {
     const sandbox = await this.#awaitStarted(signal);
     if (sandbox && this.#request.session === null)
       await this.#api.call('wake the sandbox', () => sandbox.setAutoDeleteInterval(0), { signal });
@@ -103,7 +103,7 @@ export class DaytonaProvider implements Provider {
     }
   }
 
-  #hold(sandbox: Sandbox): Machine {
+  #hold(sandbox: Sandbox): CloudMachine {
     const asked = Object.keys(networkSettingsOf(this.#request.network)) as (keyof NetworkSettings)[];
     // A server older than the SDK drops a setting that it does not know.
     if (asked.some((setting) => !sandbox[setting]))

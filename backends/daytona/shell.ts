@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Sandbox } from '@daytona/sdk';
-import { allowing, type Call, type Failure, mayPass } from '../shared/cloud/calls.ts';
+import { allowing, mayPass, type ServiceCall, type ServiceFailure } from '../shared/cloud/calls.ts';
 import type { LoggedProcess } from '../shared/cloud/log-channel.ts';
 import { BAD_REQUEST, GONE, NOT_FOUND } from './api.ts';
 
@@ -11,13 +11,13 @@ export const ifStopped = allowing(BAD_REQUEST, NOT_FOUND, GONE);
 const HELD_BACK = 2;
 
 /** The target drops a repeated message. But one that timed out may still be on its way, and the two would mix. */
-const safeToResend = (failure: Failure): boolean =>
+const safeToResend = (failure: ServiceFailure): boolean =>
   mayPass(failure) && failure.status !== 504 && !/timed out/.test(failure.said);
 
 /** Starts `sh` in a session of its own. `onEnd` is given the removal of that session, with its log. */
 export function startShell(
   { process: toolbox }: Sandbox,
-  call: Call,
+  call: ServiceCall,
   onEnd: (removal: Promise<void>) => void,
 ): Promise<LoggedProcess> {
   return call('start a shell', async () => {

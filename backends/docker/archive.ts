@@ -4,12 +4,12 @@ import tar from 'tar-stream';
 import { unless } from './daemon.ts';
 
 /** A file, or a folder when it has no content. The path is absolute. */
-export type Entry = { path: string; content?: string; mode: number; uid: number; gid: number };
+export type ArchiveEntry = { path: string; content?: string; mode: number; uid: number; gid: number };
 
 const LARGEST_FILE = 1024 ** 2;
 
 /** Writes into a container, running or not, as no process in it could. */
-export async function putEntries(container: Container, entries: Entry[]): Promise<void> {
+export async function putEntries(container: Container, entries: ArchiveEntry[]): Promise<void> {
   const pack = tar.pack();
   for (const { path, content, ...owner } of entries) {
     const header = { name: path.slice(1), ...owner };

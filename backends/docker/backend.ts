@@ -6,14 +6,14 @@ import type { Container } from 'dockerode';
 import { CordonError, codeOf } from '../../src/base/errors.ts';
 import type { Channel, HostProxy, RefusedHost, Relay, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
 import { complaintOf, openChannel } from './channel.ts';
-import { type Arrival, SandboxContainer } from './container.ts';
+import { type ReadyContainer, SandboxContainer } from './container.ts';
 import { connect, type Daemon, statusOf, unless } from './daemon.ts';
-import { type HostSurvey, surveyHost } from './host-scan.ts';
+import { type HostScan, scanHost } from './host-scan.ts';
 import { findImage, type Image } from './image.ts';
 import { chooseLimits, inMebibytes } from './limits.ts';
 import { planNetwork, relayMounts } from './network.ts';
 import type { DockerOptions } from './options.ts';
-import { makePlan, type Plan, refuseUnknownRuntime } from './plan.ts';
+import { type ContainerPlan, makePlan, refuseUnknownRuntime } from './plan.ts';
 import { endpointFor, explainRefusal } from './refusals.ts';
 import { CHANNEL, NEW_MEMORY_KILLS, strays } from './scripts.ts';
 
@@ -23,7 +23,7 @@ const SPAWN_RETRIES = 5;
 const EXPLAIN_MS = 10_000;
 
 type Setting = { daemon: Daemon; image: Image; sandbox: SandboxContainer };
-type Live = Setting & { plan: Plan; container: Container };
+type Live = Setting & { plan: ContainerPlan; container: Container };
 
 const inTime = <Value>(work: Promise<Value>) => Promise.race([work, sleep(EXPLAIN_MS, undefined, { ref: false })]);
 
@@ -54,8 +54,8 @@ export class DockerBackend implements TerminalBackend {
         if (hosts) this.#proxy = await this.#request.openProxy(hosts);
         const connecting = connect(this.#request, signal, endpointFor(this.#request));
         // A failure comes again when the survey is repeated, after any about the daemon.
-        const surveying = nextTurn()
-          .then(() => surveyHost(this.#options, this.#request))
+        const scanning = nextTurn()
+          .then(() => scanHost(this.#options, this.#request))
           .catch(() => undefined);
         const daemon = await connecting;
         // Before the pull, which can take minutes.
@@ -65,7 +65,7 @@ export class DockerBackend implements TerminalBackend {
           throw daemon.failure(error, `read the image ${this.#options.image}`);
         });
         this.#setting = { daemon, image, sandbox: new SandboxContainer(daemon, this.#request) };
-        const { how, plan } = await this.#converge(this.#setting, signal, await surveying);
+        const { how, plan } = await this.#converge(this.#setting, signal, await scanning);
         this.#relay = await this.#proxy
           ?.connect(() => this.#open(this.#current()))
           .catch((error) => {
@@ -159,16 +159,20 @@ export class DockerBackend implements TerminalBackend {
     return result;
   }
 
-  async #converge(setting: Setting, signal: AbortSignal, earlier?: HostSurvey): Promise<Arrival & { plan: Plan }> {
+  async #converge(
+    setting: Setting,
+    signal: AbortSignal,
+    earlier?: HostScan,
+  ): Promise<ReadyContainer & { plan: ContainerPlan }> {
     const { daemon, image, sandbox } = setting;
     try {
-      const survey = earlier && !earlier.shares?.changed() ? earlier : await surveyHost(this.#options, this.#request);
+      const scan = earlier && !earlier.shares?.changed() ? earlier : await scanHost(this.#options, this.#request);
       const plan = await makePlan(
         this.#options,
         this.#request,
         image,
         daemon.info,
-        survey,
+        scan,
         relayMounts(this.#proxy, daemon),
       );
       const arrival = await sandbox.converge(plan, signal);

@@ -4,11 +4,11 @@ import type { Container } from 'dockerode';
 import { CordonError } from '../../src/base/errors.ts';
 import { sha256 } from '../../src/base/sha256.ts';
 import type { SandboxRequest } from '../contract.ts';
-import { type Entry, putEntries } from './archive.ts';
+import { type ArchiveEntry, putEntries } from './archive.ts';
 import { complaintOf } from './channel.ts';
 import { type Daemon, statusOf, unless, wordsOf } from './daemon.ts';
 import { LABEL, removeSnapshots, SNAPSHOT_REPOSITORY } from './labels.ts';
-import type { Plan } from './plan.ts';
+import type { ContainerPlan } from './plan.ts';
 import { letGo, removeContainer } from './remove.ts';
 import { UNWRITTEN, untilOwnerLeaves } from './scripts.ts';
 
@@ -17,7 +17,7 @@ const PATIENCE_MS = 60_000;
 const OVERTAKEN = /no such container|already in use by|marked for removal|being removed|is dead|paused/i;
 
 /** `new` has none of the files that an earlier container had; the others have all of them. */
-export type Arrival = { container: Container; how: 'new' | 'rebuilt' | 'woken' | 'running' };
+export type ReadyContainer = { container: Container; how: 'new' | 'rebuilt' | 'woken' | 'running' };
 
 function shellFailure(image: string, complaint: string): CordonError {
   const advice = /format error/i.test(complaint) ? 'It is built for another processor.' : 'Check the image and `user`.';
@@ -60,7 +60,7 @@ export class SandboxContainer {
     return link?.readable ? link : undefined;
   }
 
-  async converge(plan: Plan, signal?: AbortSignal): Promise<Arrival> {
+  async converge(plan: ContainerPlan, signal?: AbortSignal): Promise<ReadyContainer> {
     const deadline = Date.now() + PATIENCE_MS;
     for (;;) {
       signal?.throwIfAborted();
@@ -93,7 +93,7 @@ export class SandboxContainer {
     }
   }
 
-  async #step(plan: Plan, signal?: AbortSignal): Promise<Arrival | undefined> {
+  async #step(plan: ContainerPlan, signal?: AbortSignal): Promise<ReadyContainer | undefined> {
     const { docker } = this.#daemon;
     const mayExist = this.#isNamed || this.#wasCreated;
     const found = mayExist ? await docker.getContainer(this.#name).inspect().catch(unless(404)) : undefined;
@@ -164,7 +164,7 @@ export class SandboxContainer {
     return this.#daemon.docker.getImage(`${SNAPSHOT_REPOSITORY}:${this.#name}`);
   }
 
-  async #create(plan: Plan, signal?: AbortSignal): Promise<Arrival> {
+  async #create(plan: ContainerPlan, signal?: AbortSignal): Promise<ReadyContainer> {
     const snapshot =
       this.#isNamed || this.#hasSnapshots ? await this.#snapshot.inspect().catch(unless(404)) : undefined;
     if (snapshot && snapshot.Config.Labels[LABEL.base] !== plan.create.Labels[LABEL.base]) throw this.#otherBase();
@@ -177,7 +177,12 @@ export class SandboxContainer {
     return this.#launch(container, plan, snapshot !== undefined, signal);
   }
 
-  async #launch(container: Container, plan: Plan, fromSnapshot: boolean, signal?: AbortSignal): Promise<Arrival> {
+  async #launch(
+    container: Container,
+    plan: ContainerPlan,
+    fromSnapshot: boolean,
+    signal?: AbortSignal,
+  ): Promise<ReadyContainer> {
     try {
       // A snapshot has the files already, perhaps with the user's changes.
       const entries = fromSnapshot ? plan.entries.filter(({ content }) => content === undefined) : plan.entries;
@@ -196,7 +201,7 @@ export class SandboxContainer {
     return { container, how: fromSnapshot ? 'rebuilt' : 'new' };
   }
 
-  async #start(container: Container, plan: Plan, entries: Entry[] = []): Promise<void> {
+  async #start(container: Container, plan: ContainerPlan, entries: ArchiveEntry[] = []): Promise<void> {
     const link = await container.attach({
       hijack: true,
       stream: true,

@@ -2,7 +2,7 @@ import { Agent, type AgentOptions } from 'node:http';
 import { inspect } from 'node:util';
 import type Docker from 'dockerode';
 import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
-import { type Endpoint, findEndpoint, type Host, trustedHost } from './endpoint.ts';
+import { type DockerEndpoint, type DockerHostContext, findEndpoint, trustedHost } from './endpoint.ts';
 
 const GREETING_MS = 20_000;
 const CALL_MS = 120_000;
@@ -24,7 +24,7 @@ export type DaemonInfo = {
 };
 
 export type Daemon = {
-  endpoint: Endpoint;
+  endpoint: DockerEndpoint;
   info: DaemonInfo;
   docker: Docker;
   /** For calls that may rightly be silent for minutes. */
@@ -54,7 +54,7 @@ export const wordsOf = (error: unknown): string =>
     .replace(/^\(HTTP code \d+\) .*? - /, '')
     .replace(/[.\s]+$/, '');
 
-function unreachable({ address, origin }: Endpoint, cause: unknown, complaint?: string): CordonError {
+function unreachable({ address, origin }: DockerEndpoint, cause: unknown, complaint?: string): CordonError {
   const where = `${address} (${origin})`;
   const explain = () => {
     if (complaint) return `ssh said of ${where}: ${complaint.trim()}`;
@@ -76,7 +76,7 @@ function unreachable({ address, origin }: Endpoint, cause: unknown, complaint?: 
 
 type Route = Docker.DockerOptions & { agent: Agent & { complaint?: string } };
 
-async function routeTo(endpoint: Endpoint, host: Host): Promise<Route> {
+async function routeTo(endpoint: DockerEndpoint, host: DockerHostContext): Promise<Route> {
   // No connection is kept for reuse: one that the daemon has closed meanwhile would fail the next call.
   // With a server name given, Node does not compile its pattern for IPv6 addresses, which takes as long as a call.
   if (endpoint.kind === 'unix')
@@ -89,7 +89,11 @@ async function routeTo(endpoint: Endpoint, host: Host): Promise<Route> {
   return { agent, host: endpoint.host, port: endpoint.port, protocol: endpoint.tls ? 'https' : 'http' };
 }
 
-export async function connect(host: Host, signal?: AbortSignal, endpoint = findEndpoint(host)): Promise<Daemon> {
+export async function connect(
+  host: DockerHostContext,
+  signal?: AbortSignal,
+  endpoint = findEndpoint(host),
+): Promise<Daemon> {
   const [{ default: Dockerode }, route] = await Promise.all([import('dockerode'), routeTo(endpoint, host)]);
   // dockerode formats each request for a debug log, even one that is off, and the agent leads to every socket.
   Object.assign(route.agent, { [inspect.custom]: () => 'Agent' });

@@ -6,11 +6,11 @@ import { trustedEnv } from '../../src/base/host/programs.ts';
 import { sha256 } from '../../src/base/sha256.ts';
 import type { DriverContext } from '../contract.ts';
 
-export type Host = Pick<DriverContext, 'hostEnv' | 'hostHome'> & { workspace?: string };
+export type DockerHostContext = Pick<DriverContext, 'hostEnv' | 'hostHome'> & { workspace?: string };
 export type Tls = { ca?: Buffer; cert?: Buffer; key?: Buffer; rejectUnauthorized: boolean };
 
 /** Where the daemon is. `origin` is the setting that said so. */
-export type Endpoint = { address: string; origin: string; remote: boolean } & (
+export type DockerEndpoint = { address: string; origin: string; remote: boolean } & (
   | { kind: 'unix'; path: string }
   | { kind: 'tcp'; host: string; port: number; tls?: Tls }
   | { kind: 'ssh'; url: URL }
@@ -31,11 +31,11 @@ const contextFile = z.object({
 });
 
 /** For running ssh or a credential helper, which must not be one that a sandbox has put in the workspace. */
-export function trustedHost({ hostEnv, hostHome, workspace }: Host): Host {
+export function trustedHost({ hostEnv, hostHome, workspace }: DockerHostContext): DockerHostContext {
   return { hostHome, hostEnv: trustedEnv(hostEnv, workspace ?? process.cwd()) };
 }
 
-const configDir = ({ hostEnv, hostHome }: Host) => hostEnv.DOCKER_CONFIG || join(hostHome, '.docker');
+const configDir = ({ hostEnv, hostHome }: DockerHostContext) => hostEnv.DOCKER_CONFIG || join(hostHome, '.docker');
 
 function readIfPresent(path: string): Buffer | undefined {
   try {
@@ -59,7 +59,7 @@ function readJson<Shape>(path: string, shape: z.core.$ZodType<Shape>): Shape | u
 }
 
 /** The docker command's own config.json. */
-export function readClientConfig(host: Host): z.infer<typeof clientConfig> {
+export function readClientConfig(host: DockerHostContext): z.infer<typeof clientConfig> {
   return readJson(join(configDir(host), 'config.json'), clientConfig) ?? {};
 }
 
@@ -68,7 +68,7 @@ function readTls(folder: string, rejectUnauthorized: boolean): Tls {
   return { ca, cert, key, rejectUnauthorized };
 }
 
-function parse(address: string, origin: string, tls?: Tls): Endpoint {
+function parse(address: string, origin: string, tls?: Tls): DockerEndpoint {
   if (address.startsWith('unix://')) {
     return { kind: 'unix', path: address.slice('unix://'.length) || DEFAULT_SOCKET, address, origin, remote: false };
   }
@@ -85,7 +85,7 @@ function parse(address: string, origin: string, tls?: Tls): Endpoint {
   );
 }
 
-function fromContext(host: Host, name: string): Endpoint {
+function fromContext(host: DockerHostContext, name: string): DockerEndpoint {
   const folder = (kind: string) => join(configDir(host), 'contexts', kind, sha256(name));
   const found = readJson(join(folder('meta'), 'meta.json'), contextFile)?.Endpoints.docker;
   if (!found) {
@@ -97,7 +97,7 @@ function fromContext(host: Host, name: string): Endpoint {
 }
 
 /** Finds the daemon that the docker command would use. */
-export function findEndpoint(host: Host): Endpoint {
+export function findEndpoint(host: DockerHostContext): DockerEndpoint {
   const { DOCKER_HOST, DOCKER_CONTEXT, DOCKER_TLS, DOCKER_TLS_VERIFY, DOCKER_CERT_PATH } = host.hostEnv;
   if (DOCKER_HOST) {
     const usesTls = DOCKER_TLS_VERIFY || DOCKER_TLS;

@@ -9,11 +9,11 @@ import { sha256 } from '../../src/base/sha256.ts';
 import type { Harm } from '../../src/policy/types.ts';
 import type { SandboxRequest, Target } from '../contract.ts';
 import { type Account, chooseAccount } from './account.ts';
-import type { Entry } from './archive.ts';
+import type { ArchiveEntry } from './archive.ts';
 import { lendSshAgent } from './credentials.ts';
 import { type DaemonInfo, hasFeature } from './daemon.ts';
 import { type HomeFile, planHome } from './home.ts';
-import type { HostSurvey } from './host-scan.ts';
+import type { HostScan } from './host-scan.ts';
 import type { Image } from './image.ts';
 import { LABEL, labelsOf } from './labels.ts';
 import { chooseLimits, limitSettings } from './limits.ts';
@@ -24,10 +24,10 @@ import { untilIdle } from './scripts.ts';
 import { protectionsOf, protectShares, shadowMounts } from './shares.ts';
 
 /** A container as it should be now. */
-export type Plan = {
+export type ContainerPlan = {
   create: ContainerCreateOptions & { Labels: Record<string, string> };
   /** Written into it before its first start. */
-  entries: Entry[];
+  entries: ArchiveEntry[];
   shell: string;
   target: Target;
   notices: string[];
@@ -70,7 +70,7 @@ function accountFor(options: DockerOptions, request: SandboxRequest, image: Imag
   return chooseAccount(user, image, info, request.hostHome);
 }
 
-function planHostMounts(options: DockerOptions, request: SandboxRequest, account: Account, { shares }: HostSurvey) {
+function planHostMounts(options: DockerOptions, request: SandboxRequest, account: Account, { shares }: HostScan) {
   if (!shares) {
     const notices = options.mounts.length > 0 ? ['`mounts` are left out of a sandbox that works on a copy.'] : [];
     return { shares: [], mounts: [], protections: protectionsOf(request), notices, changed: () => undefined };
@@ -96,7 +96,7 @@ function entriesOf(request: SandboxRequest, { uid, gid, passwd, group }: Account
     .flatMap((path) => foldersBetween(home, path));
   const folders = [...new Set([home, ...parents, request.workspace])].filter((path) => path !== '/').sort();
   const root = { uid: 0, gid: 0 };
-  const entries: Entry[] = [
+  const entries: ArchiveEntry[] = [
     { path: '/etc/passwd', content: passwd, mode: 0o644, ...root },
     { path: '/etc/group', content: group, mode: 0o644, ...root },
     ...folders.map((path) => ({ path, mode: 0o755, uid, gid })),
@@ -116,16 +116,16 @@ export async function makePlan(
   request: SandboxRequest,
   image: Image,
   info: DaemonInfo,
-  survey: HostSurvey,
+  scan: HostScan,
   relayMounts: Mount[],
-): Promise<Plan> {
+): Promise<ContainerPlan> {
   const { workspace, copyWorkspace, session } = request;
   const limits = chooseLimits(options, info);
   const network = planNetwork(options, request);
   const account = accountFor(options, request, image, info);
   const agent = lendSshAgent(request, info);
-  const host = planHostMounts(options, request, account, survey);
-  const home = await planHome(request, host.protections, account, survey.gitUser, [
+  const host = planHostMounts(options, request, account, scan);
+  const home = await planHome(request, host.protections, account, scan.gitUser, [
     workspace,
     ...host.mounts.map(({ target }) => target),
   ]);

@@ -3,7 +3,7 @@ import { refuseHomeAsWorkspace } from '../../src/base/host/user-settings.ts';
 import type { SandboxRequest } from '../contract.ts';
 import { refuseUnknownCredentials } from './credentials.ts';
 import { statusOf, wordsOf } from './daemon.ts';
-import { type Endpoint, findEndpoint } from './endpoint.ts';
+import { type DockerEndpoint, findEndpoint } from './endpoint.ts';
 
 const FOR_REMOTE = 'Use a daemon on this machine, or the ssh backend to work on that one.';
 
@@ -14,7 +14,7 @@ export function refuseUpFront(request: SandboxRequest): void {
 }
 
 /** The daemon, unless it would mount another machine's folders in place of the workspace. */
-export function endpointFor(request: SandboxRequest): Endpoint {
+export function endpointFor(request: SandboxRequest): DockerEndpoint {
   const endpoint = findEndpoint(request);
   if (!endpoint.remote || request.copyWorkspace) return endpoint;
   throw new CordonError(
@@ -24,7 +24,7 @@ export function endpointFor(request: SandboxRequest): Endpoint {
 }
 
 /** The daemon's refusals that come down to one setting. */
-export function explainRefusal(cause: unknown, { address }: Endpoint): CordonError | undefined {
+export function explainRefusal(cause: unknown, { address }: DockerEndpoint): CordonError | undefined {
   if (!statusOf(cause)) return undefined;
   const words = wordsOf(cause);
   const known = [

@@ -1,11 +1,11 @@
 import * as z from 'zod/mini';
 import { runProgram } from '../../src/base/host/spawn.ts';
-import { type Host, readClientConfig } from './endpoint.ts';
+import { type DockerHostContext, readClientConfig } from './endpoint.ts';
 
 const HUB = 'https://index.docker.io/v1/';
 const helperAnswer = z.object({ Username: z.string(), Secret: z.string() });
 
-export type Login = {
+export type RegistryLogin = {
   serveraddress: string;
   username?: string;
   password?: string;
@@ -22,7 +22,7 @@ export function registryOf(image: string): string {
 
 const hostOf = (address: string) => address.replace(/^https?:\/\//, '').split('/')[0];
 
-async function askHelper(name: string, serveraddress: string, host: Host, warn: (text: string) => void) {
+async function askHelper(name: string, serveraddress: string, host: DockerHostContext, warn: (text: string) => void) {
   const program = `docker-credential-${name}`;
   const ran = await runProgram(program, ['get'], {
     stdin: serveraddress,
@@ -42,7 +42,11 @@ async function askHelper(name: string, serveraddress: string, host: Host, warn: 
 }
 
 /** What `docker login` saved for an image's registry. It goes to the daemon, and never into a container. */
-export async function findLogin(image: string, host: Host, warn: (text: string) => void): Promise<Login | undefined> {
+export async function findLogin(
+  image: string,
+  host: DockerHostContext,
+  warn: (text: string) => void,
+): Promise<RegistryLogin | undefined> {
   const serveraddress = registryOf(image);
   const { auths, credHelpers, credsStore } = readClientConfig(host);
   const helper = credHelpers?.[serveraddress] ?? credsStore;

@@ -1,7 +1,7 @@
 // What Cordon itself runs in a container. Each script must work under dash, bash and busybox.
 
 import { quote } from '../../src/base/text/quote.ts';
-import type { Entry } from './archive.ts';
+import type { ArchiveEntry } from './archive.ts';
 
 export const READY = 'cordon-ready';
 
@@ -11,7 +11,7 @@ const KILLS_SEEN = '/dev/shm/.cordon-oom-kills';
 
 export const UNWRITTEN = 'cordon-unwritten';
 
-function writingOf(entries: Entry[]): string {
+function writingOf(entries: ArchiveEntry[]): string {
   const folders = entries.flatMap(({ path, content }) => (content === undefined ? [quote(path)] : []));
   const files = entries.flatMap(({ path, content, mode }) => {
     if (content === undefined) return [];
@@ -29,7 +29,7 @@ function writingOf(entries: Entry[]): string {
  * closes its stdin when Cordon's connection goes, however it goes. With `shell`, that stdin is also a channel's: `cat`
  * stands between, so that the end is seen whatever state the shell is in.
  */
-export function untilOwnerLeaves(entries: Entry[], shell?: string): string {
+export function untilOwnerLeaves(entries: ArchiveEntry[], shell?: string): string {
   const waiting = shell ? `{ cat; kill -9 $$; } | { ${quote(shell)}; kill -9 $$; }` : 'while read -r line; do :; done';
   return `${entries.length > 0 ? writingOf(entries) : ''}echo ${READY}; ${waiting}\n`;
 }

@@ -6,7 +6,7 @@ import { kindOf } from '../../src/base/host/path-kind.ts';
 import { expandHome, isWithin } from '../../src/base/paths.ts';
 import type { Protections } from '../../src/policy/types.ts';
 import type { SandboxRequest } from '../contract.ts';
-import { surveyWorkspace, type WorkspaceMount } from '../shared/plan/workspace-scan.ts';
+import { scanWorkspace, type WorkspaceMount } from '../shared/plan/workspace-scan.ts';
 import type { Account } from './account.ts';
 import { bind, emptyFolder, type Mount, mountAround, realPathIfPresent } from './mount.ts';
 import type { DockerOptions } from './options.ts';
@@ -71,29 +71,29 @@ function unreadableFile(stateDir: string): string {
   return path;
 }
 
-export type SurveyedShares = Awaited<ReturnType<typeof surveyShares>>;
+export type ScannedShares = Awaited<ReturnType<typeof scanShares>>;
 
 /** The shares, and what is protected in each. */
-export async function surveyShares(options: DockerOptions, request: SandboxRequest) {
+export async function scanShares(options: DockerOptions, request: SandboxRequest) {
   const { mounts, protections, notices } = findShares(options, request);
   const folders = mounts.filter(({ type, source }) => type === 'bind' && kindOf(source) === 'folder');
-  const surveys = await Promise.all(
+  const scans = await Promise.all(
     folders.map(async (share) => ({
       share,
-      ...(await surveyWorkspace({ workspace: share.source, protections, hostEnv: request.hostEnv })),
+      ...(await scanWorkspace({ workspace: share.source, protections, hostEnv: request.hostEnv })),
     })),
   );
   return {
     mounts,
     protections,
-    surveys,
-    notices: [...notices, ...surveys.flatMap((survey) => survey.notices)],
-    changed: () => surveys.map((survey) => survey.changed()).find(Boolean),
+    scans,
+    notices: [...notices, ...scans.flatMap((scan) => scan.notices)],
+    changed: () => scans.map((scan) => scan.changed()).find(Boolean),
   };
 }
 
 /** The mounts that go over the shares to protect what is in them, and those of a linked worktree's repository. */
-export function protectShares({ mounts: shares, surveys }: SurveyedShares, request: SandboxRequest): Mount[] {
+export function protectShares({ mounts: shares, scans }: ScannedShares, request: SandboxRequest): Mount[] {
   const translate = (share: Mount, { path, writable, hidden, pin }: WorkspaceMount): Mount[] => {
     const inside = isWithin(share.source, path);
     if (!inside && share !== shares[0]) return [];
@@ -105,7 +105,7 @@ export function protectShares({ mounts: shares, surveys }: SurveyedShares, reque
     if (inside && (holder.type !== 'bind' || join(holder.source, relative(holder.target, target)) !== path)) return [];
     return pin && holder.readOnly ? [] : [bind(path, target, !writable || holder.readOnly)];
   };
-  return surveys.flatMap(({ share, mounts }) => mounts.flatMap((mount) => translate(share, mount)));
+  return scans.flatMap(({ share, mounts }) => mounts.flatMap((mount) => translate(share, mount)));
 }
 
 /** The container's own `node_modules` and the like. They outlive it, so one command can install and the next can test. */

@@ -3,9 +3,9 @@ import { gitUserSection } from '../../src/base/host/user-settings.ts';
 import type { Channel, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
 import { confinedHarms } from '../shared/harms.ts';
 import { Cluster } from './cluster.ts';
-import { awaitPod, claimJob, type Launch } from './launch.ts';
+import { awaitPod, claimJob, type PodRequest } from './launch.ts';
 import { jobName, lingerSeconds, placeWorkspace } from './manifests.ts';
-import type { Options } from './options.ts';
+import type { KubernetesOptions } from './options.ts';
 import { Pod } from './pod.ts';
 import { MEMORY_KILLS, prepare } from './scripts.ts';
 import { PodEnded } from './status.ts';
@@ -15,7 +15,7 @@ const LEASE_SECONDS = 300;
 const KILLED = 137;
 
 export class KubernetesBackend implements TerminalBackend {
-  readonly #options: Options;
+  readonly #options: KubernetesOptions;
   readonly #request: SandboxRequest;
   readonly #stopping = new AbortController();
   #starting: Promise<unknown> | undefined;
@@ -25,7 +25,7 @@ export class KubernetesBackend implements TerminalBackend {
   #pod: Pod | undefined;
   #memoryKills = 0;
 
-  constructor(options: Options, request: SandboxRequest) {
+  constructor(options: KubernetesOptions, request: SandboxRequest) {
     this.#options = options;
     this.#request = request;
   }
@@ -85,7 +85,7 @@ export class KubernetesBackend implements TerminalBackend {
   }
 
   /** Resolves to whether the pod has been used before. */
-  async #launch(launch: Launch, retry = true): Promise<boolean> {
+  async #launch(launch: PodRequest, retry = true): Promise<boolean> {
     const { cluster, options, request, signal } = launch;
     const job = jobName(request);
     signal.throwIfAborted();

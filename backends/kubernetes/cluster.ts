@@ -8,7 +8,7 @@ import { countdownSignal } from '../../src/base/waiting.ts';
 import type { DriverContext } from '../contract.ts';
 import { loadSdk } from '../shared/sdk.ts';
 import { loadKubeconfig, type Sdk } from './kubeconfig.ts';
-import type { Options } from './options.ts';
+import type { KubernetesOptions } from './options.ts';
 
 export const REQUEST_TIMEOUT_MS = 15_000;
 export const GRANT_ROLE = 'Ask for the role in containers/kubernetes.yaml, or set the namespace where you have it.';
@@ -29,7 +29,7 @@ export class Cluster {
   readonly namespace: string;
   readonly server: string;
 
-  static async connect(options: Options, context: DriverContext): Promise<Cluster> {
+  static async connect(options: KubernetesOptions, context: DriverContext): Promise<Cluster> {
     const sdk = await loadSdk('kubernetes', '@kubernetes/client-node@1.4.0', () => import('@kubernetes/client-node'));
     return new Cluster(sdk, loadKubeconfig(sdk, options, context), options.namespace);
   }

@@ -2,7 +2,7 @@ import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import { messageOf } from '../../src/base/errors.ts';
 import type { Finding, SandboxRequest } from '../contract.ts';
 import { Cluster, GRANT_ROLE } from './cluster.ts';
-import type { Options } from './options.ts';
+import type { KubernetesOptions } from './options.ts';
 
 const NEEDS = [
   { group: 'batch', resource: 'jobs', verbs: ['create', 'get', 'list', 'patch', 'delete'] },
@@ -15,7 +15,7 @@ const NEEDS_WITHOUT_NETWORK = [
   { group: 'networking.k8s.io', resource: 'networkpolicies', verbs: ['create'] },
 ];
 
-export async function diagnose(options: Options, request: SandboxRequest): Promise<Finding[]> {
+export async function diagnose(options: KubernetesOptions, request: SandboxRequest): Promise<Finding[]> {
   try {
     const cluster = await Cluster.connect(options, request);
     const { namespace, server } = cluster;

@@ -7,10 +7,10 @@ import { KubernetesBackend } from './backend.ts';
 import { Cluster } from './cluster.ts';
 import { diagnose } from './diagnose.ts';
 import { digest, LABEL, NOTE, placeWorkspace } from './manifests.ts';
-import { type Options, readOptions } from './options.ts';
+import { type KubernetesOptions, readOptions } from './options.ts';
 import { hasFinished } from './status.ts';
 
-function checkRequest(options: Options, request: SandboxRequest): void {
+function checkRequest(options: KubernetesOptions, request: SandboxRequest): void {
   refuseHomeAsWorkspace(request, 'kubernetes');
   if (Array.isArray(request.network)) {
     throw new CordonError(
@@ -31,7 +31,7 @@ function checkRequest(options: Options, request: SandboxRequest): void {
     request.notice('The kubernetes backend does not lend terminal.credentials to a pod.');
 }
 
-async function list(options: Options, context: DriverContext): Promise<FoundSandbox[]> {
+async function list(options: KubernetesOptions, context: DriverContext): Promise<FoundSandbox[]> {
   const cluster = await Cluster.connect(options, context);
   const jobs = await cluster.list<V1Job>('jobs', { labelSelector: `${LABEL.owner}=${digest(context.owner)}` });
   return jobs.map((job) => {

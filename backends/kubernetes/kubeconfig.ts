@@ -4,12 +4,12 @@ import type { KubeConfig } from '@kubernetes/client-node';
 import { CordonError, messageOf } from '../../src/base/errors.ts';
 import type { DriverContext } from '../contract.ts';
 import { guardCredentialPlugin } from './credential-plugin.ts';
-import type { Options } from './options.ts';
+import type { KubernetesOptions } from './options.ts';
 
 export type Sdk = typeof import('@kubernetes/client-node');
 
 /** Finds credentials as kubectl does, but never falls back on an unauthenticated localhost:8080. */
-export function loadKubeconfig(sdk: Sdk, options: Options, context: DriverContext): KubeConfig {
+export function loadKubeconfig(sdk: Sdk, options: KubernetesOptions, context: DriverContext): KubeConfig {
   const { hostEnv, hostHome } = context;
   const listed = options.kubeconfig ? [options.kubeconfig] : hostEnv.KUBECONFIG?.split(delimiter).filter(Boolean);
   const wanted = listed?.length ? listed : [join(hostHome, '.kube/config')];

@@ -4,7 +4,7 @@ import { CordonError } from '../../src/base/errors.ts';
 import type { SandboxRequest } from '../contract.ts';
 import type { Cluster } from './cluster.ts';
 import { jobFor, jobName, LABEL, lingerSeconds, NOTE, noNetworkFor } from './manifests.ts';
-import type { Options } from './options.ts';
+import type { KubernetesOptions } from './options.ts';
 import { Pod } from './pod.ts';
 import { HOLDS_JOB } from './scripts.ts';
 import {
@@ -19,14 +19,14 @@ import {
 
 const CLAIM_TRIES = 5;
 
-export type Launch = { cluster: Cluster; options: Options; request: SandboxRequest; signal: AbortSignal };
+export type PodRequest = { cluster: Cluster; options: KubernetesOptions; request: SandboxRequest; signal: AbortSignal };
 
-async function podOf({ cluster, request }: Launch, jobUid: string): Promise<V1Pod | undefined> {
+async function podOf({ cluster, request }: PodRequest, jobUid: string): Promise<V1Pod | undefined> {
   const pods = await cluster.list<V1Pod>('pods', { labelSelector: `${LABEL.sandbox}=${jobName(request)}` });
   return pods.find(({ metadata }) => metadata?.ownerReferences?.some(({ uid }) => uid === jobUid));
 }
 
-async function refuseToLoseDetachedJob(launch: Launch, jobUid: string): Promise<void> {
+async function refuseToLoseDetachedJob(launch: PodRequest, jobUid: string): Promise<void> {
   const { cluster, request } = launch;
   const found = await podOf(launch, jobUid);
   if (!found?.metadata?.name || !isRunning(found)) return;
@@ -45,7 +45,7 @@ async function refuseToLoseDetachedJob(launch: Launch, jobUid: string): Promise<
 }
 
 /** Creates the sandbox's Job, or finds the one that its session already has. Of two that race, one creates it. */
-export async function claimJob(launch: Launch): Promise<{ uid: string; created: boolean }> {
+export async function claimJob(launch: PodRequest): Promise<{ uid: string; created: boolean }> {
   const { cluster, options, request } = launch;
   const wanted = jobFor(options, request);
   const name = jobName(request);
@@ -69,7 +69,7 @@ export async function claimJob(launch: Launch): Promise<{ uid: string; created: 
 }
 
 /** Resolves to the name of the Job's pod once it runs, behind its NetworkPolicy if it is to have one. */
-export async function awaitPod(launch: Launch, jobUid: string): Promise<string> {
+export async function awaitPod(launch: PodRequest, jobUid: string): Promise<string> {
   const { cluster, options, request, signal } = launch;
   const subject = `The pod in namespace ${cluster.namespace}`;
   const fail = (reason: string, fix: string) => new CordonError('BACKEND_FAILED', `${subject} ${reason}. ${fix}`);

@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import type { V1Job, V1NetworkPolicy, V1Pod, V1PodSpec, V1ResourceRequirements } from '@kubernetes/client-node';
 import { sha256 } from '../../src/base/sha256.ts';
 import type { SandboxRequest } from '../contract.ts';
-import type { Options } from './options.ts';
+import type { KubernetesOptions } from './options.ts';
 import { HOME, OWN_FOLDER, untilUnused } from './scripts.ts';
 
 export const CONTAINER = 'sandbox';
@@ -35,7 +35,7 @@ export function placeWorkspace(hostPath: string): { workspace: string; volume?: 
 }
 
 /** The Job is there to remove the pod: a bare pod would stay behind as an object once it had ended. */
-export function jobFor(options: Options, request: SandboxRequest): V1Job {
+export function jobFor(options: KubernetesOptions, request: SandboxRequest): V1Job {
   const name = jobName(request);
   const labels = {
     'app.kubernetes.io/managed-by': 'cordon',
@@ -70,7 +70,7 @@ export function jobFor(options: Options, request: SandboxRequest): V1Job {
   };
 }
 
-function podSpec(options: Options, request: SandboxRequest): V1PodSpec {
+function podSpec(options: KubernetesOptions, request: SandboxRequest): V1PodSpec {
   const { volume } = placeWorkspace(request.workspace);
   const accountFiles = ['passwd', 'group'];
   return {
@@ -127,7 +127,7 @@ function podSpec(options: Options, request: SandboxRequest): V1PodSpec {
 }
 
 /** What the user sets is both reserved and the limit. The defaults reserve little, since a sandbox mostly waits. */
-function resourcesOf({ cpus, memory, gpus }: Options): V1ResourceRequirements {
+function resourcesOf({ cpus, memory, gpus }: KubernetesOptions): V1ResourceRequirements {
   const cpu = cpus && `${Math.round(cpus * 1000)}m`;
   const bytes = memory && `${Math.ceil(memory / 1024 ** 2)}Mi`;
   return {

@@ -34,9 +34,9 @@ const schema = z.strictObject({
 });
 
 /** Sizes are in bytes, and times in milliseconds. */
-export type Options = z.infer<typeof schema>;
+export type KubernetesOptions = z.infer<typeof schema>;
 
-export function readOptions(reader: OptionReader): Options {
+export function readOptions(reader: OptionReader): KubernetesOptions {
   const options = reader.parse(schema);
   return { ...options, kubeconfig: options.kubeconfig && reader.path(options.kubeconfig) };
 }

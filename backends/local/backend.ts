@@ -8,9 +8,9 @@ import { confine, confinedTraits } from '../shared/bubblewrap/confinement.ts';
 import { Unavailable } from '../shared/bubblewrap/failure.ts';
 import { INSIDE } from '../shared/bubblewrap/types.ts';
 import { refuseUnenforceable } from '../shared/refusals.ts';
-import type { KeptSandbox } from '../shared/restarting-sandbox.ts';
+import type { RestartingSandbox } from '../shared/restarting-sandbox.ts';
 import { openStateFolder, type StateFolder } from '../shared/state-folder.ts';
-import { findBubblewrap, hostSite } from './confinement-host.ts';
+import { confinementHost, findBubblewrap } from './confinement-host.ts';
 import { demandForConfinement, type Mode, UNCONFINED } from './mode.ts';
 import { PlainShells } from './plain-shells.ts';
 
@@ -26,7 +26,7 @@ export class LocalBackend implements TerminalBackend {
   readonly #plain: PlainShells;
   /** Holds the reason that the user was last given for running unconfined. */
   readonly #toldFile: string;
-  #confined: { sandbox: KeptSandbox; state: StateFolder } | undefined;
+  #confined: { sandbox: RestartingSandbox; state: StateFolder } | undefined;
   #proxy: HostProxy | undefined;
   #running = false;
   spawnUnconfined?: () => Promise<Channel>;
@@ -106,7 +106,7 @@ export class LocalBackend implements TerminalBackend {
     if (Array.isArray(request.network)) this.#proxy = await request.openProxy(request.network);
     const state = openStateFolder(request);
     try {
-      const sandbox = confine(hostSite(request, bwrap, state), withHomeNoRoot(request), this.#proxy);
+      const sandbox = confine(confinementHost(request, bwrap, state), withHomeNoRoot(request), this.#proxy);
       this.#confined = { sandbox, state };
       await this.#confined.sandbox.start(signal);
     } catch (error) {

@@ -9,8 +9,8 @@ import { startProcess } from '../../src/base/host/process-channel.ts';
 import { findProgram } from '../../src/base/host/programs.ts';
 import type { SandboxRequest } from '../contract.ts';
 import { notInstalled, Unavailable } from '../shared/bubblewrap/failure.ts';
-import { INSIDE, type Plan, type Site } from '../shared/bubblewrap/types.ts';
-import { keeperCommand, type Launched } from '../shared/init.ts';
+import { type BubblewrapPlan, type ConfinementHost, INSIDE } from '../shared/bubblewrap/types.ts';
+import { initCommand, type Launched } from '../shared/init.ts';
 import { cacheOf, type StateFolder } from '../shared/state-folder.ts';
 import { commandEnvironment } from './environment.ts';
 
@@ -24,17 +24,17 @@ export function findBubblewrap({ hostEnv, workspace }: SandboxRequest): string {
 }
 
 /** bwrap stays in the sandbox as its PID 1, where anyone can read its environment, so that must be clean already. */
-function launch(bwrap: string, { folders, files, args }: Plan, env: Environment): Launched {
+function launch(bwrap: string, { folders, files, args }: BubblewrapPlan, env: Environment): Launched {
   for (const folder of folders) makePrivateFolder(folder);
   for (const { path, content } of files) writeFileSync(path, content, { mode: 0o600 });
-  const started = startProcess(bwrap, ['--args', '6', ...keeperCommand(INSIDE.pipes, true)], { env, pipes: 7 });
+  const started = startProcess(bwrap, ['--args', '6', ...initCommand(INSIDE.pipes, true)], { env, pipes: 7 });
   const [stdin, stdout, stderr, argumentPipe] = started.child.stdio.slice(3) as [Socket, Socket, Socket, Socket];
   argumentPipe.on('error', () => {});
   argumentPipe.end(`${args.join('\0')}\0`, () => argumentPipe.destroy());
   return { process: started, firstPipes: [stdin, stdout, stderr], kill: () => started.child.kill('SIGKILL') };
 }
 
-export function hostSite(request: SandboxRequest, bwrap: string, { runDir, run }: StateFolder): Site {
+export function confinementHost(request: SandboxRequest, bwrap: string, { runDir, run }: StateFolder): ConfinementHost {
   const { hostEnv, workspace, stateDir } = request;
   // It can be hidden only if it exists.
   makePrivateFolder(dirname(stateDir));

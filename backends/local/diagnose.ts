@@ -5,7 +5,7 @@ import type { Finding, SandboxRequest } from '../contract.ts';
 import { explainFailure, Unavailable } from '../shared/bubblewrap/failure.ts';
 import { mountArguments } from '../shared/bubblewrap/layers.ts';
 import { namespaceArguments } from '../shared/bubblewrap/plan.ts';
-import { Keeper, keeperCommand } from '../shared/init.ts';
+import { initCommand, SandboxInit } from '../shared/init.ts';
 import { findBubblewrap } from './confinement-host.ts';
 import { demandForConfinement, type Mode } from './mode.ts';
 
@@ -13,11 +13,15 @@ import { demandForConfinement, type Mode } from './mode.ts';
 export async function probe(request: SandboxRequest): Promise<CordonError | undefined> {
   try {
     const mounts = mountArguments([], { overlay: false, perms: false });
-    const args = [...namespaceArguments(request.network), ...mounts, ...keeperCommand('/', false)];
+    const args = [...namespaceArguments(request.network), ...mounts, ...initCommand('/', false)];
     const started = startProcess(findBubblewrap(request), args, { env: { PATH: request.hostEnv.PATH } });
-    const keeper = new Keeper({ process: started, kill: () => started.child.kill('SIGKILL') }, async () => 'busy', '/');
-    const failure = await keeper.started();
-    await keeper.stop();
+    const init = new SandboxInit(
+      { process: started, kill: () => started.child.kill('SIGKILL') },
+      async () => 'busy',
+      '/',
+    );
+    const failure = await init.started();
+    await init.stop();
     return failure && (await explainFailure(failure, hostMachine(request.hostEnv, request.workspace)));
   } catch (error) {
     if (error instanceof CordonError) return error;

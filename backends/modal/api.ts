@@ -50,7 +50,7 @@ function explain(what: string, cause: unknown): CordonError {
 }
 
 /** Modal's client, with Cordon's settings, retries and errors. */
-export class Api {
+export class ModalApi {
   readonly sdk: Sdk;
   readonly client: ModalClient;
   #app: App | undefined;
@@ -61,7 +61,7 @@ export class Api {
   }
 
   /** Makes no request. */
-  static async connect(context: DriverContext, progress: (text: string) => void = () => {}): Promise<Api> {
+  static async connect(context: DriverContext, progress: (text: string) => void = () => {}): Promise<ModalApi> {
     const sdk = await loadSdk('modal', 'modal@0.11.2', () => import('modal'));
     const profile = await readProfile(context);
     // Its own logger prints, and among a command's output.
@@ -73,7 +73,7 @@ export class Api {
       grpcMiddleware: [bounded],
     };
     try {
-      return new Api(
+      return new ModalApi(
         sdk,
         underProfile(profile, () => new sdk.ModalClient(settings)),
       );

@@ -5,17 +5,17 @@ import { CloudBackend } from '../shared/cloud/backend.ts';
 import { diagnoseByListing } from '../shared/cloud/calls.ts';
 import { identify, ownerLabel } from '../shared/cloud/labels.ts';
 import { checkCloudRequest, previewOf } from '../shared/cloud/request.ts';
-import { Api } from './api.ts';
-import { Ledger } from './ledger.ts';
+import { ModalApi } from './api.ts';
+import { SessionLedger } from './ledger.ts';
 import { networkOf, schema } from './options.ts';
 import { ModalProvider } from './provider.ts';
 import { deleteSnapshots } from './snapshots.ts';
 
-async function ledgersIn(root: string | undefined): Promise<Map<string, Ledger>> {
-  const ledgers = new Map<string, Ledger>();
+async function ledgersIn(root: string | undefined): Promise<Map<string, SessionLedger>> {
+  const ledgers = new Map<string, SessionLedger>();
   if (root === undefined) return ledgers;
   for (const id of await readdir(root).catch(() => [])) {
-    const ledger = new Ledger(join(root, id));
+    const ledger = new SessionLedger(join(root, id));
     if (await ledger.latest()) ledgers.set(id, ledger);
   }
   return ledgers;
@@ -23,7 +23,7 @@ async function ledgersIn(root: string | undefined): Promise<Map<string, Ledger>>
 
 /** Running sandboxes by their tags, and sleeping ones, of which only snapshots exist, by their ledgers. */
 async function list(context: DriverContext): Promise<FoundSandbox[]> {
-  const api = await Api.connect(context);
+  const api = await ModalApi.connect(context);
   const tagged = await api.tagged(ownerLabel(context.owner));
   const ledgers = await ledgersIn(context.stateRoot);
   const running = tagged.flatMap(({ sandbox, tags }) => {
@@ -49,7 +49,8 @@ const modal: Driver = (reader) => {
       checkCloudRequest(request, 'modal');
       if (networkOf(request.network).outboundDomainAllowlist?.length)
         request.notice('Modal lets the names in policy.network be reached only by TLS on port 443.');
-      const connect = async () => new ModalProvider(await Api.connect(request, request.progress), options, request);
+      const connect = async () =>
+        new ModalProvider(await ModalApi.connect(request, request.progress), options, request);
       return new CloudBackend(request, options, connect);
     },
     preview: previewOf,

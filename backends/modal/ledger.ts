@@ -10,9 +10,9 @@ import { makePrivateFolder } from '../../src/base/host/private-folder.ts';
  * - `asleep`: the image holds the sandbox's files as Cordon left them.
  * - `exit`: the image is the one that Modal took as the sandbox ended.
  */
-export type Entry = { state: 'awake' | 'asleep' | 'exit'; sandbox: string; image: string | undefined };
+export type SessionEntry = { state: 'awake' | 'asleep' | 'exit'; sandbox: string; image: string | undefined };
 
-export class Ledger {
+export class SessionLedger {
   readonly #folder: string;
   readonly #file: string;
 
@@ -21,24 +21,24 @@ export class Ledger {
     this.#file = join(stateDir, 'modal');
   }
 
-  async read(): Promise<Entry[]> {
+  async read(): Promise<SessionEntry[]> {
     const text = await readFile(this.#file, 'utf8').catch((error: unknown) => {
       if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR') return '';
       throw error;
     });
     return [...text.matchAll(/^(awake|asleep|exit) (\S+) (\S*)\.$/gm)].map(([, state, sandbox = '', image]) => ({
-      state: state as Entry['state'],
+      state: state as SessionEntry['state'],
       sandbox,
       image: image || undefined,
     }));
   }
 
   /** The sandbox that has, or had, the newest files. */
-  async latest(): Promise<Entry | undefined> {
+  async latest(): Promise<SessionEntry | undefined> {
     return (await this.read()).findLast(({ state }) => state !== 'exit');
   }
 
-  async add(state: Entry['state'], sandbox: string, image = ''): Promise<void> {
+  async add(state: SessionEntry['state'], sandbox: string, image = ''): Promise<void> {
     makePrivateFolder(this.#folder);
     // A line that a full disk cut short lacks its full stop, and the next starts afresh.
     await appendFile(this.#file, `\n${state} ${sandbox} ${image}.`);

@@ -7,11 +7,11 @@ import { messageOf } from '../../src/base/errors.ts';
 import { countdownSignal } from '../../src/base/waiting.ts';
 import type { Channel, SandboxRequest } from '../contract.ts';
 import { DAY_MS, keepMs } from '../shared/cloud/lifetime.ts';
-import type { Machine } from '../shared/cloud/provider.ts';
+import type { CloudMachine } from '../shared/cloud/provider.ts';
 import { uploadInPieces } from '../shared/cloud/upload.ts';
-import type { Api } from './api.ts';
+import type { ModalApi } from './api.ts';
 import { channelTo } from './channel.ts';
-import type { Ledger } from './ledger.ts';
+import type { SessionLedger } from './ledger.ts';
 import { HOLD_COMMAND, shellCommand } from './scripts.ts';
 
 /** As long as Modal keeps an exit snapshot, which cannot be changed. */
@@ -20,9 +20,9 @@ const SNAPSHOT_LIMIT_MS = 10 * 60_000;
 const SCRIPT_LIMIT_MS = 60_000;
 const POLL_LIMIT_MS = 5000;
 
-export type MachineParts = { api: Api; ledger: Ledger; request: SandboxRequest; lingerSeconds: number };
+export type MachineParts = { api: ModalApi; ledger: SessionLedger; request: SandboxRequest; lingerSeconds: number };
 
-export class ModalMachine implements Machine {
+export class ModalMachine implements CloudMachine {
   readonly #sandbox: Sandbox;
   readonly #parts: MachineParts;
 

@@ -15,10 +15,10 @@ export const schema = z.strictObject({
   keep: notOffered("Modal always keeps a sleeping session's files for 30 days. Remove it"),
 });
 
-export type Options = z.infer<typeof schema>;
+export type ModalOptions = z.infer<typeof schema>;
 
 /** Modal's `cpu` and `memoryMiB` only reserve, and a sandbox may burst past them. A setting of Cordon's is a limit. */
-export function resourcesOf({ cpus, memory, gpus, region }: Options): SandboxCreateParams {
+export function resourcesOf({ cpus, memory, gpus, region }: ModalOptions): SandboxCreateParams {
   const mebibytes = memory && Math.ceil(memory / MEBIBYTE);
   return {
     ...(cpus ? { cpu: cpus, cpuLimit: cpus } : {}),

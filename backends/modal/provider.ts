@@ -2,11 +2,11 @@ import type { Image, Sandbox, SandboxCreateParams } from 'modal';
 import type { SandboxRequest } from '../contract.ts';
 import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
 import { DAY_MS, lingerMs } from '../shared/cloud/lifetime.ts';
-import type { Machine, Provider } from '../shared/cloud/provider.ts';
-import type { Api } from './api.ts';
-import { type Entry, Ledger } from './ledger.ts';
+import type { CloudMachine, Provider } from '../shared/cloud/provider.ts';
+import type { ModalApi } from './api.ts';
+import { type SessionEntry, SessionLedger } from './ledger.ts';
 import { type MachineParts, ModalMachine } from './machine.ts';
-import { networkOf, type Options, resourcesOf } from './options.ts';
+import { type ModalOptions, networkOf, resourcesOf } from './options.ts';
 import { mainCommand } from './scripts.ts';
 import { deleteSnapshots, exitSnapshotOf } from './snapshots.ts';
 
@@ -37,10 +37,10 @@ export class ModalProvider implements Provider {
   readonly #params: SandboxCreateParams;
   #askedToCreate = false;
 
-  constructor(api: Api, options: Options, request: SandboxRequest) {
+  constructor(api: ModalApi, options: ModalOptions, request: SandboxRequest) {
     const lingerSeconds = Math.ceil(lingerMs(request, options.lease) / 1000);
     this.label = options.image;
-    this.#parts = { api, request, lingerSeconds, ledger: new Ledger(request.stateDir) };
+    this.#parts = { api, request, lingerSeconds, ledger: new SessionLedger(request.stateDir) };
     this.#name = sandboxName(request);
     this.#params = {
       name: this.#name,
@@ -54,14 +54,14 @@ export class ModalProvider implements Provider {
     };
   }
 
-  async create(signal: AbortSignal): Promise<Machine> {
+  async create(signal: AbortSignal): Promise<CloudMachine> {
     const { api } = this.#parts;
     const app = await api.app(signal);
     const build = (): Promise<Image> => api.client.images.fromRegistry(this.label).build(app);
     return this.#use(await this.#boot(await api.call(`prepare the image ${this.label}`, build, signal), signal));
   }
 
-  async wake(signal: AbortSignal): Promise<Machine | undefined> {
+  async wake(signal: AbortSignal): Promise<CloudMachine | undefined> {
     const { api, ledger, request } = this.#parts;
     const latest = await ledger.latest();
     const running = await api.running(this.#name, signal);
@@ -86,7 +86,7 @@ export class ModalProvider implements Provider {
   }
 
   /** Never an earlier sandbox's files, which would undo the work since without a word. */
-  async #filesOf({ sandbox, image: saved }: Entry, signal: AbortSignal): Promise<Image | undefined> {
+  async #filesOf({ sandbox, image: saved }: SessionEntry, signal: AbortSignal): Promise<Image | undefined> {
     const { api, ledger, request } = this.#parts;
     const unlessSaved = (error: unknown): undefined => {
       if (saved === undefined || signal.aborted) throw error;
@@ -115,7 +115,7 @@ export class ModalProvider implements Provider {
     return withGrace(signal, (later) => api.call('create a sandbox', create, later));
   }
 
-  async #use(sandbox: Sandbox): Promise<Machine> {
+  async #use(sandbox: Sandbox): Promise<CloudMachine> {
     await this.#parts.ledger.add('awake', sandbox.sandboxId);
     return new ModalMachine(sandbox, this.#parts);
   }

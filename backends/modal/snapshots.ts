@@ -1,12 +1,12 @@
 import PQueue from 'p-queue';
-import type { Api } from './api.ts';
-import type { Ledger } from './ledger.ts';
+import type { ModalApi } from './api.ts';
+import type { SessionLedger } from './ledger.ts';
 
 const EXIT_SNAPSHOT_LIMIT_MS = 5 * 60_000;
 const DELETES_AT_ONCE = 4;
 
 /** The image that Modal took as a session's sandbox ended. Undefined if it took none, and never will. */
-export function exitSnapshotOf(api: Api, sandboxId: string, signal?: AbortSignal): Promise<string | undefined> {
+export function exitSnapshotOf(api: ModalApi, sandboxId: string, signal?: AbortSignal): Promise<string | undefined> {
   const fetch = async (): Promise<string | undefined> => {
     const sandbox = await api.client.sandboxes.fromId(sandboxId);
     try {
@@ -23,7 +23,7 @@ export function exitSnapshotOf(api: Api, sandboxId: string, signal?: AbortSignal
  * Deletes every snapshot of a sandbox that has ended. Older ones are not deleted sooner, because each is stored as
  * a difference from the one before.
  */
-export async function deleteSnapshots(api: Api, ledger: Ledger): Promise<void> {
+export async function deleteSnapshots(api: ModalApi, ledger: SessionLedger): Promise<void> {
   const entries = await ledger.read();
   const images = new Set(entries.map(({ image }) => image));
   const latest = entries.findLast(({ state }) => state !== 'exit');

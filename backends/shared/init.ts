@@ -5,12 +5,12 @@ import { channelOver } from '../../src/base/host/process-channel.ts';
 import { quote } from '../../src/base/text/quote.ts';
 import { Countdown } from '../../src/base/waiting.ts';
 import type { Channel } from '../contract.ts';
-import keeperScript from './init.sh';
+import initScript from './init.sh';
 
 /** Runs a POSIX `sh` script on the sandbox's machine, outside the sandbox. The script's stdin is the channel's. */
 export type RunScript = (script: string) => Promise<Channel | 'busy'>;
 
-/** A sandbox that is being started with `keeperCommand` as its program. */
+/** A sandbox that is being started with `initCommand` as its program. */
 export type Launched = {
   process: Channel;
   /** Descriptors 3 to 5, where they can be handed in. That spares the first shell its FIFOs and relays. */
@@ -27,8 +27,8 @@ const EXIT_GRACE_MS = 3_000;
 const KEPT_CHARACTERS = 2_000;
 
 /** `pipes` is where the sandbox sees the FIFO folder. It must be read-only there, since the host opens what is in it. */
-export function keeperCommand(pipes: string, withFirstShell: boolean): string[] {
-  const script = keeperScript.replace(/^#.*\n/gm, '');
+export function initCommand(pipes: string, withFirstShell: boolean): string[] {
+  const script = initScript.replace(/^#.*\n/gm, '');
   return ['/bin/sh', '-c', script, 'cordon-keeper', pipes, ...(withFirstShell ? ['first'] : [])];
 }
 
@@ -88,7 +88,7 @@ async function within<T>(work: Promise<T>, late: T, limitMs: number, signal?: Ab
  * The host's side of a sandbox's first process. Namespaces cannot be entered from outside without regaining the
  * capabilities that were dropped, so every shell is started from inside.
  */
-export class Keeper {
+export class SandboxInit {
   readonly #launched: Launched;
   readonly #run: RunScript;
   readonly #pipes: string;
@@ -147,7 +147,7 @@ export class Keeper {
   }
 
   /** A shell that serves the others, and so does not keep a retired sandbox alive. */
-  async spawnServant(): Promise<Channel> {
+  async spawnHelper(): Promise<Channel> {
     const channel = await this.#join();
     if (channel === 'busy') throw new CordonError('BACKEND_FAILED', 'The sandbox allows no more shells.');
     this.#channels.delete(channel);

@@ -4,7 +4,7 @@ import { trustedEnv } from '../../src/base/host/programs.ts';
 import type { Channel, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
 import { Connection } from './connection.ts';
 import { Peer } from './handshake.ts';
-import { isConfined, type Options } from './options.ts';
+import { isConfined, type SshOptions } from './options.ts';
 import { forwardPort } from './ports.ts';
 import type { Hop } from './route.ts';
 import { openShells, type Shells, type ShellsPlan } from './shells.ts';
@@ -26,7 +26,7 @@ export class SshBackend implements TerminalBackend {
   #workspace: string | undefined;
   #stopped: Promise<void> | undefined;
 
-  constructor(options: Options, request: SandboxRequest) {
+  constructor(options: SshOptions, request: SandboxRequest) {
     const confined = isConfined(options, request);
     const { jumps, target } = options.route(request);
     const lendsAgent = request.credentials.includes('ssh-agent');

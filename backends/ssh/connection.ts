@@ -8,14 +8,14 @@ import type { Peer } from './handshake.ts';
 import type { Person } from './host-trust.ts';
 import { printable } from './printable.ts';
 import { describeHop } from './route.ts';
-import { overCommand, overJump, overTcp, type Wire } from './wire.ts';
+import { overCommand, overJump, overTcp, type SshTransport } from './wire.ts';
 
 /** sshd frees a session only when its process has exited, a moment after the channel closes. */
 const REFUSAL_PAUSES_MS = [20, 100, 400, 1000, 3000];
 
 /** One logged-in connection, with the jump hosts under it. Once it has ended it is never used again. */
 export class Connection {
-  readonly #wires: Wire[] = [];
+  readonly #wires: SshTransport[] = [];
   readonly #channels = new Set<SshChannel>();
   #client: Client | undefined;
   #name = '';

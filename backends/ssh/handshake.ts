@@ -2,10 +2,10 @@ import ssh2, { type AuthHandlerMiddleware, type CipherAlgorithm, type Client } f
 import { Countdown } from '../../src/base/waiting.ts';
 import type { Question } from '../contract.ts';
 import { HostTrust, type Person } from './host-trust.ts';
-import { Login, type Secrets } from './login.ts';
+import { SshLogin, type TypedSecrets } from './login.ts';
 import { printable } from './printable.ts';
 import type { Hop } from './route.ts';
-import type { Wire } from './wire.ts';
+import type { SshTransport } from './wire.ts';
 
 const CONNECT_SECONDS = 10;
 /** A ProxyCommand may be waiting for the person, on the terminal or in a browser. */
@@ -24,7 +24,7 @@ const CIPHERS: CipherAlgorithm[] = [
 export class Peer {
   readonly hop: Hop;
   readonly #trust: HostTrust;
-  readonly #secrets: Secrets = { unlocked: new Map() };
+  readonly #secrets: TypedSecrets = { unlocked: new Map() };
 
   constructor(hop: Hop) {
     this.hop = hop;
@@ -32,7 +32,7 @@ export class Peer {
   }
 
   /** Checks the host and logs in. Every failure, now or later, destroys the wire with its reason. */
-  logIn(wire: Wire, person: Person): Promise<Client> {
+  logIn(wire: SshTransport, person: Person): Promise<Client> {
     const { hop } = this;
     const client = new ssh2.Client();
     const fail = (error: Error) => wire.destroy(error);
@@ -44,7 +44,7 @@ export class Peer {
     const unhurried = <T>(step: () => Promise<T>) => deadline.heldFor(step);
     const canAsk = person.ask && !hop.batchMode;
     const ask = canAsk ? (question: Question) => unhurried(async () => person.ask?.(question)) : undefined;
-    const login = new Login(hop, this.#secrets, { ask, unhurried });
+    const login = new SshLogin(hop, this.#secrets, { ask, unhurried });
     const authHandler: AuthHandlerMiddleware = (offered, _partial, attempt) => {
       login.next(offered).then(attempt).catch(fail);
     };

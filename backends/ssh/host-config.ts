@@ -10,7 +10,7 @@ import { expandHome, isWithin } from '../../src/base/paths.ts';
 import { type Directive, directivesOf, includedFiles, wordsOf } from './config-file.ts';
 import { matchesList } from './patterns.ts';
 
-export type Destination = { host: string; user?: string; port?: number };
+export type SshDestination = { host: string; user?: string; port?: number };
 
 /** `configFile` replaces the user's and the system's files, as `ssh -F` does. */
 export type ConfigSources = { home: string; env: Environment; configFile?: string; workspace?: string };
@@ -20,7 +20,7 @@ const MATCH_EXEC_TIMEOUT_MS = 30_000;
 
 /** What the ssh_config files say of one destination. The first value given for a keyword wins. */
 export class HostConfig {
-  readonly #destination: Destination;
+  readonly #destination: SshDestination;
   readonly #sources: ConfigSources;
   readonly #first = new Map<string, Directive>();
   readonly #identityFiles: Directive[] = [];
@@ -28,7 +28,7 @@ export class HostConfig {
   #finalName: string | undefined;
   #wantsFinalPass = false;
 
-  constructor(destination: Destination, sources: ConfigSources) {
+  constructor(destination: SshDestination, sources: ConfigSources) {
     this.#destination = destination;
     this.#sources = sources;
     if (sources.configFile && !existsSync(sources.configFile)) {

@@ -4,15 +4,15 @@ import type { Driver, Finding, SandboxRequest } from '../contract.ts';
 import { refuseUnenforceable } from '../shared/refusals.ts';
 import { SshBackend } from './backend.ts';
 import { converse } from './dialogue.ts';
-import { isConfined, type Options, readOptions } from './options.ts';
+import { isConfined, readOptions, type SshOptions } from './options.ts';
 import { UNCONFINED } from './shells.ts';
 
-function create(options: Options, request: SandboxRequest): SshBackend {
+function create(options: SshOptions, request: SandboxRequest): SshBackend {
   refuseUnenforceable(request, 'ssh');
   return new SshBackend(options, request);
 }
 
-async function diagnose(options: Options, request: SandboxRequest): Promise<Finding[]> {
+async function diagnose(options: SshOptions, request: SandboxRequest): Promise<Finding[]> {
   try {
     const backend = create(options, { ...request, session: null, ports: [] });
     const { label, workspace, enforced } = await backend.start();
@@ -30,7 +30,7 @@ async function diagnose(options: Options, request: SandboxRequest): Promise<Find
 }
 
 /** A confined session has its private /tmp and home there. They are hidden from a confined shell. */
-async function discard(options: Options, request: SandboxRequest): Promise<void> {
+async function discard(options: SshOptions, request: SandboxRequest): Promise<void> {
   if (options.sandbox === 'off' || !isConfined(options, request)) return;
   const { REMOTE_STATE } = await import('../shared/bubblewrap/remote.ts');
   const folder = `${REMOTE_STATE}/${request.id}`;

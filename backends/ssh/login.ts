@@ -11,7 +11,7 @@ import { printable } from './printable.ts';
 import type { Hop } from './route.ts';
 
 /** What the person has typed for one host. It stays in memory, so that a reconnection asks nothing. */
-export type Secrets = { unlocked: Map<string, ParsedKey>; password?: string };
+export type TypedSecrets = { unlocked: Map<string, ParsedKey>; password?: string };
 
 export type LoginContext = {
   ask: SandboxRequest['ask'];
@@ -22,9 +22,9 @@ export type LoginContext = {
 const PASSWORD_TRIES = 3;
 
 /** Chooses each next way to authenticate, for one connection. */
-export class Login {
+export class SshLogin {
   readonly #hop: Hop;
-  readonly #secrets: Secrets;
+  readonly #secrets: TypedSecrets;
   readonly #context: LoginContext;
   readonly #identities: AsyncGenerator<Identity>;
   readonly #tried = new Set<string>();
@@ -36,7 +36,7 @@ export class Login {
   #usedSavedPassword = false;
   #declined = false;
 
-  constructor(hop: Hop, secrets: Secrets, context: LoginContext) {
+  constructor(hop: Hop, secrets: TypedSecrets, context: LoginContext) {
     this.#hop = hop;
     this.#secrets = secrets;
     this.#context = context;

@@ -18,14 +18,14 @@ const schema = z.strictObject({
   sandbox: z.optional(modeWithOff(['required'])),
 });
 
-export type Options = {
+export type SshOptions = {
   cwd: string;
   sandbox: 'required' | 'off' | undefined;
   /** Reads the ssh_config files. The backend's own settings win over them, as flags do for `ssh`. */
   route(request: SandboxRequest): Route;
 };
 
-export function readOptions(reader: OptionReader): Options {
+export function readOptions(reader: OptionReader): SshOptions {
   const written = reader.parse(schema);
   const [key, knownHosts, configFile] = [written.key, written.known_hosts, written.ssh_config].map(
     (path) => path && reader.path(path),
@@ -52,7 +52,7 @@ export function readOptions(reader: OptionReader): Options {
 }
 
 /** People go to a remote machine to run it, so commands are confined only when something asks for that. */
-export function isConfined({ sandbox }: Options, request: SandboxRequest): boolean {
+export function isConfined({ sandbox }: SshOptions, request: SandboxRequest): boolean {
   const demand =
     (request.network !== 'open' && 'policy.network') ||
     (request.copyWorkspace && 'a throwaway copy of the workspace') ||

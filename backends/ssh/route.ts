@@ -1,6 +1,6 @@
 import { isIPv6 } from 'node:net';
 import { CordonError } from '../../src/base/errors.ts';
-import { type ConfigSources, type Destination, HostConfig } from './host-config.ts';
+import { type ConfigSources, HostConfig, type SshDestination } from './host-config.ts';
 
 /** All that is needed to log in to one machine. */
 export type Hop = {
@@ -41,7 +41,7 @@ export const USER_NAME = /^(?!-)[^\s'"`;&<>|(){}$*?#~]*[^\s'"`;&<>|(){}*?#~\\]$/
 const DESTINATION = /^(?:ssh:\/\/)?(?:(.+)@)?(?:\[([\w:.%]+)\]|(\w[\w.+%/-]*))(?::(\d{1,5}))?$/;
 
 /** Reads `[ssh://][user@]host[:port]`. */
-export function parseDestination(text: string): Destination | undefined {
+export function parseDestination(text: string): SshDestination | undefined {
   if (isIPv6(text)) return { host: text };
   const [, user, address, name, port] = DESTINATION.exec(text) ?? [];
   const host = address ?? name;
@@ -49,7 +49,7 @@ export function parseDestination(text: string): Destination | undefined {
   return { host, user, port: port ? Number(port) : undefined };
 }
 
-export function resolveRoute(destination: Destination, sources: ConfigSources): Route {
+export function resolveRoute(destination: SshDestination, sources: ConfigSources): Route {
   const config = new HostConfig(destination, sources);
   const route: Route = { jumps: [], target: hopOf(destination.host, config, sources) };
   for (let pending = config.proxyJump, last = pending.pop(); last !== undefined; last = pending.pop()) {

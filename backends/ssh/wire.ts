@@ -21,7 +21,7 @@ const CAUSES: Record<string, string> = {
  * The bytes under one SSH connection, whatever carries them. Without its native binding ssh2 writes a packet in
  * several pieces, which TCP_NODELAY would send one by one: the writes of one tick go out together.
  */
-export class Wire extends Duplex {
+export class SshTransport extends Duplex {
   #ends: { input: Readable; output: Writable; release(): void } | undefined;
 
   constructor() {
@@ -65,8 +65,8 @@ export class Wire extends Duplex {
   }
 }
 
-export function overTcp({ hostName, port }: Hop): Wire {
-  const wire = new Wire();
+export function overTcp({ hostName, port }: Hop): SshTransport {
+  const wire = new SshTransport();
   const socket = connect({ host: hostName, port, noDelay: true });
   socket.on('error', (error) => wire.destroy(new Error(CAUSES[codeOf(error) ?? ''] ?? `${messageOf(error)}.`)));
   socket.on('close', () => wire.destroy());
@@ -74,8 +74,8 @@ export function overTcp({ hostName, port }: Hop): Wire {
   return wire;
 }
 
-export function overJump(jump: Client, { hostName, port }: Hop): Wire {
-  const wire = new Wire();
+export function overJump(jump: Client, { hostName, port }: Hop): SshTransport {
+  const wire = new SshTransport();
   jump.forwardOut('127.0.0.1', 0, hostName, port, (error, channel) => {
     if (error) {
       const reason = printable(error.message.replace('(SSH) Channel open failure: ', ''));
@@ -88,8 +88,8 @@ export function overJump(jump: Client, { hostName, port }: Hop): Wire {
   return wire;
 }
 
-export function overCommand(command: string, env: Environment): Wire {
-  const wire = new Wire();
+export function overCommand(command: string, env: Environment): SshTransport {
+  const wire = new SshTransport();
   // It stays on the terminal, where it may ask for a password, so it must outlive a Ctrl-C meant for one command.
   const child = startProgram('/bin/sh', ['-c', `trap '' INT; exec ${command}`], { env });
   let complaint = '';

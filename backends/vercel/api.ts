@@ -2,7 +2,7 @@ import type { Sandbox } from '@vercel/sandbox';
 import type { Environment } from '../../src/base/environment.ts';
 import { messageOf } from '../../src/base/errors.ts';
 import { countdownSignal } from '../../src/base/waiting.ts';
-import { allowing, type Call, callerFor, type Failure, mayPass } from '../shared/cloud/calls.ts';
+import { allowing, callerFor, mayPass, type ServiceCall, type ServiceFailure } from '../shared/cloud/calls.ts';
 import { loadSdk } from '../shared/sdk.ts';
 import { CREDENTIALS_FIX, type Credentials, credentialsFrom } from './credentials.ts';
 
@@ -14,15 +14,15 @@ export const [NOT_FOUND, GONE, IN_TRANSITION] = [404, 410, 422];
 /** The SDK repeats any request that fails, a create too, unless the error has this name. Repeating is left to `call`. */
 class NotForTheSdkToRepeat extends Error {
   override readonly name = 'AbortError';
-  readonly failure: Failure;
+  readonly failure: ServiceFailure;
 
-  constructor(failure: Failure) {
+  constructor(failure: ServiceFailure) {
     super(failure.said);
     this.failure = failure;
   }
 }
 
-function failureOf({ status, statusText, headers }: Response, body: string | undefined): Failure {
+function failureOf({ status, statusText, headers }: Response, body: string | undefined): ServiceFailure {
   const retryAfter = headers.get('retry-after');
   try {
     return { status, retryAfter, said: String(JSON.parse(body ?? '').error.message ?? statusText) };
@@ -35,10 +35,10 @@ function failureOf({ status, statusText, headers }: Response, body: string | und
 export const limited = (): { signal: AbortSignal } => ({ signal: countdownSignal(REQUEST_LIMIT_MS) });
 
 /** Vercel's SDK with one user's credentials. */
-export class Api {
+export class VercelApi {
   readonly sdk: Sdk;
   readonly access: Credentials & { fetch: typeof fetch };
-  readonly call: Call;
+  readonly call: ServiceCall;
   #clockAheadMs = 0;
 
   private constructor(sdk: Sdk, credentials: Credentials) {
@@ -54,9 +54,12 @@ export class Api {
     });
   }
 
-  static async connect(env: Environment): Promise<Api> {
+  static async connect(env: Environment): Promise<VercelApi> {
     const credentials = credentialsFrom(env);
-    return new Api(await loadSdk('vercel', '@vercel/sandbox@3.9.1', () => import('@vercel/sandbox')), credentials);
+    return new VercelApi(
+      await loadSdk('vercel', '@vercel/sandbox@3.9.1', () => import('@vercel/sandbox')),
+      credentials,
+    );
   }
 
   /** The time at Vercel, by which a sandbox expires. */

@@ -3,12 +3,12 @@ import { CloudBackend } from '../shared/cloud/backend.ts';
 import { diagnoseByListing } from '../shared/cloud/calls.ts';
 import { identify, ownerLabel } from '../shared/cloud/labels.ts';
 import { checkCloudRequest, previewOf } from '../shared/cloud/request.ts';
-import { Api, limited } from './api.ts';
+import { limited, VercelApi } from './api.ts';
 import { networkPolicyOf, schema } from './options.ts';
 import { VercelProvider } from './provider.ts';
 
 async function list({ owner, hostEnv }: DriverContext): Promise<FoundSandbox[]> {
-  const api = await Api.connect(hostEnv);
+  const api = await VercelApi.connect(hostEnv);
   const sandboxes = await api.call('list sandboxes', async () => {
     const pages = await api.sdk.Sandbox.list({ ...api.access, ...limited(), tags: ownerLabel(owner) });
     return pages.toArray();
@@ -27,7 +27,7 @@ const vercel: Driver = (reader) => {
       checkCloudRequest(request, 'vercel');
       if (typeof networkPolicyOf(request.network) === 'object')
         request.notice('Vercel matches the names in policy.network by TLS, so plain HTTP does not reach them.');
-      const connect = async () => new VercelProvider(await Api.connect(request.hostEnv), options, request);
+      const connect = async () => new VercelProvider(await VercelApi.connect(request.hostEnv), options, request);
       return new CloudBackend(request, options, connect);
     },
     preview: previewOf,

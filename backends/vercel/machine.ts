@@ -5,24 +5,24 @@ import type { Channel } from '../contract.ts';
 import { allowing, RequestFailed } from '../shared/cloud/calls.ts';
 import { keepAwake } from '../shared/cloud/lifetime.ts';
 import { LogChannel, type LoggedProcess } from '../shared/cloud/log-channel.ts';
-import type { Machine } from '../shared/cloud/provider.ts';
+import type { CloudMachine } from '../shared/cloud/provider.ts';
 import { uploadInPieces } from '../shared/cloud/upload.ts';
-import { type Api, GONE, IN_TRANSITION, limited, NOT_FOUND } from './api.ts';
+import { GONE, IN_TRANSITION, limited, NOT_FOUND, type VercelApi } from './api.ts';
 
 const ifStopped = allowing(NOT_FOUND, GONE, IN_TRANSITION);
 
-export type Upkeep = { lingerMs: number; notice(text: string): void };
+export type VercelLifetime = { lingerMs: number; notice(text: string): void };
 
 /** Works on the session, not the sandbox, whose own methods would resume a stopped one unasked, perhaps empty. */
-export class VercelMachine implements Machine {
-  readonly #api: Api;
+export class VercelMachine implements CloudMachine {
+  readonly #api: VercelApi;
   readonly #sandbox: Sandbox;
   readonly #session: Session;
-  readonly #upkeep: Upkeep;
+  readonly #upkeep: VercelLifetime;
   readonly #released = new AbortController();
   #atLimit = false;
 
-  constructor(api: Api, sandbox: Sandbox, upkeep: Upkeep) {
+  constructor(api: VercelApi, sandbox: Sandbox, upkeep: VercelLifetime) {
     this.#api = api;
     this.#sandbox = sandbox;
     this.#session = sandbox.currentSession();

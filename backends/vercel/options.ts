@@ -27,9 +27,10 @@ export const schema = z
     ),
   );
 
-export type Options = z.infer<typeof schema>;
+export type VercelOptions = z.infer<typeof schema>;
 
-export const cpusOf = ({ cpus, memory }: Options): number | undefined => cpus ?? (memory && memory / MEMORY_PER_CPU);
+export const cpusOf = ({ cpus, memory }: VercelOptions): number | undefined =>
+  cpus ?? (memory && memory / MEMORY_PER_CPU);
 
 export function networkPolicyOf(network: Network): NetworkPolicy {
   if (network === 'open') return 'allow-all';

@@ -3,21 +3,21 @@ import type { SandboxRequest } from '../contract.ts';
 import { allowing, mayPass } from '../shared/cloud/calls.ts';
 import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
 import { keepMs, lingerMs } from '../shared/cloud/lifetime.ts';
-import type { Machine, Provider } from '../shared/cloud/provider.ts';
-import { type Api, GONE, IN_TRANSITION, limited, NOT_FOUND } from './api.ts';
+import type { CloudMachine, Provider } from '../shared/cloud/provider.ts';
+import { GONE, IN_TRANSITION, limited, NOT_FOUND, type VercelApi } from './api.ts';
 import { VercelMachine } from './machine.ts';
-import { cpusOf, networkPolicyOf, type Options } from './options.ts';
+import { cpusOf, networkPolicyOf, type VercelOptions } from './options.ts';
 
 export class VercelProvider implements Provider {
   readonly title = 'Vercel';
   readonly textOnly = true;
   readonly label: string;
-  readonly #api: Api;
-  readonly #options: Options;
+  readonly #api: VercelApi;
+  readonly #options: VercelOptions;
   readonly #request: SandboxRequest;
   readonly #name: string;
 
-  constructor(api: Api, options: Options, request: SandboxRequest) {
+  constructor(api: VercelApi, options: VercelOptions, request: SandboxRequest) {
     this.#api = api;
     this.#options = options;
     this.#request = request;
@@ -25,7 +25,7 @@ export class VercelProvider implements Provider {
     this.label = options.image ?? options.runtime ?? 'vercel/sandbox/universal';
   }
 
-  async create(signal: AbortSignal): Promise<Machine> {
+  async create(signal: AbortSignal): Promise<CloudMachine> {
     const api = this.#api;
     const attempt = async (tries: number): Promise<Sandbox> => {
       const made = tries > 0 ? await api.find(this.#name, signal) : undefined;
@@ -41,7 +41,7 @@ export class VercelProvider implements Provider {
     return this.#hold(sandbox);
   }
 
-  async wake(signal: AbortSignal): Promise<Machine | undefined> {
+  async wake(signal: AbortSignal): Promise<CloudMachine | undefined> {
     const api = this.#api;
     const found = await api.find(this.#name, signal);
     if (found?.status === 'running' || found?.status === 'pending') return this.#hold(found);
@@ -61,7 +61,7 @@ export class VercelProvider implements Provider {
     return this.#api.remove(this.#name);
   }
 
-  async #hold(sandbox: Sandbox): Promise<Machine> {
+  async #hold(sandbox: Sandbox): Promise<CloudMachine> {
     const { notice } = this.#request;
     const machine = new VercelMachine(this.#api, sandbox, {
       notice,

@@ -2,20 +2,20 @@ import { CordonError } from '../base/errors.ts';
 import { quote } from '../base/text/quote.ts';
 import type { FileCallOptions } from '../shell/files.ts';
 import type { Shell } from '../shell/shell.ts';
-import type { Keeper } from './keep.ts';
+import type { KeptFiles } from './keep.ts';
 
 const NO_FILE = 70;
 
 /** Keeps a file that only the target can read: a sandbox could swap a path that the host opened for it. */
 export function keepFromTarget(
-  keeper: Keeper,
+  keptFiles: KeptFiles,
   { shell, path, maxBytes }: { shell: Shell; path: string; maxBytes: number },
   { sudo, signal, prelude }: FileCallOptions,
 ): Promise<string | undefined> {
   const script = `it=${quote(path)}
     [ -f "$it" ] && [ ! -L "$it" ] || exit ${NO_FILE}
     head -c ${maxBytes + 1} <"$it" && { stat -c %a "$it" 2>/dev/null || stat -f %Lp "$it" 2>/dev/null || echo 600; } >&2`;
-  return keeper.keepFrom(path, async (onBytes) => {
+  return keptFiles.keepFrom(path, async (onBytes) => {
     let size = 0;
     const { code, stderr } = await shell.script(sudo ? `sudo -n sh -c ${quote(script)}` : script, {
       signal,

@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { posix } from 'node:path';
 import { CordonError } from '../base/errors.ts';
 import { kindOf, look, versionOf } from './host-files.ts';
-import type { Keeper } from './keep.ts';
+import type { KeptFiles } from './keep.ts';
 import { someOf } from './names.ts';
 import { withScratch } from './scratch.ts';
 import { sameNames } from './sync/changes.ts';
@@ -18,7 +18,7 @@ const TYPE_NAMES: Record<string, string> = { f: 'a file', l: 'a link', d: 'a fol
 export async function keepReplaced(
   folder: TargetFolder,
   members: Member[],
-  keeper: Keeper,
+  keptFiles: KeptFiles,
   home: string,
 ): Promise<void> {
   if (!members.length) return;
@@ -60,9 +60,9 @@ export async function keepReplaced(
     for (const arrival of arrivals) {
       if (arrival.kind === 'folder' || arrival.version === versionOf(sources.get(arrival.path) ?? '')) continue;
       const path = posix.join(folder.root, arrival.path);
-      if (arrival.kind === 'link') keeper.keepLink(path, arrival.link);
+      if (arrival.kind === 'link') keptFiles.keepLink(path, arrival.link);
       else
-        await keeper.keepFrom(path, async (onBytes) => {
+        await keptFiles.keepFrom(path, async (onBytes) => {
           for await (const bytes of createReadStream(arrival.staged)) onBytes(bytes);
           return arrival.mode;
         });

@@ -31,7 +31,7 @@ const isUnchanged = (before: fs.Stats, after: fs.Stats | undefined): boolean =>
   before.ino === after?.ino && before.size === after.size && before.ctimeMs === after.ctimeMs;
 
 /** The files that one act, such as a bring-back or a copy, removes or replaces. Nothing is made until one is kept. */
-export class Keeper {
+export class KeptFiles {
   /** Holds each copy at its path from `root`. A file outside `root` is at its whole path. */
   readonly folder: string;
   /** Relative to `folder`. */

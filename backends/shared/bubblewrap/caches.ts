@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { isWithin } from '../../../src/base/paths.ts';
 import type { Layer } from './layers.ts';
-import { type Features, INSIDE, type Site } from './types.ts';
+import { type ConfinementHost, type Features, INSIDE } from './types.ts';
 
 type Cache = {
   name: string;
@@ -32,7 +32,10 @@ const CACHES: Cache[] = [
 export type FoundCache = Cache & { real: string | undefined };
 
 /** The caches that need help: one inside a writable root is the user's to share. */
-export async function findCaches({ machine, home, env }: Site, writableRoots: string[]): Promise<FoundCache[]> {
+export async function findCaches(
+  { machine, home, env }: ConfinementHost,
+  writableRoots: string[],
+): Promise<FoundCache[]> {
   const found = CACHES.map(async (cache) => {
     const path = (cache.variable && env[cache.variable]) || join(home, cache.folder);
     const entry = await machine.look(path);

@@ -3,12 +3,12 @@ import { onceEach } from '../../../src/base/notices.ts';
 import type { Network } from '../../../src/policy/types.ts';
 import type { HostProxy, Target } from '../../contract.ts';
 import { confinedHarms } from '../harms.ts';
-import { Keeper } from '../init.ts';
-import { type Generation, KeptSandbox, withRelay } from '../restarting-sandbox.ts';
+import { SandboxInit } from '../init.ts';
+import { type Instance, RestartingSandbox, withRelay } from '../restarting-sandbox.ts';
 import { complaintOf, explainFailure } from './failure.ts';
-import { gather } from './inspect-host.ts';
+import { inspectHost } from './inspect-host.ts';
 import { pipesOf, planOf } from './plan.ts';
-import type { ConfinementRequest, Features, Site } from './types.ts';
+import type { ConfinementHost, ConfinementRequest, Features } from './types.ts';
 
 const ATTEMPTS = 4;
 
@@ -29,28 +29,28 @@ function featuresAfter(complaint: string, features: Features): Features | undefi
 }
 
 /** A sandbox confined by bubblewrap. The real start is the only probe, so a machine where it works pays for none. */
-export function confine(site: Site, request: ConfinementRequest, proxy?: HostProxy): KeptSandbox {
+export function confine(host: ConfinementHost, request: ConfinementRequest, proxy?: HostProxy): RestartingSandbox {
   const notice = onceEach(request.notice);
   let features: Features = { overlay: true, perms: true };
   let builds = 0;
 
-  async function build(signal: AbortSignal): Promise<Generation> {
+  async function build(signal: AbortSignal): Promise<Instance> {
     for (let attempt = 1; ; attempt++) {
       const watched: Watched = new Map();
-      const facts = await gather(site, request, watched);
+      const facts = await inspectHost(host, request, watched);
       const relayFiles = proxy?.relayFiles() ?? [];
-      const plan = planOf(facts, { ...site, network: request.network, relayFiles, features, build: builds++ });
-      const keeper = new Keeper(await site.launch(plan), site.run, pipesOf(site));
-      const failure = await keeper.started(signal);
+      const plan = planOf(facts, { ...host, network: request.network, relayFiles, features, build: builds++ });
+      const init = new SandboxInit(await host.launch(plan), host.run, pipesOf(host));
+      const failure = await init.started(signal);
       if (!failure) {
         for (const text of facts.notices) notice(text);
-        return withRelay({ keeper, changed: () => site.changed(watched) }, proxy);
+        return withRelay({ init, changed: () => host.changed(watched) }, proxy);
       }
       const next = attempt < ATTEMPTS && featuresAfter(complaintOf(failure.said), features);
-      if (!next) throw await explainFailure(failure, site.machine);
+      if (!next) throw await explainFailure(failure, host.machine);
       features = next;
     }
   }
 
-  return new KeptSandbox(build, request.notice);
+  return new RestartingSandbox(build, request.notice);
 }

@@ -3,7 +3,7 @@ import { type Entry, type Machine, type Watched, watch } from '../../../src/base
 import { withoutNpmTokens } from '../../../src/base/host/user-settings.ts';
 import type { Protections } from '../../../src/policy/types.ts';
 import type { Layer } from './layers.ts';
-import type { Site } from './types.ts';
+import type { ConfinementHost } from './types.ts';
 
 /** A file that the sandbox sees with other content. */
 export type Replacement = { path: string; content: string };
@@ -37,23 +37,23 @@ async function hideStore(machine: Machine, path: string, visible: string[], watc
   return [hide(store), ...(await Promise.all(children)).flat()];
 }
 
-export async function hideKeyStores(site: Site, protections: Protections, lent: string[], watched: Watched) {
-  const npmrc = join(site.home, '.npmrc');
+export async function hideKeyStores(host: ConfinementHost, protections: Protections, lent: string[], watched: Watched) {
+  const npmrc = join(host.home, '.npmrc');
   const stores = protections.hidden
     .filter((path) => path !== npmrc || !lent.includes('npm'))
-    .map((path) => hideStore(site.machine, path, protections.visible, watched));
+    .map((path) => hideStore(host.machine, path, protections.visible, watched));
   return (await Promise.all(stores)).flat();
 }
 
 /** With the real file hidden, npm would forget the user's registry. */
-export async function npmrcWithoutTokens({ machine, home }: Site, watched: Watched): Promise<Replacement[]> {
+export async function npmrcWithoutTokens({ machine, home }: ConfinementHost, watched: Watched): Promise<Replacement[]> {
   const entry = await watch(machine, watched, join(home, '.npmrc'));
   const content = entry && (await machine.read(entry.real));
   return entry && content !== undefined ? [{ path: entry.real, content: withoutNpmTokens(content) }] : [];
 }
 
 /** In a user namespace root's files belong to nobody, and ssh refuses to include a stranger's config. */
-export async function ownSshIncludes({ machine, uid }: Site): Promise<Replacement[]> {
+export async function ownSshIncludes({ machine, uid }: ConfinementHost): Promise<Replacement[]> {
   if (uid === 0) return [];
   const copies = (await machine.list(SSH_INCLUDES)).map(async ({ name }) => {
     const path = join(SSH_INCLUDES, name);

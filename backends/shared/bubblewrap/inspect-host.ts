@@ -3,15 +3,15 @@ import { CordonError } from '../../../src/base/errors.ts';
 import { type Entry, type Watched, watch } from '../../../src/base/host/machine.ts';
 import { foldersBetween, isWithin } from '../../../src/base/paths.ts';
 import type { Protections } from '../../../src/policy/types.ts';
-import { surveyOn } from '../plan/workspace-scan.ts';
+import { scanWorkspaceOn } from '../plan/workspace-scan.ts';
 import { type FoundCache, findCaches } from './caches.ts';
 import { hide, hideKeyStores, npmrcWithoutTokens, ownSshIncludes, type Replacement } from './credentials.ts';
 import type { Layer } from './layers.ts';
 import { hideSockets, keepEssentials } from './sockets.ts';
-import { type ConfinementRequest, INSIDE, type Site } from './types.ts';
+import { type ConfinementHost, type ConfinementRequest, INSIDE } from './types.ts';
 
 /** All that the plan depends on. */
-export type Facts = {
+export type HostInspection = {
   workspace: string;
   layers: Layer[];
   replacements: Replacement[];
@@ -21,16 +21,16 @@ export type Facts = {
   notices: string[];
 };
 
-type Gathering = { site: Site; request: ConfinementRequest; protections: Protections; watched: Watched };
+type Gathering = { host: ConfinementHost; request: ConfinementRequest; protections: Protections; watched: Watched };
 
 const present = (entries: (Entry | undefined)[]) => entries.filter((entry) => entry !== undefined);
 const show = (path: string): Layer => ({ kind: 'visible', path, source: path });
 
-async function writableRootsOf({ site, protections, watched }: Gathering) {
+async function writableRootsOf({ host, protections, watched }: Gathering) {
   const guarded = [...protections.hidden, ...protections.readOnly];
   const isAllowed = (root: string) => root !== INSIDE.temp && !guarded.some((path) => isWithin(path, root));
-  const written = [...new Set(protections.writableRoots)].filter((root) => root === site.workspace || isAllowed(root));
-  const entries = await Promise.all(written.map((root) => watch(site.machine, watched, root)));
+  const written = [...new Set(protections.writableRoots)].filter((root) => root === host.workspace || isAllowed(root));
+  const entries = await Promise.all(written.map((root) => watch(host.machine, watched, root)));
   const mayBeSwapped = (root: string) => written.some((other) => other !== root && isWithin(other, root));
   return {
     // A root inside another adds nothing, unless a sandbox has made it a link to somewhere else.
@@ -39,8 +39,8 @@ async function writableRootsOf({ site, protections, watched }: Gathering) {
   };
 }
 
-async function surveyRoot({ site, protections, watched }: Gathering, root: string, isWritable: boolean) {
-  const { mounts, notices } = await surveyOn(site.machine, root, protections, watched);
+async function scanRoot({ host, protections, watched }: Gathering, root: string, isWritable: boolean) {
+  const { mounts, notices } = await scanWorkspaceOn(host.machine, root, protections, watched);
   const layers = mounts.flatMap(({ path, writable, pin, hidden }): Layer[] => {
     if (hidden) return [{ kind: 'hidden', path, folder: hidden === 'folder' }];
     if (pin) return [];
@@ -51,9 +51,9 @@ async function surveyRoot({ site, protections, watched }: Gathering, root: strin
 }
 
 /** Outside the writable roots these are read-only already, so their comings and goings need no watching. */
-async function guardReadOnly({ site, protections, watched }: Gathering, roots: string[]): Promise<Layer[]> {
+async function guardReadOnly({ host, protections, watched }: Gathering, roots: string[]): Promise<Layer[]> {
   const guards = protections.readOnly.map(async (path): Promise<Layer[]> => {
-    const entry = await site.machine.look(path);
+    const entry = await host.machine.look(path);
     const isExposed = roots.some((root) => isWithin(root, entry?.real ?? path));
     if (isExposed) watched.set(path, entry?.identity);
     return isExposed && entry ? [{ kind: 'read-only', path: entry.real }] : [];
@@ -61,15 +61,15 @@ async function guardReadOnly({ site, protections, watched }: Gathering, roots: s
   return (await Promise.all(guards)).flat();
 }
 
-function noticesFor(site: Site, workspace: Entry, home: string, roots: string[]): string[] {
+function noticesFor(host: ConfinementHost, workspace: Entry, home: string, roots: string[]): string[] {
   const notices = [];
   if (isWithin(workspace.real, home) && !roots.some((root) => isWithin(root, workspace.real))) {
     notices.push(
       `The workspace ${workspace.real} is your home folder or holds it, so it is read-only in the sandbox and only ` +
-        `the temp folder is writable. ${site.workspaceAdvice ?? 'Change to a project folder'}, or set policy.write.safe_roots.`,
+        `the temp folder is writable. ${host.workspaceAdvice ?? 'Change to a project folder'}, or set policy.write.safe_roots.`,
     );
   }
-  if (site.uid === 0 && workspace.owner !== 0) {
+  if (host.uid === 0 && workspace.owner !== 0) {
     notices.push(
       `The workspace ${workspace.real} belongs to another user (uid ${workspace.owner}), and root has no special ` +
         'rights in the sandbox, so writes there may be refused. Run Cordon as its owner.',
@@ -78,31 +78,31 @@ function noticesFor(site: Site, workspace: Entry, home: string, roots: string[])
   return notices;
 }
 
-async function gatherInPlace(gathering: Gathering, workspace: Entry, home: string): Promise<Facts> {
-  const { site, request, watched } = gathering;
+async function gatherInPlace(gathering: Gathering, workspace: Entry, home: string): Promise<HostInspection> {
+  const { host, request, watched } = gathering;
   const { rootEntries, missing } = await writableRootsOf(gathering);
   const roots = rootEntries.map(({ real }) => real);
   const isWritable = (path: string) => roots.some((root) => isWithin(root, path));
   const otherFolders = rootEntries.filter(({ kind, real }) => kind === 'folder' && !isWithin(workspace.real, real));
   // A whole home, or the machine's temp folder, is too big to search, and is no project.
   const isProject = (root: string) => !isWithin(root, home) && root !== INSIDE.temp;
-  const surveyed = [workspace, ...otherFolders].map(({ real }) => real).filter(isProject);
+  const scanned = [workspace, ...otherFolders].map(({ real }) => real).filter(isProject);
   // What lies in a surveyed folder is left to the survey, which knows what git tracks.
   const elsewhere = (paths: string[]) =>
-    paths.filter((path) => !surveyed.some((root) => root !== path && isWithin(root, path)));
+    paths.filter((path) => !scanned.some((root) => root !== path && isWithin(root, path)));
   const { hidden, readOnly } = gathering.protections;
   const protections = { ...gathering.protections, hidden: elsewhere(hidden), readOnly: elsewhere(readOnly) };
 
-  const [surveys, guards, keys, sockets, npmrc, caches] = await Promise.all([
-    Promise.all(surveyed.map((root) => surveyRoot(gathering, root, isWritable(root)))),
+  const [scans, guards, keys, sockets, npmrc, caches] = await Promise.all([
+    Promise.all(scanned.map((root) => scanRoot(gathering, root, isWritable(root)))),
     guardReadOnly({ ...gathering, protections }, roots),
-    hideKeyStores(site, protections, request.credentials, watched),
-    hideSockets(site, roots.filter(isProject), watched),
-    request.credentials.includes('npm') ? [] : npmrcWithoutTokens(site, watched),
-    findCaches(site, roots),
+    hideKeyStores(host, protections, request.credentials, watched),
+    hideSockets(host, roots.filter(isProject), watched),
+    request.credentials.includes('npm') ? [] : npmrcWithoutTokens(host, watched),
+    findCaches(host, roots),
   ]);
   const opened = roots.map((path): Layer => ({ kind: 'writable', path }));
-  const protecting = [...surveys.flatMap(({ layers }) => layers), ...guards, ...keys, ...sockets];
+  const protecting = [...scans.flatMap(({ layers }) => layers), ...guards, ...keys, ...sockets];
   // With the machine's temp folder as the workspace, a home that lies in it is still no safe root.
   if (roots.includes(INSIDE.temp) && home !== INSIDE.temp && isWithin(INSIDE.temp, home))
     protecting.push({ kind: 'read-only', path: home });
@@ -113,17 +113,17 @@ async function gatherInPlace(gathering: Gathering, workspace: Entry, home: strin
     caches,
     env: {},
     notices: [
-      ...noticesFor(site, workspace, home, roots),
+      ...noticesFor(host, workspace, home, roots),
       ...missing.map(
         (root) => `The safe root ${root} does not exist, and cannot be made from inside the sandbox. Make it first.`,
       ),
-      ...surveys.flatMap(({ notices }) => notices),
+      ...scans.flatMap(({ notices }) => notices),
     ],
   };
 }
 
 /** Version managers keep whole toolchains deep in the home, as in `~/.nvm/versions/node/v20.0.0/bin`. */
-async function toolchainsIn({ machine, env }: Site, home: string, workspace: string): Promise<Layer[]> {
+async function toolchainsIn({ machine, env }: ConfinementHost, home: string, workspace: string): Promise<Layer[]> {
   const folders = (env.PATH ?? '').split(':').filter((folder) => folder.endsWith('/bin'));
   return present(await Promise.all(folders.map((folder) => machine.look(folder))))
     .map(({ real }) => dirname(real))
@@ -132,17 +132,17 @@ async function toolchainsIn({ machine, env }: Site, home: string, workspace: str
     .map(show);
 }
 
-async function gatherForCopy(gathering: Gathering, workspace: Entry, home: Entry | undefined): Promise<Facts> {
-  const { site, request, protections, watched } = gathering;
+async function gatherForCopy(gathering: Gathering, workspace: Entry, home: Entry | undefined): Promise<HostInspection> {
+  const { host, request, protections, watched } = gathering;
   const [keys, sockets, toolchains, npmrc] = await Promise.all([
-    hideKeyStores(site, { ...protections, visible: [] }, [], watched),
-    hideSockets(site, [], watched),
-    home ? toolchainsIn(site, home.real, workspace.real) : [],
-    request.credentials.includes('npm') ? site.machine.look(join(site.home, '.npmrc')) : undefined,
+    hideKeyStores(host, { ...protections, visible: [] }, [], watched),
+    hideSockets(host, [], watched),
+    home ? toolchainsIn(host, home.real, workspace.real) : [],
+    request.credentials.includes('npm') ? host.machine.look(join(host.home, '.npmrc')) : undefined,
   ]);
   const layers: Layer[] = [
-    { kind: 'private', path: INSIDE.copyWorkspace, source: join(site.stateDir, 'workspace') },
-    { kind: 'private', path: INSIDE.copyHome, source: join(site.stateDir, 'home') },
+    { kind: 'private', path: INSIDE.copyWorkspace, source: join(host.stateDir, 'workspace') },
+    { kind: 'private', path: INSIDE.copyHome, source: join(host.stateDir, 'home') },
     ...present([workspace, home])
       .filter(({ real }) => real !== '/')
       .map(hide),
@@ -159,9 +159,13 @@ async function gatherForCopy(gathering: Gathering, workspace: Entry, home: Entry
   };
 }
 
-async function lendAgent({ site, request, watched }: Gathering): Promise<Pick<Facts, 'layers' | 'env' | 'notices'>> {
+async function lendAgent({
+  host,
+  request,
+  watched,
+}: Gathering): Promise<Pick<HostInspection, 'layers' | 'env' | 'notices'>> {
   if (!request.credentials.includes('ssh-agent')) return { layers: [], env: {}, notices: [] };
-  const socket = site.env.SSH_AUTH_SOCK ? await watch(site.machine, watched, site.env.SSH_AUTH_SOCK) : undefined;
+  const socket = host.env.SSH_AUTH_SOCK ? await watch(host.machine, watched, host.env.SSH_AUTH_SOCK) : undefined;
   if (socket?.kind !== 'socket') {
     const notice = 'terminal.credentials lends the SSH agent, but SSH_AUTH_SOCK names no running one.';
     return { layers: [], env: {}, notices: [notice] };
@@ -174,32 +178,36 @@ async function lendAgent({ site, request, watched }: Gathering): Promise<Pick<Fa
 const isCutOff = (written: string, home: Entry): boolean => home.real !== written && isWithin(INSIDE.temp, written);
 
 /** Asks the machine all that the plan depends on, and notes in `watched` what must not change. */
-export async function gather(site: Site, request: ConfinementRequest, watched: Watched): Promise<Facts> {
-  const { machine } = site;
+export async function inspectHost(
+  host: ConfinementHost,
+  request: ConfinementRequest,
+  watched: Watched,
+): Promise<HostInspection> {
+  const { machine } = host;
   const [workspace, home, neighbours] = await Promise.all(
-    [site.workspace, site.home, dirname(site.stateDir)].map((path) => machine.look(path)),
+    [host.workspace, host.home, dirname(host.stateDir)].map((path) => machine.look(path)),
   );
   if (workspace?.kind !== 'folder') {
-    throw new CordonError('NOT_FOUND', `The workspace ${site.workspace} is not a folder that can be read.`);
+    throw new CordonError('NOT_FOUND', `The workspace ${host.workspace} is not a folder that can be read.`);
   }
-  const protections = request.protections({ home: site.home, workspace: workspace.real, temp: INSIDE.temp });
-  const gathering = { site, request, protections, watched };
+  const protections = request.protections({ home: host.home, workspace: workspace.real, temp: INSIDE.temp });
+  const gathering = { host, request, protections, watched };
   const [facts, agent, essentials, sshIncludes] = await Promise.all([
     request.copyWorkspace
       ? gatherForCopy(gathering, workspace, home)
-      : gatherInPlace(gathering, workspace, home?.real ?? site.home),
+      : gatherInPlace(gathering, workspace, home?.real ?? host.home),
     lendAgent(gathering),
-    keepEssentials(site),
-    ownSshIncludes(site),
+    keepEssentials(host),
+    ownSshIncludes(host),
   ]);
   // Other sandboxes keep their temp folders and FIFOs there.
-  const others = neighbours && !isWithin(neighbours.real, home?.real ?? site.home) ? [hide(neighbours)] : [];
+  const others = neighbours && !isWithin(neighbours.real, home?.real ?? host.home) ? [hide(neighbours)] : [];
   const layers = [...facts.layers, ...agent.layers, ...essentials, ...others];
   return {
     ...facts,
-    layers: home ? layers : layers.filter(({ path }) => path !== site.home),
+    layers: home ? layers : layers.filter(({ path }) => path !== host.home),
     replacements: [...facts.replacements, ...sshIncludes],
-    env: { ...(home && isCutOff(site.home, home) ? { HOME: home.real } : {}), ...facts.env, ...agent.env },
+    env: { ...(home && isCutOff(host.home, home) ? { HOME: home.real } : {}), ...facts.env, ...agent.env },
     notices: [...facts.notices, ...agent.notices],
   };
 }

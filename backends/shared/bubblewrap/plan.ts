@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import type { Network } from '../../../src/policy/types.ts';
 import { planCaches } from './caches.ts';
-import type { Facts } from './inspect-host.ts';
+import type { HostInspection } from './inspect-host.ts';
 import { type Layer, mountArguments } from './layers.ts';
-import { type Features, INSIDE, type Plan, type Site } from './types.ts';
+import { type BubblewrapPlan, type ConfinementHost, type Features, INSIDE } from './types.ts';
 
 /** Root keeps its capabilities without `--cap-drop`, and `--die-with-parent` misses daemons without `--unshare-pid`. */
 export function namespaceArguments(network: Network): string[] {
@@ -13,9 +13,9 @@ export function namespaceArguments(network: Network): string[] {
   ];
 }
 
-export const pipesOf = ({ runDir }: Pick<Site, 'runDir'>) => join(runDir, 'pipes');
+export const pipesOf = ({ runDir }: Pick<ConfinementHost, 'runDir'>) => join(runDir, 'pipes');
 
-export type PlanOptions = Pick<Site, 'uid' | 'stateDir' | 'runDir' | 'cacheDir'> & {
+export type PlanOptions = Pick<ConfinementHost, 'uid' | 'stateDir' | 'runDir' | 'cacheDir'> & {
   network: Network;
   relayFiles: { source: string; target: string }[];
   features: Features;
@@ -24,7 +24,7 @@ export type PlanOptions = Pick<Site, 'uid' | 'stateDir' | 'runDir' | 'cacheDir'>
 };
 
 /** Pure, so that it serves any machine whose facts can be gathered. */
-export function planOf(facts: Facts, options: PlanOptions): Plan {
+export function planOf(facts: HostInspection, options: PlanOptions): BubblewrapPlan {
   const { stateDir, runDir, cacheDir, features } = options;
   const caches = facts.caches ? planCaches(facts.caches, cacheDir, features) : { layers: [], env: {} };
   const copies = facts.replacements.map((copy, index) => ({

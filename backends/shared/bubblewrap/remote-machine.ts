@@ -1,8 +1,8 @@
 import {
   type Child,
+  type EntryKind,
   firstChange,
   INERT_GIT,
-  type Kind,
   type Machine,
   READ_LIMIT_BYTES,
   type Watched,
@@ -28,7 +28,7 @@ list() {
 }`;
 
 /** By the type bits of a mode. */
-const KINDS: Record<number, Kind> = { 8: 'file', 4: 'folder', 12: 'socket' };
+const KINDS: Record<number, EntryKind> = { 8: 'file', 4: 'folder', 12: 'socket' };
 
 /** A Linux machine with GNU or BusyBox tools. */
 export function remoteMachine(shell: RemoteShell): Machine {

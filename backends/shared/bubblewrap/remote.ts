@@ -5,14 +5,14 @@ import { removalScript } from '../../../src/base/host/janitor.ts';
 import { isWithin } from '../../../src/base/paths.ts';
 import { quote } from '../../../src/base/text/quote.ts';
 import type { Channel, SandboxRequest, Target, TerminalBackend } from '../../contract.ts';
-import { keeperCommand, type RunScript } from '../init.ts';
+import { initCommand, type RunScript } from '../init.ts';
 import { refuseUnenforceable } from '../refusals.ts';
 import { cacheOf } from '../state-folder.ts';
 import { confine, confinedTraits } from './confinement.ts';
 import { notInstalled } from './failure.ts';
 import { FUNCTIONS, remoteChange, remoteMachine } from './remote-machine.ts';
 import { RemoteShell } from './remote-shell.ts';
-import { INSIDE, type Plan, type Site } from './types.ts';
+import { type BubblewrapPlan, type ConfinementHost, INSIDE } from './types.ts';
 
 export type RemoteConfinement = Required<Pick<TerminalBackend, 'spawn' | 'refresh' | 'stop'>> & {
   target: Omit<Target, 'label'>;
@@ -41,13 +41,13 @@ async function runOrFail(run: RunScript, script: string): Promise<Channel> {
   );
 }
 
-function launchScript(bwrap: string, { folders, files, args }: Plan): string {
+function launchScript(bwrap: string, { folders, files, args }: BubblewrapPlan): string {
   const writes = files.map(({ path, content }) => ` && printf %s ${quote(content)} >${quote(path)}`);
   return `(${SYSTEM_FIRST}; umask 77 && mkdir -p ${folders.map(quote).join(' ')}${writes.join('')}) || exit
-exec ${[bwrap, ...args, ...keeperCommand(INSIDE.pipes, false)].map(quote).join(' ')}`;
+exec ${[bwrap, ...args, ...initCommand(INSIDE.pipes, false)].map(quote).join(' ')}`;
 }
 
-async function openSite(shell: RemoteShell, { run, workspace, request }: RemoteOptions) {
+async function openHost(shell: RemoteShell, { run, workspace, request }: RemoteOptions) {
   const [, bwrap, uid, variables = ''] = await Promise.all(
     [`${SYSTEM_FIRST}\n${FUNCTIONS}`, 'command -v bwrap', 'id -u', 'cat /proc/$$/environ'].map((script) =>
       shell.ask(script),
@@ -65,7 +65,7 @@ async function openSite(shell: RemoteShell, { run, workspace, request }: RemoteO
     shell.ask(`[ -d ${quote(stateDir)}/tmp ]`),
     shell.ask(`trap ${quote(cleanUp)} EXIT; trap exit HUP PIPE TERM; (umask 77; mkdir -p ${quote(dirname(stateDir))})`),
   ]);
-  const site: Site = {
+  const host: ConfinementHost = {
     machine: remoteMachine(shell),
     uid: Number(uid),
     env,
@@ -82,7 +82,7 @@ async function openSite(shell: RemoteShell, { run, workspace, request }: RemoteO
     },
     changed: (watched) => remoteChange(shell, watched),
   };
-  return { site, resumed: resumed !== undefined };
+  return { host, resumed: resumed !== undefined };
 }
 
 /** Whoever asks for confinement does not expect a script to reach their start-up files. */
@@ -99,10 +99,10 @@ export async function confineRemotely(options: RemoteOptions): Promise<RemoteCon
   refuseUnenforceable(request, 'ssh');
   const shell = new RemoteShell(await runOrFail(options.run, 'exec /bin/sh'));
   try {
-    const { site, resumed } = await openSite(shell, options);
+    const { host, resumed } = await openHost(shell, options);
     const holdsHome =
-      !request.copyWorkspace && isWithin(workspace, (await site.machine.look(site.home))?.real ?? site.home);
-    const sandbox = confine(site, holdsHome ? withReadOnlyWorkspace(request) : request);
+      !request.copyWorkspace && isWithin(workspace, (await host.machine.look(host.home))?.real ?? host.home);
+    const sandbox = confine(host, holdsHome ? withReadOnlyWorkspace(request) : request);
     await sandbox.start(options.signal);
     return {
       target: {

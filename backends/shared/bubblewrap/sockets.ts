@@ -1,7 +1,7 @@
 import { type Watched, watch } from '../../../src/base/host/machine.ts';
 import { isWithin } from '../../../src/base/paths.ts';
 import type { Layer } from './layers.ts';
-import type { Site } from './types.ts';
+import type { ConfinementHost } from './types.ts';
 
 const SOCKET_VARIABLES = ['SSH_AUTH_SOCK', 'DOCKER_HOST', 'CONTAINER_HOST', 'DBUS_SESSION_BUS_ADDRESS'];
 const SOCKET_LIMIT = 200;
@@ -9,15 +9,15 @@ const SOCKET_LIMIT = 200;
 /** Under /run, but what programs and libraries are found through on NixOS and Guix. */
 const SYSTEM_PROFILES = ['/run/current-system', '/run/booted-system', '/run/opengl-driver'];
 
-async function listeningPaths({ machine }: Site): Promise<string[]> {
+async function listeningPaths({ machine }: ConfinementHost): Promise<string[]> {
   const table = (await machine.read('/proc/net/unix')) ?? '';
   const paths = [...table.matchAll(/^(?:\S+ +){7}(\/.*)$/gm)].map((match) => match[1] ?? '');
   return [...new Set(paths)].filter((path) => !isWithin('/run', path));
 }
 
 /** A read-only mount does not stop a connection, and a daemon's socket is a way out of the sandbox. */
-export async function hideSockets(site: Site, projectRoots: string[], watched: Watched): Promise<Layer[]> {
-  const { machine, env } = site;
+export async function hideSockets(host: ConfinementHost, projectRoots: string[], watched: Watched): Promise<Layer[]> {
+  const { machine, env } = host;
   const named = SOCKET_VARIABLES.flatMap(
     (name) => /^(?:unix:\/\/|unix:path=)?(\/[^,;]*)/.exec(env[name] ?? '')?.[1] ?? [],
   );
@@ -25,7 +25,7 @@ export async function hideSockets(site: Site, projectRoots: string[], watched: W
   const isCovered = (path: string) => isWithin('/run', path);
   const [byName, inUse, holders] = await Promise.all([
     Promise.all(named.filter((path) => !isCovered(path)).map((path) => watch(machine, watched, path))),
-    listeningPaths(site).then((paths) => Promise.all(paths.map((path) => machine.look(path)))),
+    listeningPaths(host).then((paths) => Promise.all(paths.map((path) => machine.look(path)))),
     Promise.all(folders.map((path) => machine.look(path))),
   ]);
   const strangers = inUse.filter((entry) => entry && !projectRoots.some((root) => isWithin(root, entry.real)));
@@ -36,7 +36,7 @@ export async function hideSockets(site: Site, projectRoots: string[], watched: W
 }
 
 /** What ordinary work needs from the folders that were hidden for their sockets. */
-export async function keepEssentials({ machine, env }: Site): Promise<Layer[]> {
+export async function keepEssentials({ machine, env }: ConfinementHost): Promise<Layer[]> {
   const programs = (env.PATH ?? '').split(':').filter((folder) => /^\/(run|tmp)(\/[^/.][^/]*)+$/.test(folder));
   const kept = [...new Set([...SYSTEM_PROFILES, ...programs])]
     .filter((path) => path !== env.XDG_RUNTIME_DIR)

@@ -14,10 +14,10 @@ export const INSIDE = {
 } as const;
 
 /** What must be made on the machine, and then the arguments to give bwrap. */
-export type Plan = { folders: string[]; files: { path: string; content: string }[]; args: string[] };
+export type BubblewrapPlan = { folders: string[]; files: { path: string; content: string }[]; args: string[] };
 
 /** The machine to confine a shell on. All paths are that machine's. */
-export type Site = {
+export type ConfinementHost = {
   machine: Machine;
   uid: number;
   env: Environment;
@@ -31,7 +31,7 @@ export type Site = {
   runDir: string;
   cacheDir: string;
   run: RunScript;
-  launch(plan: Plan): Promise<Launched>;
+  launch(plan: BubblewrapPlan): Promise<Launched>;
   changed(watched: Watched): Promise<string | undefined> | string | undefined;
 };
 

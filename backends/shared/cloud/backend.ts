@@ -5,7 +5,7 @@ import { confinedHarms } from '../harms.ts';
 import { sandboxGone } from './errors.ts';
 import { LogChannel } from './log-channel.ts';
 import { type Inspection, inspect, newMarker } from './marker.ts';
-import type { Machine, Provider } from './provider.ts';
+import type { CloudMachine, Provider } from './provider.ts';
 import { forgetSession, inSessionTurn, recallSession, rememberSession } from './session-note.ts';
 
 /** A shell of Cordon's holds its queue of requests open for as long as it lives, at work or not. */
@@ -21,7 +21,7 @@ export class CloudBackend implements TerminalBackend {
   readonly #stopping = new AbortController();
   readonly #logs = new Set<LogChannel>();
   #provider: Provider | undefined;
-  #machine: Machine | undefined;
+  #machine: CloudMachine | undefined;
   #marker: string | undefined;
   /** True while there may be a sandbox that must not outlive this object. */
   #disposable = false;
@@ -89,7 +89,7 @@ export class CloudBackend implements TerminalBackend {
   }
 
   /** The running sandbox, woken if it must be. */
-  #awake(): Promise<Machine> {
+  #awake(): Promise<CloudMachine> {
     return this.#inTurn(async () => {
       const { signal } = this.#stopping;
       const provider = this.#provider;
@@ -159,7 +159,7 @@ export class CloudBackend implements TerminalBackend {
     return { ...inspection, resumed };
   }
 
-  async #wake(provider: Provider, signal: AbortSignal): Promise<Inspection & { machine: Machine }> {
+  async #wake(provider: Provider, signal: AbortSignal): Promise<Inspection & { machine: CloudMachine }> {
     const machine = await provider.wake(signal);
     if (!machine) throw sandboxGone(this.#request, `has expired or was removed at ${provider.title}`);
     try {

@@ -5,19 +5,19 @@ import { withBackoff } from './backoff.ts';
 import { refusedCredentials } from './errors.ts';
 
 /** A request that failed. It has no status if no answer came. */
-export type Failure = { status: number | undefined; said: string; retryAfter?: string | null | undefined };
+export type ServiceFailure = { status: number | undefined; said: string; retryAfter?: string | null | undefined };
 
 export type Service = {
   title: string;
   credentialsFix: string;
   /** Undefined for an error that is not a request's. */
-  failureOf(error: unknown): Failure | undefined;
+  failureOf(error: unknown): ServiceFailure | undefined;
 };
 
-export type CallOptions = {
+export type ServiceCallOptions = {
   signal?: AbortSignal | undefined;
   /** Which failures are worth another try, where that is not `mayPass`. */
-  repeatIf?(failure: Failure): boolean;
+  repeatIf?(failure: ServiceFailure): boolean;
 };
 
 export class RequestFailed extends CordonError {
@@ -29,7 +29,7 @@ export class RequestFailed extends CordonError {
   }
 }
 
-export const mayPass = ({ status }: Failure): boolean => status === undefined || status === 429 || status >= 500;
+export const mayPass = ({ status }: ServiceFailure): boolean => status === undefined || status === 429 || status >= 500;
 
 /** For `catch`: these statuses become undefined. */
 export const allowing =
@@ -65,13 +65,13 @@ function explain({ title, credentialsFix, failureOf }: Service, what: string, er
 }
 
 /** `what` continues "could not …". The attempt must be safe to repeat. It rejects with a `CordonError`. */
-export type Call = <Result>(
+export type ServiceCall = <Result>(
   what: string,
   attempt: (tries: number) => Promise<Result>,
-  options?: CallOptions,
+  options?: ServiceCallOptions,
 ) => Promise<Result>;
 
-export function callerFor(service: Service): Call {
+export function callerFor(service: Service): ServiceCall {
   return (what, attempt, { signal, repeatIf = mayPass } = {}) => {
     const passing = (error: unknown): false | number => {
       const failure = error instanceof CordonError ? undefined : service.failureOf(error);

@@ -2,7 +2,7 @@ import type { Readable } from 'node:stream';
 import type { Channel } from '../../contract.ts';
 
 /** A sandbox for as long as it stays awake. */
-export interface Machine {
+export interface CloudMachine {
   /** Runs a short script of Cordon's own, which is safe to repeat, and gives its stdout whatever its exit code. */
   run(script: string): Promise<string>;
   /** Starts a `sh`. Resolves to `asleep` if the provider has stopped or removed the sandbox meanwhile. */
@@ -24,9 +24,9 @@ export interface Provider {
   label: string;
   textOnly: boolean;
   /** Never makes two. If a sandbox of this name is there already, it gives that one. */
-  create(signal: AbortSignal): Promise<Machine>;
+  create(signal: AbortSignal): Promise<CloudMachine>;
   /** Finds the sandbox and wakes it if it sleeps. Undefined if there is none, or if its files have expired. */
-  wake(signal: AbortSignal): Promise<Machine | undefined>;
+  wake(signal: AbortSignal): Promise<CloudMachine | undefined>;
   /** Removes the sandbox and its snapshots, also after a `create` that failed. Harmless when there is none. */
   remove(): Promise<void>;
 }

@@ -1,10 +1,10 @@
 import { CordonError } from '../../../src/base/errors.ts';
 import { quote } from '../../../src/base/text/quote.ts';
-import type { Machine } from './provider.ts';
+import type { CloudMachine } from './provider.ts';
 
 const PIECE_BYTES = 16 * 1024 * 1024;
 
-type Destination = Pick<Machine, 'run'> & { put(path: string, bytes: Buffer): Promise<void> };
+type Destination = Pick<CloudMachine, 'run'> & { put(path: string, bytes: Buffer): Promise<void> };
 
 async function* piecesOf(content: AsyncIterable<Uint8Array>): AsyncGenerator<Buffer> {
   let held: Uint8Array[] = [];

@@ -4,7 +4,7 @@ import { foldersBetween } from '../../../src/base/paths.ts';
 import type { Protections } from '../../../src/policy/types.ts';
 
 export type Protection = 'hidden' | 'read-only';
-export type Found = { path: string; protection: Protection };
+export type ProtectedFile = { path: string; protection: Protection };
 
 /** Other people's code and tools' caches: huge, and no place for the user's secrets. */
 const SKIPPED = new Set([
@@ -29,7 +29,7 @@ function protectionOf(path: string, isFolder: boolean, classify: Classify): Prot
 
 /** Breadth first, so that what a limit cuts off is the deepest. Links to folders are not followed. */
 async function walk(machine: Machine, start: string[], classify: Classify, limit: number, root?: string) {
-  const found: Found[] = [];
+  const found: ProtectedFile[] = [];
   const queue = [...start];
   let seen = 0;
   while (queue.length > 0 && seen < limit) {

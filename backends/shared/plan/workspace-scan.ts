@@ -5,7 +5,7 @@ import { type Entry, firstChange, type Machine, type Watched, watch } from '../.
 import { foldersBetween, isWithin, outermostFirst } from '../../../src/base/paths.ts';
 import type { Protections } from '../../../src/policy/types.ts';
 import { gitLayoutOf } from './git-layout.ts';
-import { type Found, findProtected, isEnvName, trackedAmong, WALK_LIMIT } from './protected-files.ts';
+import { findProtected, isEnvName, type ProtectedFile, trackedAmong, WALK_LIMIT } from './protected-files.ts';
 
 /** A real path, to be bound onto itself over the workspace's own mount. */
 export type WorkspaceMount = {
@@ -17,7 +17,7 @@ export type WorkspaceMount = {
   hidden?: 'file' | 'folder';
 };
 
-export type WorkspaceSurvey = {
+export type WorkspaceScan = {
   /** In mount order: a folder comes before what is in it. */
   mounts: WorkspaceMount[];
   notices: string[];
@@ -25,7 +25,7 @@ export type WorkspaceSurvey = {
   changed(): string | undefined;
 };
 
-type Present = Found & { entry: Entry };
+type Present = ProtectedFile & { entry: Entry };
 
 const MOUNT_LIMIT = 200;
 const LIKELY_TO_APPEAR = ['.env', '.env.local'];
@@ -71,7 +71,7 @@ function withPins(workspace: string, mounts: WorkspaceMount[]): WorkspaceMount[]
 }
 
 /** The user's files that the policy protects, less those that git tracks. */
-async function surveyFiles(machine: Machine, workspace: string, protections: Protections, watched: Watched) {
+async function scanFiles(machine: Machine, workspace: string, protections: Protections, watched: Watched) {
   const notices: string[] = [];
   const { found, complete } = await findProtected(machine, workspace, protections.classify);
   if (!complete) {
@@ -80,7 +80,7 @@ async function surveyFiles(machine: Machine, workspace: string, protections: Pro
         'and the like. The policy still checks them; no mount protects them.',
     );
   }
-  const named: Found[] = [
+  const named: ProtectedFile[] = [
     ...protections.hidden.map((path) => ({ path, protection: 'hidden' as const })),
     ...protections.readOnly.map((path) => ({ path, protection: 'read-only' as const })),
     ...LIKELY_TO_APPEAR.map((name) => join(workspace, name)).flatMap((path) => {
@@ -111,7 +111,7 @@ async function surveyFiles(machine: Machine, workspace: string, protections: Pro
   return { files: files.slice(0, MOUNT_LIMIT), notices };
 }
 
-async function surveyGit(machine: Machine, workspace: string) {
+async function scanGit(machine: Machine, workspace: string) {
   const layout = await gitLayoutOf(machine, workspace);
   const looked = await Promise.all(
     layout.readOnly.map(async (path) => ({ path, protection: 'read-only', entry: await machine.look(path) })),
@@ -131,10 +131,10 @@ async function surveyGit(machine: Machine, workspace: string) {
 }
 
 /** Plans the mounts that protect a workspace on any machine. `workspace` is a real path. */
-export async function surveyOn(machine: Machine, workspace: string, protections: Protections, watched: Watched) {
+export async function scanWorkspaceOn(machine: Machine, workspace: string, protections: Protections, watched: Watched) {
   const [own, git] = await Promise.all([
-    surveyFiles(machine, workspace, protections, watched),
-    surveyGit(machine, workspace),
+    scanFiles(machine, workspace, protections, watched),
+    scanGit(machine, workspace),
     watch(machine, watched, workspace),
   ]);
   const notices = [...git.notices, ...own.notices];
@@ -153,13 +153,13 @@ export async function surveyOn(machine: Machine, workspace: string, protections:
 }
 
 /** Plans the mounts that protect a workspace of this machine inside a sandbox that shares it. */
-export async function surveyWorkspace(options: {
+export async function scanWorkspace(options: {
   workspace: string;
   protections: Protections;
   hostEnv: Environment;
-}): Promise<WorkspaceSurvey> {
+}): Promise<WorkspaceScan> {
   const { workspace, protections, hostEnv } = options;
   const watched: Watched = new Map();
-  const survey = await surveyOn(hostMachine(hostEnv, workspace), workspace, protections, watched);
-  return { ...survey, changed: () => firstChange(watched, hostIdentityOf) };
+  const scan = await scanWorkspaceOn(hostMachine(hostEnv, workspace), workspace, protections, watched);
+  return { ...scan, changed: () => firstChange(watched, hostIdentityOf) };
 }

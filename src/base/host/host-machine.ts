@@ -12,7 +12,7 @@ import {
 } from 'node:fs';
 import type { Environment } from '../environment.ts';
 import { indexMayName } from './git-index.ts';
-import { type Child, INERT_GIT, type Kind, type Machine, READ_LIMIT_BYTES } from './machine.ts';
+import { type Child, type EntryKind, INERT_GIT, type Machine, READ_LIMIT_BYTES } from './machine.ts';
 import { findProgram, toolsPath } from './programs.ts';
 import { runProgram } from './spawn.ts';
 
@@ -36,7 +36,7 @@ export function hostIdentityOf(path: string): string | undefined {
   return stats && identityFrom(stats);
 }
 
-function kindOf(stats: Stats): Kind {
+function kindOf(stats: Stats): EntryKind {
   if (stats.isFile()) return 'file';
   if (stats.isDirectory()) return 'folder';
   return stats.isSocket() ? 'socket' : 'other';

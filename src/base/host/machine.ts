@@ -1,9 +1,9 @@
-export type Kind = 'file' | 'folder' | 'socket' | 'other';
+export type EntryKind = 'file' | 'folder' | 'socket' | 'other';
 
 /** What a path leads to, with every link followed. */
 export type Entry = {
   real: string;
-  kind: Kind;
+  kind: EntryKind;
   owner: number;
   hardLinks: number;
   /** Stays the same while the file is edited in place, and changes when it is replaced. */

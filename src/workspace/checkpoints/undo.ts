@@ -9,7 +9,7 @@ import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
 import { type HostWiring, wiringOf } from '../../sandbox/wiring.ts';
 import type { FileCallOptions } from '../../shell/files.ts';
-import { Keeper } from '../keep.ts';
+import { KeptFiles } from '../keep.ts';
 import { keepFromTarget } from '../keep-from-target.ts';
 import { syncWorkspace } from '../sync/attach.ts';
 import { inFolder } from '../transfer/target.ts';
@@ -78,7 +78,7 @@ async function syncAndTell(sandbox: InternalSandbox, signal?: AbortSignal): Prom
 }
 
 /** What one sandbox has been told, what its turn's checkpoint lacks, and what its file calls have replaced. */
-type Memory = { told: Set<string>; turn?: Taken | undefined; keeper?: Keeper };
+type Memory = { told: Set<string>; turn?: Taken | undefined; keptFiles?: KeptFiles };
 
 const memories = new WeakMap<InternalSandbox, Memory>();
 
@@ -130,9 +130,9 @@ export async function keepFile(
   const { home, checkpoints: limits } = wiring.settings;
   const root = sandbox.info.workspace;
   const memory = memoryOf(sandbox);
-  memory.keeper ??= new Keeper({ home, root });
+  memory.keptFiles ??= new KeptFiles({ home, root });
   const copy = await keepFromTarget(
-    memory.keeper,
+    memory.keptFiles,
     { shell: policyShell.shell, path, maxBytes: limits.maxBytes },
     access,
   );

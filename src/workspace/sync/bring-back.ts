@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import type { FileAccess, FileGate } from '../../sandbox/file-gate.ts';
 import { directPaths, look, versionOf } from '../host-files.ts';
-import type { Keeper } from '../keep.ts';
+import type { KeptFiles } from '../keep.ts';
 import { linkStaysInside, someOf } from '../names.ts';
 import { place, removeUnder } from '../transfer/place.ts';
 import type { Arrival } from '../transfer/unpack.ts';
@@ -31,7 +31,7 @@ export type Return = {
   ledger: Ledger;
   /** Where to save what is refused. */
   refuge: string;
-  keeper: Keeper;
+  keptFiles: KeptFiles;
   /** Called before the host's files change, with their paths. */
   beforeApply(paths: string[]): Promise<void>;
   /** Added to as changes are applied, so that it is true after a failure too. */
@@ -49,13 +49,13 @@ const STAYS = 'The sandbox removed it, but it stays here, since not all of the o
 
 export const nothingReturned = (): Returned => ({ written: [], removed: [], conflicts: [], refused: [] });
 
-export function describeReturn({ written, removed, conflicts, refused }: Returned, keeper: Keeper): string[] {
+export function describeReturn({ written, removed, conflicts, refused }: Returned, keptFiles: KeptFiles): string[] {
   const reasons = [...new Set(refused.map(({ why }) => why))];
   const applied = [
     written.length && `Brought back from the sandbox: ${someOf(written)}.`,
     removed.length &&
       `The sandbox removed ${someOf(removed)}, so Cordon removed ${removed.length > 1 ? 'them' : 'it'} here too.`,
-    keeper.notice(),
+    keptFiles.notice(),
   ].filter(Boolean);
   return [
     ...(applied.length ? [applied.join('\n')] : []),
@@ -162,10 +162,10 @@ export class Homecoming {
   }
 
   #settle({ path, arrival }: Change, hostIsUnchanged: boolean): void {
-    const { workspace, keeper, result } = this.#parts;
+    const { workspace, keptFiles, result } = this.#parts;
     if (hostIsUnchanged) {
-      if (arrival) place(workspace, arrival, keeper);
-      else removeUnder(workspace, path, keeper);
+      if (arrival) place(workspace, arrival, keptFiles);
+      else removeUnder(workspace, path, keptFiles);
       result[arrival ? 'written' : 'removed'].push(path);
     } else if (arrival) {
       // A return that was cut short may have saved it already.

@@ -7,7 +7,7 @@ import type { FileGate } from '../../sandbox/file-gate.ts';
 import type { Host } from '../../sandbox/host-gate.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { look } from '../host-files.ts';
-import { KEPT_DAYS, Keeper, keptFolder } from '../keep.ts';
+import { KEPT_DAYS, KeptFiles, keptFolder } from '../keep.ts';
 import { parentsOf, someOf } from '../names.ts';
 import { withScratch } from '../scratch.ts';
 import { inFolder, type TargetFolder } from '../transfer/target.ts';
@@ -45,7 +45,7 @@ export type CopyParts = {
 type Round = {
   isClosing: boolean;
   synced: Synced;
-  keeper: Keeper;
+  keptFiles: KeptFiles;
   /** What is known to have changed there, and has not come. */
   outstanding: string[];
 };
@@ -73,17 +73,17 @@ export function finishReturns({ sandbox, host, gate, beforeApply }: Omit<CopyPar
   const finish: Parameters<typeof finishAbandoned>[1] = async (abandoned) => {
     const { sandbox: origin, base, removed, waiting, neverArrived, isWhole } = abandoned;
     const ledger = { manifest: new Map(base), held: new Map() };
-    const [result, keeper] = [nothingReturned(), new Keeper({ home, root: workspace })];
+    const [result, keptFiles] = [nothingReturned(), new KeptFiles({ home, root: workspace })];
     const refuge = refugeOf(host, origin.id);
     sandbox.notice(
       `Finishing a return from ${origin.backend} that was cut short. ` +
         `Whatever it had already replaced or removed is kept for ${KEPT_DAYS} days in ${keptFolder(home)}.`,
     );
     try {
-      const homecoming = new Homecoming({ workspace, gate, ledger, refuge, keeper, beforeApply, result });
+      const homecoming = new Homecoming({ workspace, gate, ledger, refuge, keptFiles, beforeApply, result });
       await homecoming.apply({ written: changedAmong(waiting, ledger.manifest), removed, isWhole });
     } finally {
-      for (const text of describeReturn(result, keeper)) sandbox.notice(text);
+      for (const text of describeReturn(result, keptFiles)) sandbox.notice(text);
     }
     if (!neverArrived.length) return;
     const fate = origin.session
@@ -141,9 +141,9 @@ export class WorkspaceCopy {
   } = {}): Promise<Synced> {
     const { sandbox, host } = this.#parts;
     const synced: Synced = { ...nothingReturned(), sent: [], bundle: null, notices: [] };
-    const keeper = new Keeper({ home: host.home, root: host.workspace });
-    const round: Round = { isClosing, synced, keeper, outstanding: [] };
-    const told = (): string[] => [...describeReturn(synced, keeper), ...new Set(synced.notices)];
+    const keptFiles = new KeptFiles({ home: host.home, root: host.workspace });
+    const round: Round = { isClosing, synced, keptFiles, outstanding: [] };
+    const told = (): string[] => [...describeReturn(synced, keptFiles), ...new Set(synced.notices)];
     try {
       await this.#keepTrying(round, signal);
     } catch (cause) {
@@ -312,7 +312,13 @@ export class WorkspaceCopy {
       const isWhole = !failure && !round.outstanding.length;
       if (isWhole) journal.markWhole();
       for (const path of [...removed, ...written.map(({ path }) => path)]) record.stamps.delete(path);
-      const parts = { workspace: host.workspace, gate, beforeApply, refuge: refugeOf(host, id), keeper: round.keeper };
+      const parts = {
+        workspace: host.workspace,
+        gate,
+        beforeApply,
+        refuge: refugeOf(host, id),
+        keptFiles: round.keptFiles,
+      };
       await new Homecoming({ ...parts, ledger: record, result: round.synced }).apply({ written, removed, isWhole });
       return fetched;
     });

@@ -5,7 +5,7 @@ import { CordonError, messageOf } from '../../base/errors.ts';
 import { temporaryName } from '../../base/paths.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { look, walk } from '../host-files.ts';
-import { Keeper } from '../keep.ts';
+import { KeptFiles } from '../keep.ts';
 import { isPlainPath, linkStaysInside, parentsOf, touchesGit } from '../names.ts';
 import { MAX_RETURN_BYTES, sameNames } from '../sync/changes.ts';
 import { pack } from './pack.ts';
@@ -87,17 +87,17 @@ export async function copyOut(
 
 /** Removes an earlier run's results under `root`, once all of them are kept. Returns what the user should hear. */
 export function clearResults(home: string, root: string, paths: string[]): string | undefined {
-  const keeper = new Keeper({ home, root });
+  const keptFiles = new KeptFiles({ home, root });
   for (const path of paths) {
-    if (look(path)?.isDirectory()) for (const under of walk(path)) keepNamed(keeper, join(path, under));
-    else keeper.keep(path);
+    if (look(path)?.isDirectory()) for (const under of walk(path)) keepNamed(keptFiles, join(path, under));
+    else keptFiles.keep(path);
   }
   for (const path of paths) rmSync(path, { recursive: true, force: true });
-  return keeper.notice();
+  return keptFiles.notice();
 }
 
-function keepNamed(keeper: Keeper, path: string): void {
-  if (look(path)) return void keeper.keep(path);
+function keepNamed(keptFiles: KeptFiles, path: string): void {
+  if (look(path)) return void keptFiles.keep(path);
   throw new CordonError(
     'CONFLICT',
     `${path} cannot be kept, since its name is not UTF-8. Move it, or name another folder.`,

@@ -8,7 +8,7 @@ import { admitUnder } from '../../sandbox/file-gate.ts';
 import { resolveOnHost } from '../../sandbox/host-facts.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { kindOf, look, walk } from '../host-files.ts';
-import { Keeper } from '../keep.ts';
+import { KeptFiles } from '../keep.ts';
 import { keepReplaced } from '../keep-replaced.ts';
 import { isPlainPath, parentsOf, touchesGit } from '../names.ts';
 import { pack } from './pack.ts';
@@ -77,14 +77,19 @@ function screen(result: Copied): (path: string) => boolean {
 }
 
 /** The user hears what was kept even if the copy then fails. */
-async function keeping(transfer: Transfer, root: string, result: Copied, work: (keeper: Keeper) => Promise<void>) {
-  const keeper = new Keeper({ home: transfer.home, root });
+async function keeping(
+  transfer: Transfer,
+  root: string,
+  result: Copied,
+  work: (keptFiles: KeptFiles) => Promise<void>,
+) {
+  const keptFiles = new KeptFiles({ home: transfer.home, root });
   try {
-    await work(keeper);
+    await work(keptFiles);
   } finally {
-    const notice = keeper.notice();
+    const notice = keptFiles.notice();
     if (notice) {
-      result.kept = keeper.folder;
+      result.kept = keptFiles.folder;
       transfer.sandbox.notice(notice);
     }
   }
@@ -123,8 +128,8 @@ export async function copyToTarget(transfer: Transfer, from: string, to: string)
         .slice(isThere ? 1 : 0)
         .map(({ path, source }) => ({ path: posix.join(name, path), source }));
       const folder = isThere ? destination : destination.parent();
-      return keeping(transfer, folder.root, result, async (keeper) => {
-        await keepReplaced(folder, members, keeper, transfer.home);
+      return keeping(transfer, folder.root, result, async (keptFiles) => {
+        await keepReplaced(folder, members, keptFiles, transfer.home);
         await folder.receive(pack(members, { onBytes }), { isOneFile: source.kind === 'file' });
       });
     });
@@ -136,7 +141,7 @@ async function fetchInto(
   folder: TargetFolder,
   wanted: Map<string, string>,
   result: Copied,
-  keeper: Keeper,
+  keptFiles: KeptFiles,
 ): Promise<void> {
   const root = dirname(result.destination);
   const beside = look(result.destination)?.isDirectory() ? result.destination : root;
@@ -161,7 +166,7 @@ async function fetchInto(
     for (const arrival of arrivals) {
       missing.delete(arrival.path);
       try {
-        place(root, arrival, keeper);
+        place(root, arrival, keptFiles);
         if (arrival.kind !== 'folder') result.files += 1;
       } catch (error) {
         result.skipped.push({ path: arrival.path, why: messageOf(error), failed: true });
@@ -192,8 +197,8 @@ export function copyFromTarget(transfer: Transfer, from: string, to: string): Pr
       await admitUnder(gate, { tool: TOOL, access: 'write', root: destination, paths: under });
       const [there, here] = [posix.basename(source.root), basename(destination)];
       const wanted = new Map(['', ...under].map((each) => [posix.join(there, each), join(here, each)]));
-      return keeping(transfer, dirname(destination), result, (keeper) =>
-        fetchInto(transfer, source.parent(), wanted, result, keeper),
+      return keeping(transfer, dirname(destination), result, (keptFiles) =>
+        fetchInto(transfer, source.parent(), wanted, result, keptFiles),
       );
     });
   });

@@ -15,7 +15,7 @@ import { dirname, join } from 'node:path';
 import { CordonError, codeOf } from '../../base/errors.ts';
 import { temporaryName } from '../../base/paths.ts';
 import { directPaths, look, versionOf } from '../host-files.ts';
-import type { Keeper } from '../keep.ts';
+import type { KeptFiles } from '../keep.ts';
 import { isPlainPath, parentsOf } from '../names.ts';
 import type { Arrival } from './unpack.ts';
 
@@ -39,7 +39,7 @@ function holdsSame(path: string, old: Stats, arrival: Arrival): boolean {
  * Puts one arrival under `root`, atomically, and never through a link. What it replaces goes to the keeper first, and
  * lends its permissions. With no keeper, nothing is replaced. A staged file stays until it is in place.
  */
-export function place(root: string, arrival: Arrival, keeper?: Keeper): void {
+export function place(root: string, arrival: Arrival, keptFiles?: KeptFiles): void {
   if (!isPlainPath(arrival.path)) throw new CordonError('INVALID_ARGUMENT', `${arrival.path} is not a plain path.`);
   for (const folder of parentsOf(arrival.path)) makeFolder(join(root, folder));
   const path = join(root, arrival.path);
@@ -55,8 +55,8 @@ export function place(root: string, arrival: Arrival, keeper?: Keeper): void {
     // Looked at again, since a copy across file systems takes time.
     const now = look(path);
     if (now && !holdsSame(path, now, arrival)) {
-      if (!keeper) throw new CordonError('CONFLICT', `${path} is in the way.`);
-      keeper.keep(path);
+      if (!keptFiles) throw new CordonError('CONFLICT', `${path} is in the way.`);
+      keptFiles.keep(path);
     }
     renameSync(from, path);
   };
@@ -85,9 +85,9 @@ export function place(root: string, arrival: Arrival, keeper?: Keeper): void {
 }
 
 /** Removes a file or link under `root` once the keeper has it, and the folders that this leaves empty. */
-export function removeUnder(root: string, path: string, keeper: Keeper): void {
+export function removeUnder(root: string, path: string, keptFiles: KeptFiles): void {
   if (!isPlainPath(path) || !directPaths(root)(path)) return;
-  keeper.keep(join(root, path));
+  keptFiles.keep(join(root, path));
   rmSync(join(root, path), { force: true });
   try {
     for (const folder of parentsOf(path).reverse()) rmdirSync(join(root, folder));

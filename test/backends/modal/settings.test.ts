@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Api } from '../../../backends/modal/api.ts';
+import { ModalApi } from '../../../backends/modal/api.ts';
 import { readProfile } from '../../../backends/modal/profile.ts';
 import { describeWith } from '../../support/needs.ts';
 import { world } from '../../support/world.ts';
@@ -52,7 +52,7 @@ test("the SDK gets Cordon's environment, and the process keeps its own", async (
   const { cloud, project } = await modalLab();
   onTestFinished(() => vi.unstubAllEnvs());
   vi.stubEnv('MODAL_ENVIRONMENT', 'not-ours');
-  const { client } = await Api.connect({ owner: 'owner', hostHome: project.home, hostEnv: cloud.env });
+  const { client } = await ModalApi.connect({ owner: 'owner', hostHome: project.home, hostEnv: cloud.env });
   expect(client.profile).toMatchObject({ serverUrl: cloud.url, tokenId: cloud.token.id, environment: undefined });
   expect(Object.keys(process.env).filter((name) => name.startsWith('MODAL_'))).toEqual(['MODAL_ENVIRONMENT']);
 });

@@ -2,13 +2,13 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, linkSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { relative } from 'node:path';
 import { expect, test } from 'vitest';
-import { surveyWorkspace } from '../../../../backends/shared/plan/workspace-scan.ts';
+import { scanWorkspace } from '../../../../backends/shared/plan/workspace-scan.ts';
 import { world } from '../../../support/world.ts';
 import { protectionsAt } from '../protections.ts';
 
-async function survey(w, { workspace = w.workspace, ...more } = {}) {
+async function scan(w, { workspace = w.workspace, ...more } = {}) {
   const protections = protectionsAt({ home: w.home, workspace, temp: '/tmp' }, more);
-  const result = await surveyWorkspace({ workspace, protections, hostEnv: w.env });
+  const result = await scanWorkspace({ workspace, protections, hostEnv: w.env });
   const label = (mount) => (mount.hidden ? 'hidden' : mount.pin ? 'pin' : mount.writable ? 'rw' : 'ro');
   return { ...result, plan: result.mounts.map((mount) => `${label(mount)} ${relative(workspace, mount.path)}`) };
 }
@@ -23,7 +23,7 @@ const sorted = (plan) => plan.toSorted();
 
 test('protects .env files at any depth and pins the folders above them, outermost first', async () => {
   const w = world({ files: { '.env': '', 'apps/web/.env.local': '', '.env.example': '', 'src/a.ts': '' } });
-  const { plan, notices } = await survey(w);
+  const { plan, notices } = await scan(w);
   const deep = ['pin apps', 'pin apps/web', 'ro apps/web/.env.local'];
   expect(sorted(plan)).toEqual(sorted([...GIT, 'ro .env', ...deep]));
   expect(plan.filter((line) => line.includes('apps'))).toEqual(deep);
@@ -36,18 +36,18 @@ test('leaves tracked files, virtualenvs and dependencies alone', async () => {
   commit(w, '.env.test');
   w.git('-C', 'sub', 'init', '-q');
   w.git('-C', 'sub', 'add', '.env.ci');
-  expect((await survey(w)).plan).toEqual(GIT);
+  expect((await scan(w)).plan).toEqual(GIT);
 });
 
 test('works without git', async () => {
-  expect((await survey(world({ git: false, files: { '.env': '' } }))).plan).toEqual(['ro .env']);
+  expect((await scan(world({ git: false, files: { '.env': '' } }))).plan).toEqual(['ro .env']);
 });
 
 test('mounts a protected folder whole, unless git tracks something in it', async () => {
   const w = world({ files: { 'keys/a': '', 'keys/b': '', 'vault/README': '', 'vault/token': '' } });
   commit(w, 'vault/README');
   const classify = (path) => (/\/keys\//.test(path) ? 'hidden' : /\/vault\//.test(path) ? 'read-only' : undefined);
-  const { plan } = await survey(w, { classify });
+  const { plan } = await scan(w, { classify });
   expect(sorted(plan)).toEqual(sorted([...GIT, 'hidden keys', 'pin vault', 'ro vault/token']));
 });
 
@@ -57,13 +57,13 @@ test('mounts where a link leads, but never outside the workspace', async () => {
   symlinkSync(w.path('~/.ssh/id'), w.path('.env.local'));
   rmSync(w.path('.git/hooks'), { recursive: true });
   symlinkSync(w.path('~/.ssh'), w.path('.git/hooks'));
-  expect((await survey(w)).plan).toEqual(['pin conf', 'ro conf/dev']);
+  expect((await scan(w)).plan).toEqual(['pin conf', 'ro conf/dev']);
 });
 
 test('warns of a hard link', async () => {
   const w = world({ files: { '.env': '' } });
   linkSync(w.path('.env'), w.path('twin'));
-  expect((await survey(w)).notices).toEqual([expect.stringMatching(/\.env .*hard link/)]);
+  expect((await scan(w)).notices).toEqual([expect.stringMatching(/\.env .*hard link/)]);
 });
 
 test("opens a linked worktree's git folder, and guards its hooks, its config and the other worktrees", async () => {
@@ -71,7 +71,7 @@ test("opens a linked worktree's git folder, and guards its hooks, its config and
   commit(w, 'a');
   for (const path of ['../one', '../two', 'inner']) w.git('worktree', 'add', '-q', path);
   const git = '../project/.git';
-  expect(sorted((await survey(w, { workspace: w.path('../one') })).plan)).toEqual(
+  expect(sorted((await scan(w, { workspace: w.path('../one') })).plan)).toEqual(
     sorted([
       'ro .git',
       `rw ${git}`,
@@ -81,7 +81,7 @@ test("opens a linked worktree's git folder, and guards its hooks, its config and
       ),
     ]),
   );
-  expect(sorted((await survey(w)).plan)).toEqual(
+  expect(sorted((await scan(w)).plan)).toEqual(
     sorted([...GIT, 'pin .git/worktrees', 'ro .git/worktrees/one', 'ro .git/worktrees/two']),
   );
 });
@@ -90,13 +90,13 @@ test("guards a submodule's hooks, and opens its git folder when it is the worksp
   const w = world({ files: { a: '' } });
   commit(w, 'a');
   w.git('-c', 'protocol.file.allow=always', 'submodule', 'add', '-q', w.workspace, 'libs/x');
-  expect((await survey(w)).plan).toContain('ro .git/modules/libs/x/hooks');
-  expect((await survey(w, { workspace: w.path('libs/x') })).plan).toContain('rw ../../.git/modules/libs/x');
+  expect((await scan(w)).plan).toContain('ro .git/modules/libs/x/hooks');
+  expect((await scan(w, { workspace: w.path('libs/x') })).plan).toContain('rw ../../.git/modules/libs/x');
 });
 
 test('does not open a git folder that does not point back', async () => {
   const w = world({ files: { '~/other/.git': 'gitdir: ../project/.git\n' } });
-  const { plan, notices } = await survey(w, { workspace: w.path('~/other') });
+  const { plan, notices } = await scan(w, { workspace: w.path('~/other') });
   expect(plan).toEqual(['ro .git']);
   expect(notices).toEqual([expect.stringContaining('git worktree repair')]);
 });
@@ -111,7 +111,7 @@ test("runs none of the repository's code", async () => {
   expect(existsSync(w.path('ran'))).toBe(true);
   rmSync(w.path('ran'));
   w.env.PATH = `${w.path('bin')}:${w.env.PATH}`;
-  expect((await survey(w)).plan).toContain('ro .env');
+  expect((await scan(w)).plan).toContain('ro .env');
   expect(existsSync(w.path('ran'))).toBe(false);
 });
 
@@ -119,7 +119,7 @@ test('finds a deep file in a tree too big to walk', async () => {
   const w = world({ files: { 'a/b/c/d/.env': '', 'a/b/c/d/code': '', 'a/b/new/deep/.env': '' } });
   for (let index = 0; index < 1100; index++) w.write(`a/${index}`, '');
   w.git('add', 'a/b/c/d/code');
-  const { plan, notices } = await survey(w);
+  const { plan, notices } = await scan(w);
   expect(plan).toEqual(expect.arrayContaining(['ro a/b/c/d/.env', 'ro a/b/new/deep/.env']));
   expect(notices).toEqual([]);
 });
@@ -132,7 +132,7 @@ test.each([
   { why: 'a new file', act: (w) => w.write('.env.local', ''), change: '.env.local has appeared' },
 ])('changed() after $why', async ({ act, change }) => {
   const w = world({ files: { '.env': 'A=1', next: '' } });
-  const { changed } = await survey(w);
+  const { changed } = await scan(w);
   act(w);
   expect(changed()).toBe(change && `${w.workspace}/${change}`);
 });
