@@ -2,7 +2,7 @@ import { CordonError } from '../base/errors.ts';
 import type { Message, Role, Usage } from '../model/types.ts';
 import { estimateTokens } from '../model/usage.ts';
 import { History } from './history.ts';
-import { definitionsOf, Run, type RunSettings } from './run.ts';
+import { AgentRun, definitionsOf, type RunSettings } from './run.ts';
 import type { Agent, AgentEvent, Journal, SendOptions } from './types.ts';
 import { addUsage, NO_TOTALS } from './usage.ts';
 
@@ -17,16 +17,16 @@ export function createAgent(settings: AgentSettings): Agent {
   const history = new History(settings.messages ?? [], settings.journal, promptTokens);
   const closing = new AbortController();
   let usage = NO_TOTALS;
-  let current: Run | undefined;
+  let current: AgentRun | undefined;
   let settled: Promise<unknown> = Promise.resolve();
 
-  async function exclusively<T>({ signal, onEvent }: SendOptions, work: (run: Run) => Promise<T>): Promise<T> {
+  async function exclusively<T>({ signal, onEvent }: SendOptions, work: (run: AgentRun) => Promise<T>): Promise<T> {
     if (closing.signal.aborted) throw new CordonError('CLOSED', 'The agent is closed. Open another.');
     if (current) throw new CordonError('CONFLICT', 'The agent is busy with a message. Wait for it, or cancel it.');
     const listening = new AbortController();
     // Thrown into a reply's stream, its error would pass for the endpoint's; left in a promise, it would end the process.
     const tell = async (event: AgentEvent): Promise<void> => onEvent?.(event);
-    current = new Run(settings, history, {
+    current = new AgentRun(settings, history, {
       signal: AbortSignal.any([closing.signal, listening.signal, ...(signal ? [signal] : [])]),
       onEvent(event) {
         if (event.type === 'usage') usage = addUsage(usage, event.role, event.usage);

@@ -65,17 +65,17 @@ export async function openAgent(runtime: Runtime, options: AgentOptions): Promis
   const canSchedule = frontEnd === 'chat';
   const disabled = disabledIn(runtime, frontEnd);
   const wishes = { sandbox, conversation, isPersonal, canSchedule, memory, disabled, onNotice };
-  const resident =
-    isPersonal || memory ? await (await import('./personal.ts')).openResident(runtime, wishes) : undefined;
-  const tools = openTools(runtime, { ...options, tools: [...(resident?.tools ?? []), ...(options.tools ?? [])] });
+  const personal =
+    isPersonal || memory ? await (await import('./personal.ts')).openPersonalAgent(runtime, wishes) : undefined;
+  const tools = openTools(runtime, { ...options, tools: [...(personal?.tools ?? []), ...(options.tools ?? [])] });
 
   const agent = createAgent({
     model,
     compressionModel: models.compression && (() => runtime.openModel('compression')),
     tools,
-    system: await systemPrompt(sandbox, [...(resident?.sections ?? []), instructions], { signal, onNotice }),
+    system: await systemPrompt(sandbox, [...(personal?.sections ?? []), instructions], { signal, onNotice }),
     messages: conversation.messages,
-    journal: resident?.journal ?? conversation,
+    journal: personal?.journal ?? conversation,
     maxTurns: options.maxTurns ?? limits.maxTurns,
     tokenBudget: options.tokenBudget ?? limits.tokenBudget,
     beforeFirstChange: async (cancel) =>

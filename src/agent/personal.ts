@@ -20,9 +20,9 @@ import type { Tool } from './tools/types.ts';
 import type { Journal } from './types.ts';
 
 /** Tools, and the part of the prompt that goes with them. */
-type Faculty = { tools: Tool[]; sections: string[] };
+type AgentFeature = { tools: Tool[]; sections: string[] };
 
-type ResidentOptions = {
+type PersonalOptions = {
   sandbox: Sandbox;
   conversation: Conversation;
   /** Whether it is the user's own agent. Any other gets only the `memory` that its caller brings. */
@@ -44,21 +44,21 @@ export function openSkills({ store, settings }: Runtime): SkillLibrary {
 }
 
 /** What an agent keeps from one conversation to the next. The sections are read once, so that the cached prefix holds. */
-export async function openResident(
+export async function openPersonalAgent(
   runtime: Runtime,
-  options: ResidentOptions,
-): Promise<Faculty & { journal: Journal }> {
+  options: PersonalOptions,
+): Promise<AgentFeature & { journal: Journal }> {
   const { conversation, isPersonal } = options;
   const archive = openArchive(runtime);
-  const faculties = [
+  const features = [
     ...(isPersonal ? [{ tools: [], sections: [soulSection(runtime.settings.home)] }] : []),
     await remembering(runtime, options, archive),
     ...(isPersonal ? [searching(runtime, options, archive), skilled(runtime, options)] : []),
     ...(options.canSchedule ? [{ tools: [scheduleTool(runtime)], sections: [] }] : []),
   ];
   return {
-    tools: faculties.flatMap(({ tools }) => tools),
-    sections: faculties.flatMap(({ sections }) => sections),
+    tools: features.flatMap(({ tools }) => tools),
+    sections: features.flatMap(({ sections }) => sections),
     journal: {
       append(message) {
         conversation.append(message);
@@ -71,9 +71,9 @@ export async function openResident(
 
 async function remembering(
   { settings, store, redact }: Runtime,
-  options: ResidentOptions,
+  options: PersonalOptions,
   archive: Archive,
-): Promise<Faculty> {
+): Promise<AgentFeature> {
   const { memory: provider = new StoredMemory(store), conversation, disabled } = options;
   const { id } = conversation;
   const [limits, project] = [limitsOf(settings.memory), settings.workspace];
@@ -85,13 +85,17 @@ async function remembering(
   };
 }
 
-function searching({ settings, store, redact }: Runtime, { conversation }: ResidentOptions, archive: Archive): Faculty {
+function searching(
+  { settings, store, redact }: Runtime,
+  { conversation }: PersonalOptions,
+  archive: Archive,
+): AgentFeature {
   const { list } = openConversations(store, redact);
   const parts = { archive, list, actOnHost, project: settings.workspace, conversation: conversation.id };
   return { tools: [sessionSearchTool(parts)], sections: [] };
 }
 
-function skilled(runtime: Runtime, { sandbox, conversation, disabled, onNotice }: ResidentOptions): Faculty {
+function skilled(runtime: Runtime, { sandbox, conversation, disabled, onNotice }: PersonalOptions): AgentFeature {
   if (!(sandbox instanceof InternalSandbox)) return { tools: [], sections: [] };
   const parts = { library: openSkills(runtime), conversation: conversation.id, actOnHost };
   const { skills, problems } = parts.library.scan();

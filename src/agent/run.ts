@@ -42,7 +42,7 @@ export function definitionsOf(tools: Tools): ToolDefinition[] {
 }
 
 /** The work on one message of the user's. */
-export class Run {
+export class AgentRun {
   usage = NO_TOTALS;
   readonly #settings: RunSettings;
   readonly #history: History;

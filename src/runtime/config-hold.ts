@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Environment } from '../base/environment.ts';
-import { livenessOf, type ProcessMark, thisProcess } from '../base/host/liveness.ts';
+import { livenessOf, type ProcessId, thisProcess } from '../base/host/liveness.ts';
 import { routeTo } from '../base/host/writable.ts';
 import { isWithin } from '../base/paths.ts';
 import {
@@ -22,7 +22,7 @@ import { realPathOf } from '../config/workspace.ts';
 import { registeredDrivers } from './drivers.ts';
 
 /** `lasting`: the sandbox's processes can outlive Cordon's, so the hold does not end with it. */
-type Owner = { sandbox: string; process: ProcessMark; lasting: boolean };
+type Owner = { sandbox: string; process: ProcessId; lasting: boolean };
 
 export type ConfigHold = {
   /** Whether there is a config to lose, and so any reason to ask what still runs. */

@@ -15,7 +15,7 @@ import { exposedFolders, recordExposure, recordSharedTemp } from './exposure.ts'
 import { identityFor } from './identity.ts';
 import { claimSandbox } from './owners.ts';
 import { passedThrough, requestFor } from './request.ts';
-import { rehearseMeanwhile } from './warm-up.ts';
+import { warmUpMeanwhile } from './warm-up.ts';
 
 /** How one sandbox is opened, and who hears from it. */
 export type SandboxOptions = {
@@ -65,7 +65,7 @@ export function wireHost(services: Services, { onApproval, onNotice, onProgress 
 }
 
 /** Wires a driver, the policy, approvals and the audit into one sandbox. */
-export async function launchSandbox(services: Services, options: SandboxOptions): Promise<InternalSandbox> {
+export async function createSandbox(services: Services, options: SandboxOptions): Promise<InternalSandbox> {
   const { settings, store, audit } = services;
   const { session, onApproval, signal } = options;
   const policy = compilePolicy(settings.policy);
@@ -102,7 +102,7 @@ export async function launchSandbox(services: Services, options: SandboxOptions)
     hold = await holdConfig(settings, exposed, { sandbox: identity.id, lasting });
     const workers = Object.keys(settings.workers).length && (await import('./workers.ts')).workerGrants(settings);
     const approver = approverFor(services, onApproval, notices);
-    rehearseMeanwhile(settings, policy, services.redact);
+    warmUpMeanwhile(settings, policy, services.redact);
     const sandbox: InternalSandbox = await startSandbox({
       ...identity,
       backend,

@@ -2,13 +2,13 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readlinkSync, symlinkSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
-import { livenessOf, type ProcessMark, thisProcess } from '../base/host/liveness.ts';
+import { livenessOf, type ProcessId, thisProcess } from '../base/host/liveness.ts';
 import { makePrivateFolder } from '../base/host/private-folder.ts';
 
 /** `watching` is a process that only follows a job, and so leaves by itself when the job is stopped. */
 type Use = { id: string; backend: string; watching?: boolean };
 
-export type Claim = Use & { owner: ProcessMark; live: boolean; remove(): void };
+export type SandboxClaim = Use & { owner: ProcessId; live: boolean; remove(): void };
 
 const folderIn = (home: string): string => join(home, 'owners');
 
@@ -33,12 +33,12 @@ export function claimSandbox(home: string, use: Use): () => void {
   return () => removeClaim(path);
 }
 
-export function readClaims(home: string): Claim[] {
+export function readClaims(home: string): SandboxClaim[] {
   const folder = folderIn(home);
   return (existsSync(folder) ? readdirSync(folder) : []).flatMap((name) => {
     const path = join(folder, name);
     try {
-      const claim: Use & { owner: ProcessMark } = JSON.parse(readlinkSync(path));
+      const claim: Use & { owner: ProcessId } = JSON.parse(readlinkSync(path));
       return { ...claim, live: livenessOf(claim.owner) !== 'dead', remove: () => removeClaim(path) };
     } catch {
       // It was released meanwhile, or is not a claim.

@@ -8,7 +8,7 @@ import type { LoadOptions, Settings } from '../config/settings.ts';
 import type { Model, Role, Usage } from '../model/types.ts';
 import type { InternalSandbox } from '../sandbox/sandbox.ts';
 import type { HostWiring, Services } from '../sandbox/wiring.ts';
-import { launchSandbox, type SandboxOptions, wireHost } from './create-sandbox.ts';
+import { createSandbox, type SandboxOptions, wireHost } from './create-sandbox.ts';
 import { registeredDrivers } from './drivers.ts';
 
 export type RuntimeOptions = LoadOptions &
@@ -92,7 +92,7 @@ export async function openRuntime(options: RuntimeOptions = {}): Promise<Runtime
       store,
       redact,
       openModel,
-      openSandbox: (overrides) => launchSandbox(services, { ...options, ...overrides }),
+      openSandbox: (overrides) => createSandbox(services, { ...options, ...overrides }),
       wiring: () => wireHost(services, options),
       onUsage(listener) {
         listeners.add(listener);

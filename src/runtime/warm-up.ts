@@ -11,9 +11,9 @@ const SCRIPT = 'echo "$HOME" | cat';
  * A process's first verdict and redaction cost ten times what later ones do, in tables to build and patterns to
  * compile. This pays for them while the backend is starting.
  */
-export function rehearseMeanwhile(settings: Settings, policy: Policy, redact: (text: string) => string): void {
+export function warmUpMeanwhile(settings: Settings, policy: Policy, redact: (text: string) => string): void {
   const { hostHome: home, workspace } = settings;
-  const rehearse = (): void => {
+  const warmUp = (): void => {
     policy
       .at({ home, workspace, temp: '/tmp' }, NO_FACTS)
       .read({ kind: 'command', script: SCRIPT }, { cwd: workspace, env: {} })
@@ -22,5 +22,5 @@ export function rehearseMeanwhile(settings: Settings, policy: Policy, redact: (t
   };
   const waiting = settings.backend.type === 'local' ? nextTurn() : sleep(FIRST_EXCHANGES_MS, undefined, { ref: false });
   // Whatever fails here fails again in the real call, which can report it.
-  waiting.then(rehearse).catch(() => {});
+  waiting.then(warmUp).catch(() => {});
 }

@@ -13,7 +13,7 @@ import { intentOnHost, onRecord, recordBlocked, type SandboxIdentity } from './h
 import type { HostWiring } from './wiring.ts';
 
 /** The user's side of a copy. */
-export type Host = {
+export type HostWorkspace = {
   workspace: string;
   env: Environment;
   /** Cordon's home, which no sandbox can write. */
@@ -31,7 +31,7 @@ async function policyOnHost(settings: Settings, policy: Policy): Promise<BoundPo
   return policy.at(place, await factsOnHost(settings, { paths: policy.anchors(place), tracked: [], programs: [] }));
 }
 
-export async function hostOf(settings: Settings, policy: Policy): Promise<Host> {
+export async function hostOf(settings: Settings, policy: Policy): Promise<HostWorkspace> {
   const bound = await policyOnHost(settings, policy);
   const { workspace, env, home } = settings;
   return { workspace, env, home, isProtected: (path) => bound.objection(path, 'read') !== undefined };

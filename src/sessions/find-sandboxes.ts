@@ -3,11 +3,11 @@ import type { FoundSandbox } from '../../backends/contract.ts';
 import { messageOf } from '../base/errors.ts';
 import { configureDriver } from '../runtime/drivers.ts';
 import type { Session } from '../runtime/named-sessions.ts';
-import { type Claim, readClaims } from '../runtime/owners.ts';
+import { readClaims, type SandboxClaim } from '../runtime/owners.ts';
 import { stateRootOf } from '../runtime/request.ts';
 import { type RuntimeOptions, readSettings } from '../runtime/runtime.ts';
-import type { DetachedJob } from './detached/records.ts';
-import type { Kept } from './manager.ts';
+import type { DetachedCommand } from './detached/records.ts';
+import type { SessionManager } from './manager.ts';
 
 export type SandboxListing = {
   /** Null for a sandbox that ends with its owner. */
@@ -22,13 +22,19 @@ export type SandboxListing = {
   usedAt: string | null;
   /** The Cordon processes that have it open. */
   pids: number[];
-  jobs: DetachedJob[];
+  jobs: DetachedCommand[];
 };
 
-export type Found = FoundSandbox & { backend: string };
-type Survey = { found: Found[]; unreachable: Set<string>; folders: string[]; sessions: Session[]; claims: Claim[] };
+export type FoundOnBackend = FoundSandbox & { backend: string };
+type Inventory = {
+  found: FoundOnBackend[];
+  unreachable: Set<string>;
+  folders: string[];
+  sessions: Session[];
+  claims: SandboxClaim[];
+};
 
-export async function listOn({ runtime }: Kept, options: RuntimeOptions): Promise<Found[]> {
+export async function listOn({ runtime }: SessionManager, options: RuntimeOptions): Promise<FoundOnBackend[]> {
   const { backend, hostHome, env } = await readSettings({ ...options, onNotice: undefined });
   const driver = await configureDriver(backend, hostHome);
   const found = await driver.list?.({
@@ -40,20 +46,21 @@ export async function listOn({ runtime }: Kept, options: RuntimeOptions): Promis
   return (found ?? []).map((each) => ({ ...each, backend: backend.name }));
 }
 
-export async function survey(kept: Kept): Promise<Survey> {
-  const { home, backend, backends } = kept.runtime.settings;
+export async function findSandboxes(manager: SessionManager): Promise<Inventory> {
+  const { home, backend, backends } = manager.runtime.settings;
   const names = new Set([backend.name, ...Object.keys(backends), ...readClaims(home).map((claim) => claim.backend)]);
-  const ofSessions = kept.sessions.list().map((session) => kept.optionsFor(session));
+  const ofSessions = manager.sessions.list().map((session) => manager.optionsFor(session));
   // A session's backend may be defined by its own project, under a name that means nothing here.
   for (const { backend: name = '' } of ofSessions) if (name !== backend.name && !backends[name]) names.delete(name);
-  const places = [...ofSessions, ...[...names].map((name) => ({ ...kept.options, backend: name }))];
+  const places = [...ofSessions, ...[...names].map((name) => ({ ...manager.options, backend: name }))];
   const distinct = new Map(places.map((each) => [`${each.backend} ${each.workspace} ${each.configFile}`, each]));
   const unreachable = new Set<string>();
   const lists = await Promise.all(
     [...distinct.values()].map((options) =>
-      listOn(kept, options).catch((error: unknown) => {
+      listOn(manager, options).catch((error: unknown) => {
         const name = options.backend ?? '';
-        if (!unreachable.has(name)) kept.options.onNotice?.(`Could not ask the backend ${name}. ${messageOf(error)}`);
+        if (!unreachable.has(name))
+          manager.options.onNotice?.(`Could not ask the backend ${name}. ${messageOf(error)}`);
         unreachable.add(name);
         return [];
       }),
@@ -62,12 +69,12 @@ export async function survey(kept: Kept): Promise<Survey> {
   const parent = stateRootOf(home);
   const folders = (existsSync(parent) ? readdirSync(parent) : []).filter((name) => /^[a-z0-9]+$/.test(name));
   // Owners are read last. Each is on record before its sandbox exists, so none that was found can seem ownerless.
-  return { found: lists.flat(), unreachable, folders, sessions: kept.sessions.list(), claims: readClaims(home) };
+  return { found: lists.flat(), unreachable, folders, sessions: manager.sessions.list(), claims: readClaims(home) };
 }
 
 export function listingsOf(
-  { found, unreachable, folders, sessions, claims }: Survey,
-  allJobs: DetachedJob[],
+  { found, unreachable, folders, sessions, claims }: Inventory,
+  allJobs: DetachedCommand[],
 ): SandboxListing[] {
   const ids = [...sessions, ...claims.filter(({ live }) => live), ...found].map(({ id }) => id);
   return [...new Set([...ids, ...folders])].map((id) => {

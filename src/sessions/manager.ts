@@ -7,28 +7,33 @@ import { openSandbox } from '../runtime/open-sandbox.ts';
 import { claimSandbox } from '../runtime/owners.ts';
 import { stateDirOf } from '../runtime/request.ts';
 import { openRuntime, type Runtime, type RuntimeOptions } from '../runtime/runtime.ts';
-import { HeldJob } from './detached/on-host.ts';
-import { TargetJob } from './detached/on-target.ts';
-import { type DetachedJob, DetachedJobs, type JobEnding, type JobSite } from './detached/records.ts';
+import { HostDetached } from './detached/on-host.ts';
+import { TargetDetached } from './detached/on-target.ts';
+import {
+  type DetachedCommand,
+  DetachedCommands,
+  type DetachedEnding,
+  type DetachedHandle,
+} from './detached/records.ts';
 
 /** What one profile keeps between invocations: its sessions and their detached jobs. */
-export class Kept implements AsyncDisposable {
+export class SessionManager implements AsyncDisposable {
   readonly options: RuntimeOptions;
   readonly runtime: Runtime;
   readonly sessions: Sessions;
-  readonly jobs: DetachedJobs;
+  readonly jobs: DetachedCommands;
 
   private constructor(options: RuntimeOptions, runtime: Runtime) {
     this.options = options;
     this.runtime = runtime;
     this.sessions = new Sessions(runtime.store);
-    this.jobs = new DetachedJobs(runtime.store);
+    this.jobs = new DetachedCommands(runtime.store);
   }
 
-  static async open(options: RuntimeOptions): Promise<Kept> {
+  static async open(options: RuntimeOptions): Promise<SessionManager> {
     const runtime = await openRuntime(options);
     try {
-      return new Kept(options, runtime);
+      return new SessionManager(options, runtime);
     } catch (error) {
       await runtime.close();
       throw error;
@@ -40,7 +45,7 @@ export class Kept implements AsyncDisposable {
   }
 
   /** By its id, or the newest of the session with that name. */
-  job(name: string): DetachedJob {
+  job(name: string): DetachedCommand {
     const jobs = this.jobs.list();
     const job = jobs.find(({ id }) => id === name) ?? jobs.findLast(({ session }) => session === name);
     if (job) return job;
@@ -64,13 +69,13 @@ export class Kept implements AsyncDisposable {
 
   /** Reaches a job for as long as `work` takes. `tool` names the visit in the audit. */
   async visit<Result>(
-    job: DetachedJob,
+    job: DetachedCommand,
     tool: string,
-    work: (policyShell: JobSite) => Promise<Result>,
+    work: (policyShell: DetachedHandle) => Promise<Result>,
   ): Promise<Result> {
     const session = this.session(job.session);
     if (!session) throw new CordonError('NOT_FOUND', `The session ${job.session} has been stopped.`);
-    if (job.holder) return work(new HeldJob(job, this.logFolder(session.id, job.id), this.jobs));
+    if (job.holder) return work(new HostDetached(job, this.logFolder(session.id, job.id), this.jobs));
     const release = claimSandbox(this.runtime.settings.home, {
       id: session.id,
       backend: session.backend,
@@ -84,7 +89,7 @@ export class Kept implements AsyncDisposable {
       }
       return await sandbox.runAuthorized(
         { tool, action: { kind: 'files', reads: [], writes: [] }, signal: this.options.signal },
-        ({ policyShell }, signal) => work(new TargetJob(job, policyShell.shell, signal)),
+        ({ policyShell }, signal) => work(new TargetDetached(job, policyShell.shell, signal)),
       );
     } finally {
       release();
@@ -97,7 +102,7 @@ export class Kept implements AsyncDisposable {
   }
 
   /** Puts the outcome on record, if it is known and nobody has yet. */
-  async settle(job: DetachedJob, ending: JobEnding | undefined): Promise<void> {
+  async settle(job: DetachedCommand, ending: DetachedEnding | undefined): Promise<void> {
     if (!ending || job.ending) return;
     const { store, redact, settings } = this.runtime;
     const notice = (text: string): void => this.options.onNotice?.(text);

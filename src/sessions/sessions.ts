@@ -10,32 +10,32 @@ import { settleHoldsOf } from '../runtime/config-hold.ts';
 import { configureDriver } from '../runtime/drivers.ts';
 import type { Session } from '../runtime/named-sessions.ts';
 import { openSandbox } from '../runtime/open-sandbox.ts';
-import { type Claim, readClaims } from '../runtime/owners.ts';
+import { readClaims, type SandboxClaim } from '../runtime/owners.ts';
 import { requestFor, stateDirOf } from '../runtime/request.ts';
 import { type RuntimeOptions, readSettings } from '../runtime/runtime.ts';
 import { mayHoldWork } from '../workspace/sync/copy-record.ts';
-import { type DetachedJob, LOST } from './detached/records.ts';
-import { type Found, listingsOf, listOn, type SandboxListing, survey } from './find-sandboxes.ts';
-import { Kept } from './manager.ts';
+import { type DetachedCommand, LOST } from './detached/records.ts';
+import { type FoundOnBackend, findSandboxes, listingsOf, listOn, type SandboxListing } from './find-sandboxes.ts';
+import { SessionManager } from './manager.ts';
 
 const WATCHERS_LIMIT_MS = 15_000;
 
 /** Asks after the jobs that have not been seen to end, so that their outcomes reach the audit. */
-async function collectOutcomes(kept: Kept): Promise<void> {
-  for (const job of kept.jobs.list().filter(({ ending }) => !ending)) {
-    await kept
-      .visit(job, 'ps', async (site) => kept.settle(job, await site.ending()))
-      .catch((error: unknown) => kept.options.onNotice?.(`Could not ask after ${job.id}. ${messageOf(error)}`));
+async function collectOutcomes(manager: SessionManager): Promise<void> {
+  for (const job of manager.jobs.list().filter(({ ending }) => !ending)) {
+    await manager
+      .visit(job, 'ps', async (handle) => manager.settle(job, await handle.ending()))
+      .catch((error: unknown) => manager.options.onNotice?.(`Could not ask after ${job.id}. ${messageOf(error)}`));
   }
 }
 
 export async function listSandboxes(options: RuntimeOptions): Promise<SandboxListing[]> {
-  await using kept = await Kept.open(options);
-  await collectOutcomes(kept);
-  return listingsOf(await survey(kept), kept.jobs.list());
+  await using manager = await SessionManager.open(options);
+  await collectOutcomes(manager);
+  return listingsOf(await findSandboxes(manager), manager.jobs.list());
 }
 
-async function removeSandbox({ runtime }: Kept, id: string, found: Found[]): Promise<void> {
+async function removeSandbox({ runtime }: SessionManager, id: string, found: FoundOnBackend[]): Promise<void> {
   const { home } = runtime.settings;
   for (const sandbox of found) if (sandbox.id === id) await sandbox.remove();
   settleHoldsOf(runtime.settings.env, id);
@@ -47,21 +47,21 @@ async function removeSandbox({ runtime }: Kept, id: string, found: Found[]): Pro
 }
 
 /** A copy is woken only if it may hold work, as after a return that failed or a command that made ignored files. */
-async function bringBackLast(kept: Kept, session: Session, isListed: boolean): Promise<void> {
-  const stateDir = stateDirOf(kept.runtime.settings.home, session.id);
+async function bringBackLast(manager: SessionManager, session: Session, isListed: boolean): Promise<void> {
+  const stateDir = stateDirOf(manager.runtime.settings.home, session.id);
   if (!isListed || !existsSync(session.workspace) || !mayHoldWork(stateDir)) return;
-  const sandbox = await openSandbox({ ...kept.optionsFor(session), session: session.name, visiting: true });
+  const sandbox = await openSandbox({ ...manager.optionsFor(session), session: session.name, visiting: true });
   await (await import('../workspace/sync/attach.ts')).closeForGood(sandbox);
 }
 
-async function discardOnTarget(kept: Kept, session: Session): Promise<void> {
-  const settings = await readSettings({ ...kept.optionsFor(session), onNotice: undefined });
+async function discardOnTarget(manager: SessionManager, session: Session): Promise<void> {
+  const settings = await readSettings({ ...manager.optionsFor(session), onNotice: undefined });
   const driver = await configureDriver(settings.backend, settings.hostHome);
   const particulars = {
     id: session.id,
-    owner: kept.runtime.store.id,
+    owner: manager.runtime.store.id,
     session: session.name,
-    ask: kept.options.onQuestion,
+    ask: manager.options.onQuestion,
   };
   await driver.discard?.(requestFor(settings, compilePolicy(settings.policy), particulars));
 }
@@ -70,13 +70,13 @@ async function discardOnTarget(kept: Kept, session: Session): Promise<void> {
 export async function collectGarbage(
   options: RuntimeOptions,
 ): Promise<{ removed: SandboxListing[]; complete: boolean }> {
-  await using kept = await Kept.open(options);
-  await collectOutcomes(kept);
-  const seen = await survey(kept);
+  await using manager = await SessionManager.open(options);
+  await collectOutcomes(manager);
+  const seen = await findSandboxes(manager);
   const removed: SandboxListing[] = [];
   const orphans = listingsOf(seen, []).filter(({ state }) => state === 'orphaned');
   for (const orphan of orphans) {
-    await removeSandbox(kept, orphan.id, seen.found).then(
+    await removeSandbox(manager, orphan.id, seen.found).then(
       () => removed.push(orphan),
       (error: unknown) => options.onNotice?.(messageOf(error)),
     );
@@ -86,7 +86,7 @@ export async function collectGarbage(
   return { removed, complete: !seen.unreachable.size && removed.length === orphans.length };
 }
 
-function refuseIfInUse(session: Session, claims: Claim[], jobs: DetachedJob[]): void {
+function refuseIfInUse(session: Session, claims: SandboxClaim[], jobs: DetachedCommand[]): void {
   const leaving = [
     ...claims.filter(({ watching }) => watching).map(({ owner }) => owner),
     ...jobs.map((job) => job.holder),
@@ -99,11 +99,11 @@ function refuseIfInUse(session: Session, claims: Claim[], jobs: DetachedJob[]): 
   );
 }
 
-function endJob(kept: Kept, job: DetachedJob, { keepLog }: { keepLog: boolean }): Promise<void> {
-  return kept.visit(job, 'stop', async (site) => {
-    await site.kill();
-    await kept.settle(job, await site.ending());
-    if (!keepLog) await site.remove();
+function endJob(manager: SessionManager, job: DetachedCommand, { keepLog }: { keepLog: boolean }): Promise<void> {
+  return manager.visit(job, 'stop', async (handle) => {
+    await handle.kill();
+    await manager.settle(job, await handle.ending());
+    if (!keepLog) await handle.remove();
   });
 }
 
@@ -112,13 +112,13 @@ function endJob(kept: Kept, job: DetachedJob, { keepLog }: { keepLog: boolean })
  * `force`, it goes ahead although the session is in use or its backend is out of reach.
  */
 export async function stopSession(name: string, options: RuntimeOptions, force = false): Promise<void> {
-  await using kept = await Kept.open(options);
-  const session = kept.session(name);
-  if (!session) return await endJob(kept, kept.job(name), { keepLog: true });
+  await using manager = await SessionManager.open(options);
+  const session = manager.session(name);
+  if (!session) return await endJob(manager, manager.job(name), { keepLog: true });
 
-  const { home } = kept.runtime.settings;
-  const jobs = kept.jobs.list().filter((job) => job.session === name);
-  const users = (): Claim[] => readClaims(home).filter(({ id, live }) => live && id === session.id);
+  const { home } = manager.runtime.settings;
+  const jobs = manager.jobs.list().filter((job) => job.session === name);
+  const users = (): SandboxClaim[] => readClaims(home).filter(({ id, live }) => live && id === session.id);
   const warn = onceEach((text) => options.onNotice?.(text));
   const unlessForced = (error: unknown): [] => {
     const { code = 'IO' } = error instanceof CordonError ? error : {};
@@ -131,23 +131,23 @@ export async function stopSession(name: string, options: RuntimeOptions, force =
   };
   if (!force) refuseIfInUse(session, users(), jobs);
   // Removing a container ends its jobs too, so it need not be woken for those that are over.
-  const isContained = (await listOn(kept, kept.optionsFor(session)).catch(unlessForced)).some(
+  const isContained = (await listOn(manager, manager.optionsFor(session)).catch(unlessForced)).some(
     ({ id }) => id === session.id,
   );
   for (const job of jobs) {
-    if (!(job.ending && !job.holder && isContained)) await endJob(kept, job, { keepLog: false }).catch(unlessForced);
-    await kept.settle(job, LOST);
+    if (!(job.ending && !job.holder && isContained)) await endJob(manager, job, { keepLog: false }).catch(unlessForced);
+    await manager.settle(job, LOST);
   }
   // Whoever still followed a job would make the sandbox anew.
   const deadline = Date.now() + WATCHERS_LIMIT_MS;
   while (users().some(({ watching }) => watching) && Date.now() < deadline) await delay(50);
   if (!force) refuseIfInUse(session, users(), jobs);
-  await bringBackLast(kept, session, isContained).catch(unlessForced);
-  await discardOnTarget(kept, session).catch(unlessForced);
+  await bringBackLast(manager, session, isContained).catch(unlessForced);
+  await discardOnTarget(manager, session).catch(unlessForced);
 
   // From here the name makes a new session, and whatever is left of this one is for `cordon gc`.
-  for (const job of jobs) kept.jobs.forget(job.id);
-  kept.sessions.forget(name);
-  await removeSandbox(kept, session.id, await listOn(kept, kept.optionsFor(session)).catch(() => []));
+  for (const job of jobs) manager.jobs.forget(job.id);
+  manager.sessions.forget(name);
+  await removeSandbox(manager, session.id, await listOn(manager, manager.optionsFor(session)).catch(() => []));
   for (const claim of readClaims(home)) if (claim.id === session.id && !claim.live) claim.remove();
 }

@@ -4,7 +4,7 @@ import { closeSync, constants, lstatSync, openSync, readdirSync, readlinkSync, r
 import { join } from 'node:path';
 import { codeOf } from '../base/errors.ts';
 import { parentsOf } from './names.ts';
-import type { Kind, Version } from './types.ts';
+import type { FileKind, FileVersion } from './types.ts';
 
 const PIECE_BYTES = 1024 * 1024;
 
@@ -17,10 +17,10 @@ export function look(path: string): Stats | undefined {
   }
 }
 
-export const kindOfMode = (mode: number): Kind => (mode & 0o100 ? 'executable' : 'file');
+export const kindOfMode = (mode: number): FileKind => (mode & 0o100 ? 'executable' : 'file');
 
 /** Undefined for a device, FIFO or socket. */
-export function kindOf(stats: Stats): Kind | undefined {
+export function kindOf(stats: Stats): FileKind | undefined {
   if (stats.isFile()) return kindOfMode(stats.mode);
   if (stats.isSymbolicLink()) return 'link';
   return stats.isDirectory() ? 'folder' : undefined;
@@ -45,10 +45,10 @@ export function* piecesOf(path: string, size: number): Generator<Buffer> {
 /** SHA-1 because every target has `sha1sum`. It only notices changes: a target that forged one would hide its own work. */
 export const newDigest = () => createHash('sha1');
 
-export const versionOfLink = (link: string): Version => `link:${newDigest().update(link).digest('hex')}`;
+export const versionOfLink = (link: string): FileVersion => `link:${newDigest().update(link).digest('hex')}`;
 
 /** Undefined where there is no file or link. */
-export function versionOf(path: string): Version | undefined {
+export function versionOf(path: string): FileVersion | undefined {
   const stats = look(path);
   if (stats?.isSymbolicLink()) return versionOfLink(readlinkSync(path));
   if (!stats?.isFile()) return undefined;

@@ -1,13 +1,13 @@
 import { mkdir, mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Host } from '../sandbox/host-gate.ts';
+import type { HostWorkspace } from '../sandbox/host-gate.ts';
 
 /** A scratch folder this old was left by a process that was killed. */
 const ABANDONED_MS = 86_400_000;
 
 /** A private folder, out of every sandbox's reach, for as long as `work` takes. */
 export async function withScratch<Result>(
-  host: Pick<Host, 'home'>,
+  host: Pick<HostWorkspace, 'home'>,
   work: (folder: string) => Promise<Result>,
 ): Promise<Result> {
   const parent = join(host.home, 'scratch');

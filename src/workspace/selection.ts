@@ -1,7 +1,7 @@
 import { basename, join } from 'node:path';
 import { fieldsOf, hasGit, userGit } from '../base/host/git.ts';
 import { isTemporary } from '../base/paths.ts';
-import type { Host } from '../sandbox/host-gate.ts';
+import type { HostWorkspace } from '../sandbox/host-gate.ts';
 import { directPaths, look, piecesOf, walk } from './host-files.ts';
 import { IgnoreRules } from './ignore-rules.ts';
 import { isPlainPath, touchesGit } from './names.ts';
@@ -25,7 +25,7 @@ export function readRules(path: string): string {
   return look(path)?.isFile() ? Buffer.concat([...piecesOf(path, MAX_RULES_BYTES)]).toString() : '';
 }
 
-async function listByGit(host: Host, root: string): Promise<Listed[]> {
+async function listByGit(host: HostWorkspace, root: string): Promise<Listed[]> {
   const listed = await userGit(host, root)(['ls-files', '-z', '-t', '--cached', '--others', '--exclude-standard']);
   // A file in a merge conflict is listed once for each side.
   return [...new Set(fieldsOf(listed))].map((line) => ({
@@ -52,7 +52,7 @@ function listByWalking(root: string, isRepository: (folder: string) => boolean):
 }
 
 /** What git tracks, and what it does not ignore less protected files, through submodules and nested repositories. */
-export async function selectFiles(host: Host): Promise<Selection> {
+export async function selectFiles(host: HostWorkspace): Promise<Selection> {
   const selection: Selection = { files: [], emptyFolders: [], repositories: [], leftOut: [] };
   const isDirect = directPaths(host.workspace);
   const gitIsHere = hasGit(host);

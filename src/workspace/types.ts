@@ -1,7 +1,7 @@
-export type Kind = 'file' | 'executable' | 'link' | 'folder';
+export type FileKind = 'file' | 'executable' | 'link' | 'folder';
 
 /** A kind and a digest of the content, or of where a link points. */
-export type Version = `${Kind}:${string}`;
+export type FileVersion = `${FileKind}:${string}`;
 
 /** By relative path, the version that both sides last had. */
-export type Manifest = Map<string, Version>;
+export type Manifest = Map<string, FileVersion>;

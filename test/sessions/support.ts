@@ -1,5 +1,5 @@
 import { expect, onTestFinished } from 'vitest';
-import { detach, needsHolder } from '../../src/sessions/detached/detach.ts';
+import { detach, needsOwnerProcess } from '../../src/sessions/detached/detach.ts';
 import { readJobLog } from '../../src/sessions/detached/follow.ts';
 import { listSandboxes, stopSession } from '../../src/sessions/sessions.ts';
 import { worldOn } from '../sandbox/processes/targets.ts';
@@ -17,7 +17,7 @@ export function keptWorld(target, settings = {}) {
 
 /** Resolves to the job's name. The command is run only where it is asked for, or a process must hold the job. */
 export async function detachIn(world, command, { session = undefined, timeout = undefined, byCommand = false } = {}) {
-  if (byCommand || (await needsHolder(world.options))) {
+  if (byCommand || (await needsOwnerProcess(world.options))) {
     const flags = [...(session ? ['--session', session] : []), ...(timeout ? ['--timeout', `${timeout}`] : [])];
     const { stdout, stderr, exitCode } = await world.cordon(['exec', '--detach', ...flags, command]);
     expect(exitCode, stderr).toBe(0);
@@ -25,7 +25,7 @@ export async function detachIn(world, command, { session = undefined, timeout = 
   }
   let name = '';
   const request = { command, timeoutMs: timeout && timeout * 1000 };
-  const refusal = await detach({ ...world.options, session, asHolder: false }, request, ({ job }) => {
+  const refusal = await detach({ ...world.options, session, asOwnerProcess: false }, request, ({ job }) => {
     name = job;
   });
   expect(refusal).toBeUndefined();

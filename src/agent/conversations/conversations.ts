@@ -32,8 +32,8 @@ const MIGRATIONS = [
    CREATE INDEX messages_by_conversation ON messages (conversation, id);`,
 ];
 
-export type Origin = { frontEnd: string; backend: string; workspace: string };
-type ConversationInfo = Origin & { id: string; title: string; started: string; updated: string };
+export type ConversationOrigin = { frontEnd: string; backend: string; workspace: string };
+type ConversationInfo = ConversationOrigin & { id: string; title: string; started: string; updated: string };
 
 export type Conversation = {
   id: string;
@@ -48,7 +48,7 @@ export type Conversation = {
 
 type Conversations = {
   /** Nothing is stored until its first message. */
-  start(origin: Origin): Conversation;
+  start(origin: ConversationOrigin): Conversation;
   /** Takes an id, or a start that only one id has. */
   resume(id: string): Conversation;
   /** The most recently active first. */
@@ -68,7 +68,7 @@ export function openConversations(store: Store, redact: Redact): Conversations {
   store.migrate('conversations', MIGRATIONS);
 
   /** `lastId` is 0 for a conversation that is not stored yet. */
-  function insert(id: string, origin: Origin, lastId: number, row: MessageRow): number {
+  function insert(id: string, origin: ConversationOrigin, lastId: number, row: MessageRow): number {
     const time = new Date().toISOString();
     if (lastId === 0) {
       const title = [...row.content.slice(0, 1000).trim().replace(/\s+/g, ' ')].slice(0, TITLE_CHARS).join('');
@@ -91,7 +91,7 @@ export function openConversations(store: Store, redact: Redact): Conversations {
     return Number(lastInsertRowid);
   }
 
-  function conversationOf(id: string, origin: Origin, rows: readonly StoredRow[]): Conversation {
+  function conversationOf(id: string, origin: ConversationOrigin, rows: readonly StoredRow[]): Conversation {
     const summary = rows.findLast(({ role }) => role === 'summary');
     let covers = summary?.covers ?? 0;
     const live = rows.filter((row) => row.role !== 'summary' && row.id > covers);

@@ -3,7 +3,7 @@ import { guarded } from '../../base/store/errors.ts';
 import type { Store } from '../../base/store/store.ts';
 import { matchingLines } from './matching-lines.ts';
 import { countPhrases, phrasesOf, wordsOf } from './search-tokens.ts';
-import { callsOf, isRecalling, type MessageRow, textOf } from './transcript.ts';
+import { callsOf, isRecalling, type TranscriptRow, textOf } from './transcript.ts';
 
 // The words come ready folded and spaced, so the tokenizer has only to split them. The text is not stored again.
 const MIGRATIONS = [
@@ -26,7 +26,7 @@ type Search = {
 };
 
 type PastMessage = { id: number; role: string; time: string; text: string };
-export type Hit = {
+export type SearchHit = {
   conversationId: string;
   title: string;
   workspace: string;
@@ -36,7 +36,7 @@ export type Hit = {
   lines: string[];
 };
 
-type Row = MessageRow & Pick<Hit, 'title' | 'workspace' | 'time'> & { conversation: string };
+type Row = TranscriptRow & Pick<SearchHit, 'title' | 'workspace' | 'time'> & { conversation: string };
 
 const MAX_QUERY_CHARS = 1000;
 /** Messages in one transaction, so that other writers get their turn during a long catching up. */
@@ -73,7 +73,7 @@ export class Archive {
   }
 
   /** Messages that have every word of the query. A word that none has is taken for the start of a word. */
-  search(search: Search): Hit[] {
+  search(search: Search): SearchHit[] {
     const query = search.query.trim();
     if (!query) throw new CordonError('INVALID_ARGUMENT', 'The query is empty. Give some words to look for.');
     if (query.length > MAX_QUERY_CHARS) {
@@ -83,7 +83,7 @@ export class Archive {
     const phrases = phrasesOf(query);
     return guarded(this.#store, () => {
       if (phrases.length === 0) return this.#find(search, undefined, (text) => Number(text.includes(query)));
-      const find = (wanted: string[], starts: string[], limit: number): Hit[] => {
+      const find = (wanted: string[], starts: string[], limit: number): SearchHit[] => {
         const match = wanted.map((phrase) => `"${phrase}"${starts.includes(phrase) ? '*' : ''}`).join(' ');
         return this.#find({ ...search, limit }, match, (text) => countPhrases(text, wanted, starts));
       };
@@ -122,13 +122,13 @@ export class Archive {
     { query: _, limit, oldestFirst, roles, ...filters }: Search,
     match: string | undefined,
     scoreOf: (text: string) => number,
-  ): Hit[] {
+  ): SearchHit[] {
     const source = match ? 'message_words(@match) w CROSS JOIN messages m ON m.id = w.rowid' : 'messages m';
     const select = this.#store.db.prepare<object, Row>(
       `SELECT ${COLUMNS} FROM ${source} CROSS JOIN conversations c ON c.id = m.conversation
        WHERE ${FILTERS} ORDER BY ${match ? 'w.rowid' : 'm.id'} ${oldestFirst ? 'ASC' : 'DESC'}`,
     );
-    const hits: Hit[] = [];
+    const hits: SearchHit[] = [];
     for (const row of select.iterate({
       ...UNFILTERED,
       ...filters,

@@ -1,7 +1,7 @@
 import type { ToolCall } from '../../model/types.ts';
 
 /** A row of `messages`, as src/agent/conversations stores it. */
-export type MessageRow = {
+export type TranscriptRow = {
   id: number;
   role: string;
   content: string;
@@ -33,7 +33,7 @@ function plain(json: string): string {
 }
 
 /** What is searched and shown of a message. */
-export function textOf({ role, content, tool_calls }: MessageRow): string {
+export function textOf({ role, content, tool_calls }: TranscriptRow): string {
   if (role === 'tool') return plain(content);
   const calls = callsOf(tool_calls).map((call) =>
     isRecalling(call) ? call.name : `${call.name}: ${plain(call.arguments)}`,

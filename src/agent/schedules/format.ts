@@ -1,5 +1,5 @@
 import { localTime, nextTime } from './timing.ts';
-import type { Plan, Run, RunStatus, Schedule } from './types.ts';
+import type { RunStatus, Schedule, ScheduledRun, SchedulePlan } from './types.ts';
 
 const ENDINGS: Record<RunStatus, string> = {
   running: 'is running',
@@ -11,14 +11,14 @@ const ENDINGS: Record<RunStatus, string> = {
 
 const isoOf = (time: number | null): string | null => (time === null ? null : new Date(time).toISOString());
 
-export function stateOf({ paused, nextAt }: Schedule, last: Run | undefined): string {
+export function stateOf({ paused, nextAt }: Schedule, last: ScheduledRun | undefined): string {
   if (last?.status === 'running') return 'running';
   if (nextAt === null) return 'completed';
   return paused ? 'paused' : 'scheduled';
 }
 
 /** All that a person approves. The prompt is last, so that none of its lines can pass for a field. */
-export function describePlan(plan: Plan, now: number): string {
+export function describePlan(plan: SchedulePlan, now: number): string {
   const next = nextTime(plan.timing, plan.zone, now);
   return [
     `When: ${plan.when}${plan.repeat === null ? '' : `, at most ${plan.repeat} times`}`,
@@ -30,19 +30,19 @@ export function describePlan(plan: Plan, now: number): string {
   ].join('\n');
 }
 
-export const headlineOf = ({ name, status }: Run): string => `Schedule "${name}" ${ENDINGS[status]}.`;
+export const headlineOf = ({ name, status }: ScheduledRun): string => `Schedule "${name}" ${ENDINGS[status]}.`;
 
-export function reportOf(run: Run): string {
+export function reportOf(run: ScheduledRun): string {
   const refused = run.blocked > 0 && `Actions refused: ${run.blocked}. \`cordon audit --blocked\` says why.`;
   return [headlineOf(run), run.answer.trim(), refused].filter(Boolean).join('\n\n');
 }
 
 /** What `--json` prints. */
-export function runJson({ id, scheduleId, status, answer, blocked, conversationId, startedAt, endedAt }: Run) {
+export function runJson({ id, scheduleId, status, answer, blocked, conversationId, startedAt, endedAt }: ScheduledRun) {
   return { id, scheduleId, status, answer, blocked, conversationId, started: isoOf(startedAt), ended: isoOf(endedAt) };
 }
 
-export function scheduleJson(schedule: Schedule, last: Run | undefined) {
+export function scheduleJson(schedule: Schedule, last: ScheduledRun | undefined) {
   const { id, name, prompt, when, zone, skills, deliver, repeat, workspace, backend, model, paused, nextAt } = schedule;
   return {
     ...{ id, name, prompt, schedule: when, timezone: zone, skills, deliver, repeat, workspace, backend, model },
@@ -57,7 +57,7 @@ export const UNATTENDED =
   'refused. Your final answer is passed on to the user, so do not send it yourself. ' +
   'If the task says to report only news and there is none, answer exactly [SILENT].';
 
-export function taskOf({ prompt, skills }: Plan): string {
+export function taskOf({ prompt, skills }: SchedulePlan): string {
   if (skills.length === 0) return prompt;
   return `First load these skills with skill_view, and follow them: ${skills.join(', ')}.\n\n${prompt}`.trimEnd();
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { livenessOf, type ProcessMark, thisProcess } from '../../base/host/liveness.ts';
+import { livenessOf, type ProcessId, thisProcess } from '../../base/host/liveness.ts';
 import type { Settings } from '../../config/settings.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { actOnHost } from '../../sandbox/host-act.ts';
@@ -21,7 +21,7 @@ export function openScheduling({ store }: Pick<Runtime, 'store'>, now: () => num
     owner: JSON.stringify({ ...thisProcess(), instance: randomUUID() }),
     now,
     isGone(owner, seenAt) {
-      const liveness = livenessOf(JSON.parse(owner) as ProcessMark);
+      const liveness = livenessOf(JSON.parse(owner) as ProcessId);
       return liveness === 'unseen' ? now() - seenAt > LEASE_MS : liveness === 'dead';
     },
   };

@@ -1,9 +1,9 @@
 import { CordonError } from '../../base/errors.ts';
 import { parseTiming } from './timing.ts';
-import type { Plan } from './types.ts';
+import type { SchedulePlan } from './types.ts';
 
 /** What was typed, or what a model sent. */
-export type Wish = {
+export type ScheduleInput = {
   schedule?: string | undefined;
   prompt?: string | undefined;
   name?: string | undefined;
@@ -12,7 +12,7 @@ export type Wish = {
   repeat?: number | undefined;
 };
 
-export type Surroundings = {
+export type ScheduleContext = {
   now: number;
   redact(text: string): string;
   /** The chats that may be written to, such as `telegram:42`. */
@@ -21,7 +21,7 @@ export type Surroundings = {
   origin?: string | undefined;
 };
 
-type Base = Pick<Plan, 'zone' | 'workspace' | 'backend' | 'model'> & Partial<Plan>;
+type Base = Pick<SchedulePlan, 'zone' | 'workspace' | 'backend' | 'model'> & Partial<SchedulePlan>;
 
 const MAX_PROMPT_CHARS = 20_000;
 const MAX_NAME_CHARS = 60;
@@ -35,7 +35,7 @@ export function chatFor(deliver: string, chats: readonly string[]): string | und
   return chats.find((chat) => chat === deliver || chat.startsWith(`${deliver}:`));
 }
 
-function deliveryOf(wanted: string, { chats, origin }: Surroundings): string | null {
+function deliveryOf(wanted: string, { chats, origin }: ScheduleContext): string | null {
   if (wanted === 'local') return null;
   if (wanted === 'origin') return origin ?? null;
   const chat = chatFor(wanted, chats);
@@ -49,7 +49,7 @@ function deliveryOf(wanted: string, { chats, origin }: Surroundings): string | n
 const oneLine = (text: string): string => text.replace(/[\s\p{Cc}]+/gu, ' ').trim();
 
 /** Lays a wish over a plan, or over the bare facts of a new one, and checks the whole. */
-export function planOf(wish: Wish, base: Base, around: Surroundings): Plan {
+export function planOf(wish: ScheduleInput, base: Base, around: ScheduleContext): SchedulePlan {
   const { zone, workspace, backend, model } = base;
   const prompt = (wish.prompt ?? base.prompt ?? '').trim();
   const skills = wish.skills ?? base.skills ?? [];

@@ -3,7 +3,7 @@ import type { Store } from '../../base/store/store.ts';
 import { atomically } from '../../base/store/transaction.ts';
 import { dropOrphanedRuns, migrate, type ScheduleRow, scheduleOf } from './tables.ts';
 import { nextTime } from './timing.ts';
-import type { Claim, Presence, Run, RunEnding, Schedule } from './types.ts';
+import type { Presence, RunClaim, RunEnding, Schedule, ScheduledRun } from './types.ts';
 
 const KEPT_RUNS = 100;
 const ERASED = 'This result was erased by `cordon memory forget`.';
@@ -32,7 +32,7 @@ export class Runs {
   }
 
   /** The next time is set with the claim and from now: a crash repeats nothing, and downtime costs one run. */
-  claimDue(): Claim | undefined {
+  claimDue(): RunClaim | undefined {
     const { db } = this.#store;
     const now = this.#presence.now();
     const due = db.prepare<[number], ScheduleRow>(DUE);
@@ -52,7 +52,7 @@ export class Runs {
   }
 
   /** A run out of turn, which leaves the timing as it is. */
-  claim(schedule: Schedule): Claim {
+  claim(schedule: Schedule): RunClaim {
     this.closeAbandoned();
     return atomically(this.#store, () => {
       if (this.last(schedule.id)?.status !== 'running') return this.#start(schedule);
@@ -65,12 +65,12 @@ export class Runs {
     this.#store.db.prepare('UPDATE schedule_runs SET seen_at = ? WHERE id = ?').run(this.#presence.now(), runId);
   }
 
-  finish(runId: number, ending: RunEnding): Run {
+  finish(runId: number, ending: RunEnding): ScheduledRun {
     const { db } = this.#store;
     const isWorthTelling = Number(ending.answer.trim() !== SILENCE || ending.blocked > 0);
     return atomically(this.#store, () => {
       const run = db
-        .prepare<object, Run>(
+        .prepare<object, ScheduledRun>(
           `UPDATE schedule_runs SET status = @status, answer = @answer, blocked = @blocked, ended_at = @now,
              conversation = @conversationId, undelivered = deliver IS NOT NULL AND @isWorthTelling
            WHERE id = @runId RETURNING ${RUN}`,
@@ -87,7 +87,7 @@ export class Runs {
   }
 
   /** Ends the runs whose process is gone, and gives them. */
-  closeAbandoned(): Run[] {
+  closeAbandoned(): ScheduledRun[] {
     const running = this.#store.db.prepare<[], { id: number; owner: string; seen_at: number }>(
       "SELECT id, owner, seen_at FROM schedule_runs WHERE status = 'running'",
     );
@@ -97,13 +97,15 @@ export class Runs {
   }
 
   /** The newest first. */
-  of(scheduleId: string, limit: number): Run[] {
+  of(scheduleId: string, limit: number): ScheduledRun[] {
     return this.#store.db
-      .prepare<[string, number], Run>(`SELECT ${RUN} FROM schedule_runs WHERE schedule = ? ORDER BY id DESC LIMIT ?`)
+      .prepare<[string, number], ScheduledRun>(
+        `SELECT ${RUN} FROM schedule_runs WHERE schedule = ? ORDER BY id DESC LIMIT ?`,
+      )
       .all(scheduleId, limit);
   }
 
-  last(scheduleId: string): Run | undefined {
+  last(scheduleId: string): ScheduledRun | undefined {
     return this.of(scheduleId, 1)[0];
   }
 
@@ -117,9 +119,9 @@ export class Runs {
   }
 
   /** Gives `take` each result that waits for the platform, in the transaction that marks it as delivered. */
-  handOver(platform: string, take: (run: Run) => void): void {
+  handOver(platform: string, take: (run: ScheduledRun) => void): void {
     const { db } = this.#store;
-    const waiting = db.prepare<[string], Run>(
+    const waiting = db.prepare<[string], ScheduledRun>(
       `SELECT ${RUN} FROM schedule_runs WHERE undelivered = 1 AND instr(deliver || ':', ? || ':') = 1 ORDER BY id`,
     );
     if (!waiting.get(platform)) return;
@@ -132,7 +134,7 @@ export class Runs {
     });
   }
 
-  #start(schedule: Schedule): Claim {
+  #start(schedule: Schedule): RunClaim {
     const { id, name, deliver } = schedule;
     const { lastInsertRowid } = this.#store.db
       .prepare(

@@ -8,7 +8,7 @@ import type { AgentEvent } from '../types.ts';
 import { taskOf, UNATTENDED } from './format.ts';
 import { RENEW_MS } from './open.ts';
 import type { Runs } from './runs.ts';
-import type { Claim, Run, RunEnding, Schedule } from './types.ts';
+import type { RunClaim, RunEnding, Schedule, ScheduledRun } from './types.ts';
 
 type RunOptions = LoadOptions & { onNotice(text: string): void; signal: AbortSignal };
 
@@ -55,9 +55,9 @@ async function attempt(schedule: Schedule, options: RunOptions): Promise<RunEndi
 export async function performRun(
   { redact }: Runtime,
   runs: Runs,
-  { runId, schedule }: Claim,
+  { runId, schedule }: RunClaim,
   options: RunOptions,
-): Promise<Run> {
+): Promise<ScheduledRun> {
   const renewal = setInterval(() => {
     try {
       runs.renew(runId);

@@ -4,7 +4,7 @@ import type { Store } from '../../base/store/store.ts';
 import { atomically } from '../../base/store/transaction.ts';
 import { dropOrphanedRuns, migrate, type ScheduleRow, scheduleOf } from './tables.ts';
 import { nextTime } from './timing.ts';
-import type { Plan, Schedule } from './types.ts';
+import type { Schedule, SchedulePlan } from './types.ts';
 
 export class Schedules {
   readonly #store: Store;
@@ -35,7 +35,7 @@ export class Schedules {
     throw new CordonError('INVALID_ARGUMENT', `Several schedules are named "${wanted}". Give an id: ${ids}.`);
   }
 
-  add(plan: Plan, { id = randomBytes(4).toString('hex'), paused = false } = {}): Schedule {
+  add(plan: SchedulePlan, { id = randomBytes(4).toString('hex'), paused = false } = {}): Schedule {
     return atomically(this.#store, () => {
       this.#store.db
         .prepare('INSERT INTO schedules (id, plan, paused, next_at) VALUES (?, ?, ?, ?)')
@@ -45,7 +45,7 @@ export class Schedules {
   }
 
   /** A new timing or a new limit counts its runs from nought. */
-  update(id: string, plan: Plan): Schedule {
+  update(id: string, plan: SchedulePlan): Schedule {
     return atomically(this.#store, () => {
       const old = this.find(id);
       const isSame = JSON.stringify([old.timing, old.repeat]) === JSON.stringify([plan.timing, plan.repeat]);
@@ -96,7 +96,7 @@ export class Schedules {
   }
 
   /** A single time may have passed while a person was deciding. It is then due at once. */
-  #firstTime({ timing, zone }: Plan): number | null {
+  #firstTime({ timing, zone }: SchedulePlan): number | null {
     return timing.kind === 'once' ? timing.at : nextTime(timing, zone, this.now());
   }
 }

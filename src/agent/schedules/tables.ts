@@ -1,5 +1,5 @@
 import type { Store } from '../../base/store/store.ts';
-import type { Plan, Schedule } from './types.ts';
+import type { Schedule, SchedulePlan } from './types.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE schedules (
@@ -35,7 +35,7 @@ export type ScheduleRow = { id: string; plan: string; paused: number; next_at: n
 export const migrate = (store: Store): void => store.migrate('schedules', MIGRATIONS);
 
 export function scheduleOf({ id, plan, paused, next_at: nextAt, started }: ScheduleRow): Schedule {
-  return { ...(JSON.parse(plan) as Plan), id, paused: paused === 1, nextAt, started };
+  return { ...(JSON.parse(plan) as SchedulePlan), id, paused: paused === 1, nextAt, started };
 }
 
 /** The results of removed schedules, once they have ended and been delivered. No command could show or remove them. */

@@ -3,17 +3,17 @@ import { clip } from '../../base/text/clip.ts';
 import type { ActOnHost } from '../../sandbox/host-act.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';
 import { describePlan, stateOf } from './format.ts';
-import { planOf, type Surroundings, type Wish } from './plan.ts';
+import { planOf, type ScheduleContext, type ScheduleInput } from './plan.ts';
 import type { Runs } from './runs.ts';
 import type { Schedules } from './schedules.ts';
 import { localTime } from './timing.ts';
-import type { Plan, Schedule } from './types.ts';
+import type { Schedule, SchedulePlan } from './types.ts';
 
 const ACTIONS = ['create', 'list', 'update', 'pause', 'resume', 'remove', 'run'] as const;
 const SHOWN_CHARS = 1000;
 const UNATTENDED = 'It will run with nobody watching.';
 
-type Args = Wish & {
+type Args = ScheduleInput & {
   action: (typeof ACTIONS)[number];
   job_id?: string;
   script?: string;
@@ -21,8 +21,8 @@ type Args = Wish & {
   workdir?: string;
 };
 
-type Parts = Omit<Surroundings, 'now'> &
-  Pick<Plan, 'zone' | 'workspace'> & { schedules: Schedules; runs: Runs; actOnHost: ActOnHost };
+type Parts = Omit<ScheduleContext, 'now'> &
+  Pick<SchedulePlan, 'zone' | 'workspace'> & { schedules: Schedules; runs: Runs; actOnHost: ActOnHost };
 
 const UNSUPPORTED = 'Not supported: say it in the prompt.';
 const PARAMETERS = {
@@ -77,7 +77,11 @@ export function cronjobTool(parts: Parts): Tool<Args> {
       return { success: true, now: localTime(now, zone), jobs: here.map(shown), ...(others > 0 && { hint }) };
     }
 
-    async function change(plan: Plan, why: string | undefined, work: () => Schedule | undefined): Promise<ToolResult> {
+    async function change(
+      plan: SchedulePlan,
+      why: string | undefined,
+      work: () => Schedule | undefined,
+    ): Promise<ToolResult> {
       const ask = why === undefined ? undefined : { rule: 'schedule-change', why, detail: describePlan(plan, now) };
       const job = await actOnHost(context, { summary: `${action} schedule ${plan.name}`, ask }, work);
       if (!job) return { success: true };

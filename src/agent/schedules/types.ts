@@ -1,7 +1,7 @@
 import type { Timing } from './timing.ts';
 
 /** All that a person decides about a schedule. */
-export type Plan = {
+export type SchedulePlan = {
   name: string;
   prompt: string;
   /** As it was written. */
@@ -20,7 +20,7 @@ export type Plan = {
   model: string | null;
 };
 
-export type Schedule = Plan & {
+export type Schedule = SchedulePlan & {
   id: string;
   paused: boolean;
   /** Null once it has had its last run. */
@@ -40,7 +40,7 @@ export type RunEnding = {
   conversationId: string | null;
 };
 
-export type Run = Omit<RunEnding, 'status'> & {
+export type ScheduledRun = Omit<RunEnding, 'status'> & {
   id: number;
   scheduleId: string;
   name: string;
@@ -50,7 +50,7 @@ export type Run = Omit<RunEnding, 'status'> & {
   endedAt: number | null;
 };
 
-export type Claim = { runId: number; schedule: Schedule };
+export type RunClaim = { runId: number; schedule: Schedule };
 
 /** Who is asking, among the processes that share the store. */
 export type Presence = {

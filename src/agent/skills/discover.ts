@@ -2,11 +2,11 @@ import { readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { messageOf } from '../../base/errors.ts';
 import { follow, IGNORED } from './folder.ts';
-import { MANIFEST, type Manifest, parseManifest } from './manifest.ts';
+import { MANIFEST, parseManifest, type SkillManifest } from './manifest.ts';
 
 /** `category` is the folders between the root and the skill's own. */
-export type Found = Manifest & { folder: string; category: string };
-export type Problem = { path: string; why: string };
+export type FoundSkill = SkillManifest & { folder: string; category: string };
+export type SkillProblem = { path: string; why: string };
 
 type Options = {
   /** For a stranger's files: a real path that no link may leave. Hidden folders, such as `.claude`, are then searched too. */
@@ -19,13 +19,16 @@ const MAX_DEPTH = 6;
 const MAX_MANIFEST_BYTES = 1024 * 1024;
 
 /** Every folder under `root` that has a SKILL.md, the shallowest first. A broken one spoils no other. */
-export function discover(root: string, { bounds, rootName }: Options = {}): { found: Found[]; problems: Problem[] } {
-  const found: Found[] = [];
-  const problems: Problem[] = [];
+export function discover(
+  root: string,
+  { bounds, rootName }: Options = {},
+): { found: FoundSkill[]; problems: SkillProblem[] } {
+  const found: FoundSkill[] = [];
+  const problems: SkillProblem[] = [];
   const seen = new Set<string>();
   const queue = [''];
 
-  function load(path: string): Found {
+  function load(path: string): FoundSkill {
     const folder = join(root, path);
     const file = follow(join(folder, MANIFEST), bounds ?? realpathSync(folder));
     if (!file?.stats.isFile()) throw new Error(`Its ${MANIFEST} is not a file, or is a link that leads outside.`);

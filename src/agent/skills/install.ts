@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import type { Environment } from '../../base/environment.ts';
 import { CordonError, messageOf } from '../../base/errors.ts';
-import { discover, type Found, type Problem } from './discover.ts';
+import { discover, type FoundSkill, type SkillProblem } from './discover.ts';
 import { follow, listingOf, readFolder, type SkillFiles } from './folder.ts';
 import { checkOut, parseGitSource, withoutLogin } from './git-source.ts';
 import type { SkillLibrary } from './library.ts';
@@ -22,7 +22,7 @@ type InstallOptions = {
 type Installed = {
   skills: { name: string; description: string; version: number; changed: boolean }[];
   /** Paths are within the source. */
-  problems: Problem[];
+  problems: SkillProblem[];
 };
 
 /** `bounds` is a real path that no link may leave, and `root` the folder in it to search. */
@@ -61,8 +61,13 @@ export async function installSkills(
   }
 }
 
-function choose(found: readonly Found[], names: readonly string[], origin: string, problems: Problem[]): Found[] {
-  const byName = new Map<string, Found>();
+function choose(
+  found: readonly FoundSkill[],
+  names: readonly string[],
+  origin: string,
+  problems: SkillProblem[],
+): FoundSkill[] {
+  const byName = new Map<string, FoundSkill>();
   for (const skill of found) {
     if (byName.has(skill.name))
       problems.push({ path: skill.folder, why: `Another skill here is named ${skill.name}.` });
@@ -80,9 +85,9 @@ function choose(found: readonly Found[], names: readonly string[], origin: strin
 
 /** A skill's files. What is left out goes into `problems`; so does the whole skill, if it cannot be read. */
 export function filesToCopy(
-  { folder }: Found,
+  { folder }: FoundSkill,
   bounds: string | undefined,
-  problems: Problem[],
+  problems: SkillProblem[],
 ): SkillFiles | undefined {
   try {
     const { files, skipped } = readFolder(folder, bounds);

@@ -4,14 +4,14 @@ import { dirname, join } from 'node:path';
 import { CordonError } from '../../base/errors.ts';
 import type { Store } from '../../base/store/store.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
-import { discover, type Found, type Problem } from './discover.ts';
+import { discover, type FoundSkill, type SkillProblem } from './discover.ts';
 import { listingOf, onDisk, readFolder, type SkillFile, type SkillFiles, updateFolder, writeFolder } from './folder.ts';
 import { checkName } from './manifest.ts';
 import { type Cause, Versions } from './versions.ts';
 
-export type Skill = Found & { source: 'installed' | 'external' | 'shipped' };
+export type Skill = FoundSkill & { source: 'installed' | 'external' | 'shipped' };
 
-type Scan = { skills: Skill[]; problems: Problem[] };
+type Scan = { skills: Skill[]; problems: SkillProblem[] };
 
 export type SkillChange = Cause & {
   name: string;
@@ -36,7 +36,7 @@ export function scanSkills(home: string, externalDirs: readonly string[]): Scan 
     [shippedFolder(), 'shipped'],
   ];
   const byName = new Map<string, Skill>();
-  const problems: Problem[] = [];
+  const problems: SkillProblem[] = [];
   for (const [root, source] of roots) {
     const { found, problems: broken } = discover(root);
     problems.push(...broken);

@@ -5,7 +5,7 @@ import { plainText } from '../tools/edit/plain-text.ts';
 
 export const MANIFEST = 'SKILL.md';
 
-export type Manifest = {
+export type SkillManifest = {
   name: string;
   description: string;
   /** The systems that it is for. Empty means any. */
@@ -51,7 +51,7 @@ function namesIn(value: unknown): string[] {
 }
 
 /** `fallbackName` serves when the file names none, or has a title where the name should be. */
-export function parseManifest(bytes: Buffer, fallbackName: string): Manifest {
+export function parseManifest(bytes: Buffer, fallbackName: string): SkillManifest {
   const text = plainText(bytes);
   if (text === undefined) throw invalid('It is not text. Save it as UTF-8.');
   const yaml = FRONT_MATTER.exec(text.trimStart())?.[1];

@@ -25,7 +25,7 @@ const ERASED = '[erased]';
 
 /** How a version came about. */
 export type Cause = { note: string; conversation?: string };
-export type Version = {
+export type SkillVersion = {
   version: number;
   time: string;
   note: string;
@@ -79,11 +79,11 @@ export class Versions {
     guarded(this.#store, () => this.#store.db.prepare('INSERT INTO skill_uses VALUES (?, ?, ?, ?)').run(values));
   }
 
-  history(name: string): Version[] {
+  history(name: string): SkillVersion[] {
     const sql = `SELECT version, v.time, note, v.conversation AS conversationId,
         count(u.time) AS uses, max(u.time) AS lastUsed
       FROM skill_versions v LEFT JOIN skill_uses u USING (name, version) WHERE name = ? GROUP BY version ORDER BY version`;
-    return guarded(this.#store, () => this.#store.db.prepare<[string], Version>(sql).all(name));
+    return guarded(this.#store, () => this.#store.db.prepare<[string], SkillVersion>(sql).all(name));
   }
 
   /** Puts a mark in place of these texts in every version of every skill, and gives the skills' names. */

@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { codeOf } from '../errors.ts';
 
 /** Tells a process from a later one with its id. The last three are empty where there is no /proc. */
-export type ProcessMark = { pid: number; host: string; boot: string; namespace: string; started: string };
+export type ProcessId = { pid: number; host: string; boot: string; namespace: string; started: string };
 
 function orEmpty(read: () => string): string {
   try {
@@ -19,7 +19,7 @@ const statOf = (pid: number): string[] =>
 
 const STARTED = 19;
 
-export function thisProcess(): ProcessMark {
+export function thisProcess(): ProcessId {
   return {
     pid: process.pid,
     host: hostname(),
@@ -30,7 +30,7 @@ export function thisProcess(): ProcessMark {
 }
 
 /** `unseen` is a process of another machine or container that shares Cordon's home. It may well be alive. */
-export function livenessOf({ pid, host, boot, namespace, started }: ProcessMark): 'alive' | 'dead' | 'unseen' {
+export function livenessOf({ pid, host, boot, namespace, started }: ProcessId): 'alive' | 'dead' | 'unseen' {
   const here = thisProcess();
   // A laptop's name changes with its network, so the boot says more.
   if (!boot || boot !== here.boot) {

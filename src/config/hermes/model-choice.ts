@@ -13,7 +13,7 @@ export type Credentials = {
   signedIn?: string | undefined;
 };
 
-export type Outcome = { choice: Mapping; warning?: string | undefined } | { unusable: string };
+export type ChoiceOutcome = { choice: Mapping; warning?: string | undefined } | { unusable: string };
 
 const KIMI_CODE = 'https://api.kimi.com/coding';
 const MAKERS: readonly (readonly [RegExp, string])[] = [
@@ -121,7 +121,7 @@ function warningFor(provider: HermesProvider, address: string | undefined, hasKe
     : undefined;
 }
 
-function withProvider(choice: Mapping, provider: HermesProvider, credentials: Credentials): Outcome {
+function withProvider(choice: Mapping, provider: HermesProvider, credentials: Credentials): ChoiceOutcome {
   const { api: _api, url: _url, base_url: _baseUrl, ...rest } = choice;
   const address = addressFor(choice, provider, credentials);
   if (!address)
@@ -152,7 +152,7 @@ function withProvider(choice: Mapping, provider: HermesProvider, credentials: Cr
 }
 
 /** A model's section, with all that Hermes would have made of the provider's name. */
-export function settleChoice(choice: Mapping, name: string, credentials: Credentials): Outcome {
+export function settleChoice(choice: Mapping, name: string, credentials: Credentials): ChoiceOutcome {
   const address = addressIn(choice);
   const unusable = whyUnusable(name);
   if (unusable && !(address && hasOwnKey(choice))) return { unusable };

@@ -5,7 +5,7 @@ import { openSandbox } from '../../runtime/open-sandbox.ts';
 import type { RuntimeOptions } from '../../runtime/runtime.ts';
 import { stopSession } from '../../sessions/sessions.ts';
 import { CHECKS, type CheckResult, type ConformanceReport, reportOf, Suite } from './suite.ts';
-import type { Subject, Variation } from './trial.ts';
+import type { BackendUnderTest, Variation } from './trial.ts';
 
 type Sections = Record<string, unknown>;
 
@@ -19,7 +19,7 @@ function overlay(...configs: (Sections | undefined)[]): Sections {
 }
 
 /** The configured backend, with an empty workspace in place of the user's. */
-export async function openSubject(options: RuntimeOptions): Promise<Subject & { close(): Promise<void> }> {
+export async function openSubject(options: RuntimeOptions): Promise<BackendUnderTest & { close(): Promise<void> }> {
   const scratchWorkspace = await realpath(await mkdtemp(join(tmpdir(), 'cordon-conformance-')));
   const vary = ({ session, env, config }: Variation = {}): RuntimeOptions => ({
     ...options,

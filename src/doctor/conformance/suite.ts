@@ -10,7 +10,7 @@ import { PROCESS_CHECKS } from './checks/processes.ts';
 import { STATE_CHECKS } from './checks/state.ts';
 import { TIMEOUT_CHECKS } from './checks/timeouts.ts';
 import { TRANSFER_CHECKS } from './checks/transfer.ts';
-import { type Check, Skip, type Subject, Trial } from './trial.ts';
+import { type BackendUnderTest, type Check, Skip, Trial } from './trial.ts';
 
 export type CheckResult = { id: string; title: string; result: 'passed' | 'failed' | 'skipped'; detail?: string };
 export type ConformanceReport = { passed: number; failed: number; skipped: number; checks: CheckResult[] };
@@ -31,10 +31,10 @@ export const CHECKS: readonly Check[] = [
 
 /** Runs checks one after another on one sandbox, and takes a new one after a failure. */
 export class Suite {
-  readonly #subject: Subject;
+  readonly #subject: BackendUnderTest;
   #scratch: Trial | undefined;
 
-  constructor(subject: Subject) {
+  constructor(subject: BackendUnderTest) {
     this.#subject = subject;
   }
 

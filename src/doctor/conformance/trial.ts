@@ -9,7 +9,7 @@ import type { ExecOptions, ExecResult } from '../../sandbox/types.ts';
 export type Variation = { session?: string; env?: Record<string, string>; config?: Record<string, unknown> };
 
 /** The backend under test. */
-export type Subject = {
+export type BackendUnderTest = {
   open(variation?: Variation): Promise<InternalSandbox>;
   /** Ends a named session for good. */
   stop(session: string): Promise<void>;
@@ -26,12 +26,12 @@ const PATIENCE_MS = 60_000;
 
 /** One check's sandbox and scratch folder, and what checks often do with them. */
 export class Trial {
-  readonly subject: Subject;
+  readonly subject: BackendUnderTest;
   readonly sandbox: InternalSandbox;
   /** On the target. The check starts in it. */
   readonly dir: string;
 
-  constructor(subject: Subject, sandbox: InternalSandbox, dir: string) {
+  constructor(subject: BackendUnderTest, sandbox: InternalSandbox, dir: string) {
     this.subject = subject;
     this.sandbox = sandbox;
     this.dir = dir;

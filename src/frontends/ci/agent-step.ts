@@ -5,8 +5,8 @@ import { shorten } from '../../base/text/format.ts';
 import type { Message, Model } from '../../model/types.ts';
 import { tokenCeilingOf } from './allow.ts';
 import type { Step } from './plan.ts';
-import { type Ending, PASSED } from './result.ts';
-import type { Stage, StepEnding } from './stage.ts';
+import { type JobEnding, PASSED } from './result.ts';
+import type { StepContext, StepEnding } from './stage.ts';
 
 const INSTRUCTIONS =
   'You are one step of a CI job, in a throwaway copy of the project. Nobody can answer questions or approve anything. ' +
@@ -14,7 +14,7 @@ const INSTRUCTIONS =
 
 class RunBudgetReached extends Error {}
 
-function modelFor(model: Model, { secrets, tokens }: Stage): Model {
+function modelFor(model: Model, { secrets, tokens }: StepContext): Model {
   // Commands get the job's secrets, but the model's provider does not get what they print of them.
   const masked = (message: Message): Message =>
     message.role === 'tool' ? { ...message, content: secrets.mask(message.content) } : message;
@@ -27,7 +27,7 @@ function modelFor(model: Model, { secrets, tokens }: Stage): Model {
   };
 }
 
-function reporter({ log, secrets, tokens }: Stage): {
+function reporter({ log, secrets, tokens }: StepContext): {
   onEvent(event: AgentEvent): Promise<void>;
   end(): Promise<void>;
 } {
@@ -68,7 +68,7 @@ function reporter({ log, secrets, tokens }: Stage): {
   };
 }
 
-function endingOf({ status, limit, turns }: AgentResult, tokenBudget: number): Ending {
+function endingOf({ status, limit, turns }: AgentResult, tokenBudget: number): JobEnding {
   if (status === 'completed') return PASSED;
   if (status === 'cancelled') return { status, why: null };
   const reached = limit === 'tokens' ? `its token budget of ${tokenBudget}` : `its limit of ${turns} turns`;
@@ -76,7 +76,7 @@ function endingOf({ status, limit, turns }: AgentResult, tokenBudget: number): E
 }
 
 /** `failure` tells of an earlier step that did not pass. */
-export async function runAgent(stage: Stage, step: Step, failure: string | undefined): Promise<StepEnding> {
+export async function runAgent(stage: StepContext, step: Step, failure: string | undefined): Promise<StepEnding> {
   const { runtime, sandbox, log, secrets, signal } = stage;
   if (sandbox.cwd !== sandbox.info.workspace)
     await sandbox.exec(['cd', sandbox.info.workspace], { tool: 'job', signal });

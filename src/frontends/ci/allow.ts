@@ -5,7 +5,7 @@ import type { Settings } from '../../config/settings.ts';
 import { compilePolicy } from '../../policy/compile.ts';
 import { hostIsWithin } from '../../policy/hosts.ts';
 import { type JobFile, refuseIfAny } from './file.ts';
-import type { Job } from './plan.ts';
+import type { CiJob } from './plan.ts';
 
 export type Allowed = Settings['jobs']['allow'];
 type Kind = keyof Allowed;
@@ -25,7 +25,7 @@ const COVERS: Record<Kind, (asked: string, entry: string) => boolean> = {
 /** The most that one agent step may use, and what it gets unless it asks for less. */
 export const tokenCeilingOf = ({ agent }: Settings): number => agent.tokenBudget ?? DEFAULT_TOKEN_BUDGET;
 
-function notAllowed(job: Job, allowed: Allowed): Problem[] {
+function notAllowed(job: CiJob, allowed: Allowed): Problem[] {
   const check = (kind: Kind, at: PropertyKey[], asked: string | undefined): Problem[] => {
     if (asked === undefined || allowed[kind].some((entry) => COVERS[kind](asked, entry))) return [];
     const one = kind.slice(0, -1);
@@ -41,7 +41,7 @@ function notAllowed(job: Job, allowed: Allowed): Problem[] {
   ];
 }
 
-function imageProblem({ backend, image }: Job, settings: Settings): string | undefined {
+function imageProblem({ backend, image }: CiJob, settings: Settings): string | undefined {
   if (image === undefined) return undefined;
   if (!IMAGE.test(image)) return 'expected an image such as node:22-bookworm.';
   const type =
@@ -54,7 +54,7 @@ function imageProblem({ backend, image }: Job, settings: Settings): string | und
   return isRelative ? 'an Apptainer image in a job must be an absolute path or a URL.' : undefined;
 }
 
-function unusable(job: Job, settings: Settings): Problem[] {
+function unusable(job: CiJob, settings: Settings): Problem[] {
   const problems: Problem[] = [];
   const image = imageProblem(job, settings);
   if (image) problems.push([['image'], image]);
@@ -71,7 +71,7 @@ function unusable(job: Job, settings: Settings): Problem[] {
   return problems;
 }
 
-function unsetSecrets({ secrets }: Job, { env }: Settings): Problem[] {
+function unsetSecrets({ secrets }: CiJob, { env }: Settings): Problem[] {
   return secrets.flatMap((name, position): Problem[] =>
     typeof env[name] === 'string'
       ? []
@@ -80,8 +80,8 @@ function unsetSecrets({ secrets }: Job, { env }: Settings): Problem[] {
 }
 
 /** Refuses, before anything runs, all that the jobs ask for beyond what the operator has allowed. */
-export function checkAllowed(file: JobFile, jobs: readonly Job[], settings: Settings, allowed: Allowed): void {
-  const refuse = (find: (job: Job) => Problem[]): void =>
+export function checkAllowed(file: JobFile, jobs: readonly CiJob[], settings: Settings, allowed: Allowed): void {
+  const refuse = (find: (job: CiJob) => Problem[]): void =>
     refuseIfAny(jobs.flatMap((job) => find(job).map(([at, text]) => file.problem([job.key, ...at], text))));
   refuse((job) => notAllowed(job, allowed));
   // Only now, so that a job file cannot learn which other variables the runner has.

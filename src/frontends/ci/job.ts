@@ -1,24 +1,24 @@
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { Snapshot } from '../../workspace/sync/attach.ts';
-import { JobLog, type Secrets } from './log.ts';
+import { JobLog, type JobSecrets } from './log.ts';
 import { filesOf } from './out.ts';
-import type { Job } from './plan.ts';
-import type { Watcher } from './report/display.ts';
+import type { CiJob } from './plan.ts';
+import type { RunListener } from './report/display.ts';
 import { titleOf } from './report/labels.ts';
-import { bareResult, cancelledBy, type Ending, type JobResult, PASSED } from './result.ts';
+import { bareResult, cancelledBy, type JobEnding, type JobResult, PASSED } from './result.ts';
 import type { Runtimes } from './runtimes.ts';
-import type { Stage } from './stage.ts';
+import type { StepContext } from './stage.ts';
 import { endingOf, runSteps } from './steps.ts';
 import { stopwatch, withDeadline } from './time.ts';
 import { collect, handOn, keepPatch } from './transfer.ts';
 
-export type Surroundings = {
+export type JobContext = {
   runtimes: Runtimes;
   checkout: Snapshot;
-  secrets: Secrets;
-  tokens: Stage['tokens'];
-  watcher: Watcher;
+  secrets: JobSecrets;
+  tokens: StepContext['tokens'];
+  watcher: RunListener;
   /** Where artifacts go: `--out`, or a folder that is removed at the end. */
   store: string;
   isKept: boolean;
@@ -43,7 +43,7 @@ function refuseUnisolated({ workspaceKind, info }: InternalSandbox): void {
  * The variables become the sandbox's shell state, so that the agent's commands have them too. They never enter an
  * environment on the host, and the command that the audit records has only their names.
  */
-async function exportVariables({ sandbox, runtime, signal }: Stage, job: Job): Promise<Ending> {
+async function exportVariables({ sandbox, runtime, signal }: StepContext, job: CiJob): Promise<JobEnding> {
   const secrets = job.secrets.map((name) => [name, runtime.settings.env[name] ?? ''] as const);
   const variables = [...Object.entries(job.env), ...secrets];
   const script = `export ${variables.map(([name], index) => `${name}="$CORDON_VALUE_${index}"`).join(' ')}`;
@@ -58,11 +58,11 @@ async function exportVariables({ sandbox, runtime, signal }: Stage, job: Job): P
 
 class JobRun {
   readonly result: JobResult;
-  readonly #job: Job;
-  readonly #around: Surroundings;
+  readonly #job: CiJob;
+  readonly #around: JobContext;
   readonly #log: JobLog;
 
-  constructor(job: Job, around: Surroundings, log: JobLog) {
+  constructor(job: CiJob, around: JobContext, log: JobLog) {
     this.result = bareResult(job, PASSED);
     this.#job = job;
     this.#around = around;
@@ -96,7 +96,7 @@ class JobRun {
     await sandbox?.close().catch((error: unknown) => this.#end({ status: 'error', why: messageOf(error) }));
   }
 
-  async #work(stage: Stage): Promise<void> {
+  async #work(stage: StepContext): Promise<void> {
     const { needed, store, signal } = this.#around;
     const handedOn = await handOn(stage, needed, store);
     const prepared = await exportVariables(stage, this.#job);
@@ -106,7 +106,7 @@ class JobRun {
     await withDeadline(signal, COLLECTING_MS, (limited) => this.#bringBack({ ...stage, signal: limited }, handedOn));
   }
 
-  async #bringBack(stage: Stage, handedOn: readonly string[]): Promise<void> {
+  async #bringBack(stage: StepContext, handedOn: readonly string[]): Promise<void> {
     const { checkout, store, isKept, isNeeded, patch } = this.#around;
     const { name, artifacts } = this.#job;
     const files = filesOf(store, name);
@@ -133,7 +133,7 @@ class JobRun {
   }
 
   /** The first thing that went wrong is the job's result. Later ones are in its log. */
-  async #end({ status, why }: Ending): Promise<void> {
+  async #end({ status, why }: JobEnding): Promise<void> {
     if (this.result.status === 'passed')
       Object.assign(this.result, { status, why: this.#around.secrets.mask(why ?? '') });
     await this.#log.say(why ?? status);
@@ -141,7 +141,7 @@ class JobRun {
 }
 
 /** One job, from an empty sandbox to none. It never rejects. */
-export async function runJob(job: Job, around: Surroundings): Promise<JobResult> {
+export async function runJob(job: CiJob, around: JobContext): Promise<JobResult> {
   const { secrets, watcher, store, isKept } = around;
   const elapsed = stopwatch();
   const file = isKept ? filesOf(store, job.name).log : undefined;

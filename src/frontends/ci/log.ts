@@ -12,9 +12,9 @@ const TAIL = 16 * 1024;
 const TERMINAL_SEQUENCE = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)/g;
 
 /** The values to hide, and a function that hides them in a whole text. */
-export type Secrets = { values: readonly string[]; mask(text: string): string };
+export type JobSecrets = { values: readonly string[]; mask(text: string): string };
 
-export function secretsFrom(given: readonly string[]): Secrets {
+export function secretsFrom(given: readonly string[]): JobSecrets {
   // Secrets are often stored with a line end that programs then strip.
   const values = [...new Set(given.map((value) => value.trim()).filter(Boolean))];
   const spellings = values.flatMap(spellingsOf);
@@ -24,7 +24,7 @@ export function secretsFrom(given: readonly string[]): Secrets {
 /** One stream of a command's output. Awaiting `write` holds the command back while the reader is behind. */
 type Outlet = { write(bytes: Uint8Array): Promise<void>; end(): Promise<void> };
 
-type LogOptions = { secrets: Secrets; file?: string | undefined; show(lines: string[]): Promise<void> };
+type LogOptions = { secrets: JobSecrets; file?: string | undefined; show(lines: string[]): Promise<void> };
 
 /** All that a job prints passes through here, and leaves as whole lines that are masked and inert. */
 export class JobLog {

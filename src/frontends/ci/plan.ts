@@ -16,7 +16,7 @@ export type Step = {
 };
 
 /** What gets one sandbox: a job of the file, or one combination of its matrix. */
-export type Job = {
+export type CiJob = {
   /** `test-2` for the second combination of `test`. */
   name: string;
   /** Its key in the file. */
@@ -64,7 +64,7 @@ function stepOf(written: WrittenStep, text: string): Step {
   };
 }
 
-function expand(file: JobFile, key: string, written: WrittenJob): Job[] {
+function expand(file: JobFile, key: string, written: WrittenJob): CiJob[] {
   const refuse = (at: PropertyKey[], text: string): never => {
     throw new CordonError('CONFIG', file.problem([key, ...at], text));
   };
@@ -146,7 +146,7 @@ function inOrderOfNeeds({ jobs, problem }: JobFile): string[] {
 }
 
 /** Case is ignored, as it is by the file systems of macOS. */
-function checkNames({ problem }: JobFile, jobs: readonly Job[]): void {
+function checkNames({ problem }: JobFile, jobs: readonly CiJob[]): void {
   const owners = new Map<string, string>();
   for (const { name, key } of jobs) {
     const owner = owners.get(name.toLowerCase());
@@ -155,14 +155,14 @@ function checkNames({ problem }: JobFile, jobs: readonly Job[]): void {
   }
 }
 
-function select(jobs: readonly Job[], only: readonly string[]): Job[] {
+function select(jobs: readonly CiJob[], only: readonly string[]): CiJob[] {
   for (const wanted of only) {
     if (jobs.some(({ name, key }) => wanted === name || wanted === key)) continue;
     const hint = suggest(wanted, unique(jobs.map(({ key }) => key)));
     throw new CordonError('INVALID_ARGUMENT', `--only: there is no job "${wanted}". ${hint}`);
   }
   const keys = new Set(only);
-  const isChosen = ({ name, key }: Job): boolean => keys.has(key) || only.includes(name);
+  const isChosen = ({ name, key }: CiJob): boolean => keys.has(key) || only.includes(name);
   for (const job of jobs.toReversed()) {
     if (isChosen(job)) for (const need of job.needs) keys.add(need);
   }
@@ -170,7 +170,7 @@ function select(jobs: readonly Job[], only: readonly string[]): Job[] {
 }
 
 /** The jobs to run, each after those that it needs. `only` names jobs or combinations, and brings in their needs. */
-export function planJobs(file: JobFile, only: readonly string[] = []): Job[] {
+export function planJobs(file: JobFile, only: readonly string[] = []): CiJob[] {
   checkSize(file);
   const jobs = inOrderOfNeeds(file).flatMap((key) => {
     const written = file.jobs.get(key);

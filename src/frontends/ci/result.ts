@@ -1,12 +1,12 @@
 import type { UsageTotals } from '../../agent/types.ts';
-import type { Job } from './plan.ts';
+import type { CiJob } from './plan.ts';
 
 /** `error` means that Cordon or the backend failed, and not the job. */
-export type Status = 'passed' | 'failed' | 'blocked' | 'timed_out' | 'error' | 'cancelled' | 'skipped';
+export type JobStatus = 'passed' | 'failed' | 'blocked' | 'timed_out' | 'error' | 'cancelled' | 'skipped';
 
-export type Ending = { status: Status; why: string | null };
+export type JobEnding = { status: JobStatus; why: string | null };
 
-export type StepResult = Ending & {
+export type StepResult = JobEnding & {
   name: string;
   kind: 'run' | 'agent';
   durationMs: number;
@@ -17,8 +17,8 @@ export type StepResult = Ending & {
   usage?: UsageTotals;
 };
 
-export type JobResult = Ending &
-  Pick<Job, 'name' | 'key' | 'matrix'> & {
+export type JobResult = JobEnding &
+  Pick<CiJob, 'name' | 'key' | 'matrix'> & {
     backend: string | null;
     sandboxId: string | null;
     durationMs: number;
@@ -32,16 +32,16 @@ export type JobResult = Ending &
 
 export type RunResult = { status: 'passed' | 'failed' | 'error' | 'cancelled'; durationMs: number; jobs: JobResult[] };
 
-export const PASSED: Ending = { status: 'passed', why: null };
+export const PASSED: JobEnding = { status: 'passed', why: null };
 
-export const isFailure = ({ status }: Ending): boolean => !['passed', 'cancelled', 'skipped'].includes(status);
+export const isFailure = ({ status }: JobEnding): boolean => !['passed', 'cancelled', 'skipped'].includes(status);
 
-export function bareResult({ name, key, matrix }: Job, ending: Ending): JobResult {
+export function bareResult({ name, key, matrix }: CiJob, ending: JobEnding): JobResult {
   const nothing = { backend: null, sandboxId: null, durationMs: 0, steps: [], artifacts: [], patch: null, output: '' };
   return { name, key, matrix, ...ending, ...nothing };
 }
 
 /** Whoever stops jobs gives the reason as the signal's, in words. */
-export function cancelledBy({ reason }: AbortSignal): Ending {
+export function cancelledBy({ reason }: AbortSignal): JobEnding {
   return { status: 'cancelled', why: typeof reason === 'string' ? reason : 'interrupted' };
 }

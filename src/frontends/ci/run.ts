@@ -8,17 +8,17 @@ import { packWorkspace } from '../../workspace/sync/attach.ts';
 import { type Allowed, checkAllowed, tokenCeilingOf } from './allow.ts';
 import { type JobFile, readJobFile } from './file.ts';
 import { runJob } from './job.ts';
-import { type Secrets, secretsFrom } from './log.ts';
+import { type JobSecrets, secretsFrom } from './log.ts';
 import { prepareOut, refuseLinkInCheckout, writeReport } from './out.ts';
-import { type Job, planJobs } from './plan.ts';
-import type { Watcher } from './report/display.ts';
+import { type CiJob, planJobs } from './plan.ts';
+import type { RunListener } from './report/display.ts';
 import { junitOf } from './report/junit.ts';
 import type { JobResult, RunResult } from './result.ts';
 import { operatorSettings, Runtimes } from './runtimes.ts';
 import { schedule } from './schedule.ts';
 import { stopwatch } from './time.ts';
 
-export type RunOptions = {
+export type JobFileOptions = {
   file: string;
   load: LoadOptions;
   /** Beside `jobs.allow`. */
@@ -32,11 +32,11 @@ export type RunOptions = {
   patch?: boolean;
   junit?: string;
   signal: AbortSignal;
-  watcher: Watcher;
+  watcher: RunListener;
   notice(text: string): void;
 };
 
-function allowedBy({ jobs: { allow } }: Settings, { allow: flags = {}, load }: RunOptions): Allowed {
+function allowedBy({ jobs: { allow } }: Settings, { allow: flags = {}, load }: JobFileOptions): Allowed {
   const both = (kind: keyof Allowed): string[] => [...allow[kind], ...(flags[kind] ?? [])];
   return {
     backends: [...both('backends'), ...(load.backend ? [load.backend] : [])],
@@ -47,7 +47,7 @@ function allowedBy({ jobs: { allow } }: Settings, { allow: flags = {}, load }: R
 }
 
 /** Every job's log hides all of them, since artifacts can carry a secret from one job to the next. */
-function secretsOf(jobs: readonly Job[], { env, terminal }: Settings, notice: RunOptions['notice']): Secrets {
+function secretsOf(jobs: readonly CiJob[], { env, terminal }: Settings, notice: JobFileOptions['notice']): JobSecrets {
   const asked = [...new Set(jobs.flatMap((job) => job.secrets))];
   for (const name of asked) {
     const { length } = env[name]?.trim() ?? '';
@@ -61,7 +61,7 @@ function secretsOf(jobs: readonly Job[], { env, terminal }: Settings, notice: Ru
 }
 
 /** Mistakes in the config are reported before any sandbox starts, which can take minutes and cost money. */
-async function openAll(file: JobFile, jobs: readonly Job[], runtimes: Runtimes): Promise<void> {
+async function openAll(file: JobFile, jobs: readonly CiJob[], runtimes: Runtimes): Promise<void> {
   for (const job of jobs) {
     try {
       const runtime = await runtimes.of(job);
@@ -92,7 +92,7 @@ function statusOf(jobs: readonly JobResult[], signal: AbortSignal): RunResult['s
 }
 
 /** Rejects for a mistake that is found before any job starts. What goes wrong in a job is in its result. */
-export async function runJobFile(options: RunOptions): Promise<RunResult> {
+export async function runJobFile(options: JobFileOptions): Promise<RunResult> {
   const { signal, watcher, notice, junit } = options;
   const elapsed = stopwatch();
   if (options.patch && options.out === undefined) {

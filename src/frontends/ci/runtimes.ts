@@ -4,7 +4,7 @@ import type { LoadOptions, Settings } from '../../config/settings.ts';
 import { configureDriver } from '../../runtime/drivers.ts';
 import { openRuntime, type Runtime } from '../../runtime/index.ts';
 import { readSettings } from '../../runtime/runtime.ts';
-import type { Job } from './plan.ts';
+import type { CiJob } from './plan.ts';
 
 const FOR_JOBS = { defaultPack: 'ci', distrustWorkspace: true } as const;
 
@@ -25,7 +25,7 @@ export function operatorSettings(load: LoadOptions): Promise<Settings> {
   return readSettings({ ...load, ...FOR_JOBS });
 }
 
-const keyOf = ({ backend, image, network }: Job): string => JSON.stringify([backend, image, network]);
+const keyOf = ({ backend, image, network }: CiJob): string => JSON.stringify([backend, image, network]);
 
 /** One runtime for each combination of backend, image and network that the jobs ask for. */
 export class Runtimes {
@@ -38,7 +38,7 @@ export class Runtimes {
     this.#secrets = secrets;
   }
 
-  async of(job: Job): Promise<Runtime> {
+  async of(job: CiJob): Promise<Runtime> {
     const known = this.#byKey.get(keyOf(job));
     if (known) return known;
     // The settings are loaded anew, and never patched, so that the machine's pins have the last word.

@@ -1,23 +1,23 @@
 import PQueue from 'p-queue';
-import type { Job } from './plan.ts';
+import type { CiJob } from './plan.ts';
 import { bareResult, cancelledBy, isFailure, type JobResult } from './result.ts';
 
-export type Schedule = {
+export type JobSchedule = {
   parallel: number;
   failFast: boolean;
   signal: AbortSignal;
   /** Never rejects. `needed` are the results of the jobs that it needs. */
-  run(job: Job, needed: JobResult[], signal: AbortSignal): Promise<JobResult>;
+  run(job: CiJob, needed: JobResult[], signal: AbortSignal): Promise<JobResult>;
   onResult(result: JobResult): void;
 };
 
 /** Runs jobs that are in the order of their needs. It resolves once none is running, with results in that order. */
-export function schedule(jobs: readonly Job[], options: Schedule): Promise<JobResult[]> {
+export function schedule(jobs: readonly CiJob[], options: JobSchedule): Promise<JobResult[]> {
   const queue = new PQueue({ concurrency: options.parallel });
   const failure = new AbortController();
   const byKey = new Map<string, Promise<JobResult>[]>();
 
-  async function runInTurn(job: Job, needed: JobResult[]): Promise<JobResult> {
+  async function runInTurn(job: CiJob, needed: JobResult[]): Promise<JobResult> {
     // One signal for each job, or Node would warn of a leak at ten listeners.
     const signal = AbortSignal.any([options.signal, failure.signal]);
     const result = signal.aborted ? bareResult(job, cancelledBy(signal)) : await options.run(job, needed, signal);
@@ -26,7 +26,7 @@ export function schedule(jobs: readonly Job[], options: Schedule): Promise<JobRe
     return result;
   }
 
-  async function settle(job: Job, position: number): Promise<JobResult> {
+  async function settle(job: CiJob, position: number): Promise<JobResult> {
     const needed = await Promise.all(job.needs.flatMap((key) => byKey.get(key) ?? []));
     const unmet = needed.find(isFailure) ?? needed.find(({ status }) => status !== 'passed');
     const result = unmet

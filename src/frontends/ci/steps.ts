@@ -1,13 +1,13 @@
 import { messageOf } from '../../base/errors.ts';
 import { shorten } from '../../base/text/format.ts';
 import type { ExecResult } from '../../sandbox/types.ts';
-import type { Job, Step } from './plan.ts';
+import type { CiJob, Step } from './plan.ts';
 import { timeOf } from './report/labels.ts';
-import { cancelledBy, type Ending, isFailure, PASSED, type StepResult } from './result.ts';
-import type { Stage, StepEnding } from './stage.ts';
+import { cancelledBy, isFailure, type JobEnding, PASSED, type StepResult } from './result.ts';
+import type { StepContext, StepEnding } from './stage.ts';
 import { stopwatch, withDeadline } from './time.ts';
 
-export function endingOf({ status, exitCode, notices }: ExecResult): Ending {
+export function endingOf({ status, exitCode, notices }: ExecResult): JobEnding {
   switch (status) {
     case 'exited':
       return exitCode === 0 ? PASSED : { status: 'failed', why: `exit code ${exitCode}` };
@@ -20,7 +20,7 @@ export function endingOf({ status, exitCode, notices }: ExecResult): Ending {
   }
 }
 
-async function runScript({ sandbox, log, signal }: Stage, script: string): Promise<StepEnding> {
+async function runScript({ sandbox, log, signal }: StepContext, script: string): Promise<StepEnding> {
   const outlets = { stdout: log.outlet(), stderr: log.outlet() };
   const result = await sandbox
     .exec(script, {
@@ -41,7 +41,7 @@ async function runScript({ sandbox, log, signal }: Stage, script: string): Promi
   return { ...ending, exitCode: result.exitCode, auditId: result.auditId };
 }
 
-async function runStep(stage: Stage, step: Step, limit: Limit, failure: string | undefined): Promise<StepEnding> {
+async function runStep(stage: StepContext, step: Step, limit: Limit, failure: string | undefined): Promise<StepEnding> {
   const ending = await withDeadline(stage.signal, limit.ms, async (signal): Promise<StepEnding> => {
     try {
       if (step.kind === 'run') return await runScript({ ...stage, signal }, step.text);
@@ -57,7 +57,7 @@ async function runStep(stage: Stage, step: Step, limit: Limit, failure: string |
 
 type Limit = { ms: number; why: string; isTheJobs: boolean };
 
-function limitOf(job: Job, { timeoutMs = Infinity }: Step, usedMs: number): Limit {
+function limitOf(job: CiJob, { timeoutMs = Infinity }: Step, usedMs: number): Limit {
   const left = Math.max(0, job.timeoutMs - usedMs);
   return timeoutMs < left
     ? { ms: timeoutMs, why: `over the step's timeout of ${timeOf(timeoutMs)}`, isTheJobs: false }
@@ -65,7 +65,7 @@ function limitOf(job: Job, { timeoutMs = Infinity }: Step, usedMs: number): Limi
 }
 
 /** The job ends as its first step that did not pass. */
-export async function runSteps(stage: Stage, job: Job): Promise<Ending & { steps: StepResult[] }> {
+export async function runSteps(stage: StepContext, job: CiJob): Promise<JobEnding & { steps: StepResult[] }> {
   const used = stopwatch();
   const steps: StepResult[] = [];
   let ending = PASSED;

@@ -2,14 +2,14 @@ import { join } from 'node:path';
 import { counted } from '../../base/text/format.ts';
 import { copyIn, copyOut, type Snapshot, savePatch } from '../../workspace/sync/attach.ts';
 import type { JobResult } from './result.ts';
-import type { Stage } from './stage.ts';
+import type { StepContext } from './stage.ts';
 
 const MAX_NAMED = 10;
 const filesIn = ({ length }: readonly unknown[]): string => counted(length, 'file');
 
 /** Puts the artifacts of the needed jobs where they were in those jobs' workspaces, and resolves to their paths. */
 export async function handOn(
-  { sandbox, log, signal }: Stage,
+  { sandbox, log, signal }: StepContext,
   needed: readonly JobResult[],
   store: string,
 ): Promise<string[]> {
@@ -27,7 +27,7 @@ export async function handOn(
 }
 
 export async function collect(
-  { sandbox, log, signal }: Stage,
+  { sandbox, log, signal }: StepContext,
   patterns: readonly string[],
   folder: string,
 ): Promise<string[]> {
@@ -40,7 +40,7 @@ export async function collect(
 }
 
 export async function keepPatch(
-  { sandbox, log, signal }: Stage,
+  { sandbox, log, signal }: StepContext,
   checkout: Snapshot,
   file: string,
   handedOn: readonly string[],

@@ -2,7 +2,7 @@ import { isAbsolute } from 'node:path';
 import type { Command } from 'commander';
 import type { Settings } from '../../config/settings.ts';
 import { openRuntime } from '../../runtime/index.ts';
-import type { Subject } from '../../workspace/checkpoints/undo.ts';
+import type { UndoTarget } from '../../workspace/checkpoints/undo.ts';
 import type { CommonFlags } from './command.ts';
 import { flagValue, runtimeOptionsOf } from './flags.ts';
 
@@ -24,7 +24,7 @@ export const withCheckpointArguments = (command: Command): Command =>
 /** Starts a sandbox only where the workspace may be on another machine, or a session may have a copy of it. */
 export async function withSubject<Result>(
   flags: CheckpointFlags,
-  work: (subject: Subject, settings: Settings) => Promise<Result>,
+  work: (subject: UndoTarget, settings: Settings) => Promise<Result>,
 ): Promise<Result> {
   const { session } = flags;
   await using runtime = await openRuntime({ ...runtimeOptionsOf(flags), session });

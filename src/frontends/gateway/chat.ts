@@ -9,7 +9,7 @@ import type { Runtime } from '../../runtime/index.ts';
 import type { SlashRegistry } from '../shared/slash/registry.ts';
 import type { Adapter } from './adapter.ts';
 import type { Letter, Mailbox, Reply } from './mailbox.ts';
-import type { Questions } from './questions.ts';
+import type { ButtonQuestions } from './questions.ts';
 
 export type ChatParts = {
   runtime: Runtime;
@@ -17,7 +17,7 @@ export type ChatParts = {
   scheduling: Scheduling;
   adapter: Adapter;
   mailbox: Mailbox;
-  questions: Questions;
+  questions: ButtonQuestions;
   commands: SlashRegistry;
   log(text: string): void;
   /** Aborts when the gateway stops serving the platform. */
@@ -43,7 +43,7 @@ function answerOf({ status, limit, answer }: AgentResult): string {
 }
 
 /** One user's conversation. It answers their messages one at a time, in order. */
-export class Chat {
+export class GatewayChat {
   readonly #user: string;
   readonly #parts: ChatParts;
   #conversation: LiveConversation | undefined;

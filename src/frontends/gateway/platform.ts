@@ -1,15 +1,15 @@
 import { reportOf } from '../../agent/schedules/format.ts';
 import { RENEW_MS } from '../../agent/schedules/open.ts';
 import { chatFor } from '../../agent/schedules/plan.ts';
-import type { Run } from '../../agent/schedules/types.ts';
+import type { ScheduledRun } from '../../agent/schedules/types.ts';
 import { CordonError } from '../../base/errors.ts';
 import { createSlashRegistry } from '../shared/slash/registry.ts';
 import type { SlashCommand } from '../shared/slash/types.ts';
 import { type Incoming, PlatformError } from './adapter.ts';
-import { Chat, type ChatParts, interrupted, plain } from './chat.ts';
+import { type ChatParts, GatewayChat, interrupted, plain } from './chat.ts';
 import { type Letter, Mailbox } from './mailbox.ts';
 import { patiently, pause, together } from './patience.ts';
-import { Questions } from './questions.ts';
+import { ButtonQuestions } from './questions.ts';
 
 type PlatformParts = Omit<ChatParts, 'mailbox' | 'questions' | 'commands' | 'signal'> & { tickMs: number };
 
@@ -30,11 +30,11 @@ const OWN_COMMANDS: readonly SlashCommand[] = [
 /** Serves one platform's chats, for as long as this gateway holds its lease. */
 class Service {
   readonly #parts: Omit<ChatParts, 'signal'> & PlatformParts;
-  readonly #chats = new Map<string, Chat>();
+  readonly #chats = new Map<string, GatewayChat>();
   readonly #strangers = new Set<string>();
 
   constructor(parts: PlatformParts, mailbox: Mailbox) {
-    const questions = new Questions(parts.adapter, parts.log);
+    const questions = new ButtonQuestions(parts.adapter, parts.log);
     this.#parts = { ...parts, mailbox, questions, commands: createSlashRegistry(OWN_COMMANDS) };
   }
 
@@ -62,7 +62,7 @@ class Service {
 
   async #listen(signal: AbortSignal): Promise<void> {
     const { adapter, mailbox, log } = this.#parts;
-    for (const user of adapter.users) this.#chats.set(user, new Chat(user, { ...this.#parts, signal }));
+    for (const user of adapter.users) this.#chats.set(user, new GatewayChat(user, { ...this.#parts, signal }));
     for (const letter of mailbox.letters('running')) mailbox.finish(letter, interrupted(letter));
     for (const letter of mailbox.letters('waiting')) this.#pass(letter);
     for (;;) {
@@ -129,7 +129,7 @@ class Service {
     }
   }
 
-  #postResult(run: Run): void {
+  #postResult(run: ScheduledRun): void {
     const { adapter, mailbox, log } = this.#parts;
     const prefix = `${adapter.name}:`;
     const chats = adapter.users.map((user) => prefix + user);

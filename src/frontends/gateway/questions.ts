@@ -19,7 +19,7 @@ const LABELS: Record<ApprovalAnswer, string> = {
 type Open = { user: string; labels: readonly string[]; settle(choice: number): void };
 
 /** Questions with buttons. They are kept in memory alone, so no button outlives the process that asked. */
-export class Questions {
+export class ButtonQuestions {
   readonly #adapter: Adapter;
   readonly #log: (text: string) => void;
   readonly #open = new Map<string, Open>();

@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
-import { planOf, type Surroundings } from '../../agent/schedules/plan.ts';
-import type { Plan } from '../../agent/schedules/types.ts';
+import { planOf, type ScheduleContext } from '../../agent/schedules/plan.ts';
+import type { SchedulePlan } from '../../agent/schedules/types.ts';
 import { CordonError, messageOf } from '../../base/errors.ts';
 
 const text = z.nullish(z.string());
@@ -29,9 +29,9 @@ const jobSchema = z.object({
 const telegramOrigin = z.object({ platform: z.literal('telegram'), chat_id: z.union([z.string(), z.number()]) });
 
 type Job = z.output<typeof jobSchema>;
-type Place = Pick<Plan, 'zone' | 'workspace'> & Pick<Surroundings, 'now' | 'redact'>;
+type Place = Pick<SchedulePlan, 'zone' | 'workspace'> & Pick<ScheduleContext, 'now' | 'redact'>;
 
-type HermesJob = { label: string } & ({ id: string; plan: Plan; warnings: string[] } | { problem: string });
+type HermesJob = { label: string } & ({ id: string; plan: SchedulePlan; warnings: string[] } | { problem: string });
 
 function scheduleOf({ schedule }: Job): string {
   if (typeof schedule === 'string') return schedule;
@@ -45,7 +45,7 @@ function deliveryOf({ deliver, origin }: Job): string {
   return chat ? `telegram:${chat.chat_id}` : 'the chat that it came from';
 }
 
-function convert(job: Job, { zone, workspace, ...around }: Place): { plan: Plan; warnings: string[] } {
+function convert(job: Job, { zone, workspace, ...around }: Place): { plan: SchedulePlan; warnings: string[] } {
   if (job.script) throw new Error('it runs a script on the host, outside any policy');
   const { times, completed } = job.repeat ?? {};
   const repeat = times ? times - (completed ?? 0) : undefined;

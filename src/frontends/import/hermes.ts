@@ -1,7 +1,7 @@
 import { messageOf } from '../../base/errors.ts';
 import type { ConfigLocations } from '../../config/locations.ts';
 import { resolveEndpoint } from '../../model/endpoint.ts';
-import { residentSteps } from './personal.ts';
+import { personalSteps } from './personal.ts';
 import { type ImportPlan, type ImportStep, planImport } from './plan.ts';
 import { planSchedules } from './schedules.ts';
 import { type ModelCheck, planSettings } from './settings.ts';
@@ -24,5 +24,5 @@ const planCheckedSettings: ImportStep = (hermesHome, locations) => planSettings(
 
 /** All that comes over from a home of Hermes Agent. */
 export function planHermesImport(hermesHome: string, locations: ConfigLocations): Promise<ImportPlan> {
-  return planImport([planCheckedSettings, ...residentSteps, planSchedules], hermesHome, locations);
+  return planImport([planCheckedSettings, ...personalSteps, planSchedules], hermesHome, locations);
 }

@@ -104,4 +104,4 @@ async function planSkills(hermesHome: string, { home }: ConfigLocations): Promis
   };
 }
 
-export const residentSteps: ImportStep[] = [planMemories, planSoul, planSkills];
+export const personalSteps: ImportStep[] = [planMemories, planSoul, planSkills];

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { parse } from 'yaml';
 import { Schedules } from '../../agent/schedules/schedules.ts';
 import { zoneNamed } from '../../agent/schedules/timing.ts';
-import type { Plan } from '../../agent/schedules/types.ts';
+import type { SchedulePlan } from '../../agent/schedules/types.ts';
 import { CordonError } from '../../base/errors.ts';
 import { createRedactor } from '../../base/secrets/redact.ts';
 import { openStore, storeFile } from '../../base/store/store.ts';
@@ -37,7 +37,7 @@ export const planSchedules: ImportStep = async (hermesHome, { home, workspace })
   const place = { zone: zoneOf(hermesHome), workspace, now: Date.now(), redact: createRedactor([]) };
   const jobs = readHermesJobs(file?.text ?? '', path, place);
   const known = jobs.length > 0 && existsSync(storeFile(home)) ? withSchedules(home, (all) => all.list()) : [];
-  const fresh = new Map<string, Plan>();
+  const fresh = new Map<string, SchedulePlan>();
   const report: Omit<ImportPlan, 'apply'> = { carried: [], leftOut: [], warnings: [] };
   for (const job of jobs) {
     const what = `schedule ${job.label}`;

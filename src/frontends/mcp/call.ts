@@ -2,11 +2,11 @@ import type { CallToolResult, ElicitRequestFormParams, ServerContext } from '@mo
 import { messageOf } from '../../base/errors.ts';
 import type { Elicit } from './elicitation.ts';
 import { type Progress, reportProgress } from './progress.ts';
-import type { Reply } from './toolbox.ts';
+import type { ToolReply } from './toolbox.ts';
 
 type Filled = Awaited<ReturnType<Elicit>>;
 type Step = { result: CallToolResult } | { form: ElicitRequestFormParams };
-export type Work = (options: { signal: AbortSignal; onOutput(text: string): void }) => Promise<Reply>;
+export type Work = (options: { signal: AbortSignal; onOutput(text: string): void }) => Promise<ToolReply>;
 
 export function toolError(error: string): CallToolResult {
   return { content: [{ type: 'text', text: JSON.stringify({ error }) }], isError: true };
@@ -17,7 +17,7 @@ export function toolError(error: string): CallToolResult {
  * with a form, and the client sends the request again with what was filled in. Meanwhile the call waits where it is,
  * so no part of it runs twice.
  */
-export class Call {
+export class McpCall {
   readonly #cancel = new AbortController();
   #result: CallToolResult | undefined;
   #progress: Progress | undefined;

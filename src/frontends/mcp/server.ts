@@ -18,7 +18,7 @@ import manifest from '../../../package.json' with { type: 'json' };
 import type { Tool } from '../../agent/tools/types.ts';
 import { LONGEST_TIMER_MS } from '../../base/waiting.ts';
 import { openRuntime, type RuntimeOptions } from '../../runtime/index.ts';
-import { Call, toolError, type Work } from './call.ts';
+import { McpCall, toolError, type Work } from './call.ts';
 import { askForApproval, type Elicit, showsForms } from './elicitation.ts';
 import { Toolbox } from './toolbox.ts';
 
@@ -43,7 +43,7 @@ function describe({ name, description, parameters, annotations }: Tool): McpTool
 }
 
 /** Undefined for a client that cannot ask its user. */
-function elicitFor(server: Server, call: Call, { mcpReq }: ServerContext): Elicit | undefined {
+function elicitFor(server: Server, call: McpCall, { mcpReq }: ServerContext): Elicit | undefined {
   if ((server.getNegotiatedProtocolVersion() ?? '') >= FIRST_WITH_ROUND_TRIPS) {
     const envelope: Record<string, object | undefined> = mcpReq.envelope ?? {};
     return showsForms(envelope[CLIENT_CAPABILITIES_META_KEY]) ? call.elicit : undefined;
@@ -65,7 +65,7 @@ function createServer(toolbox: Toolbox, instructions: string): Server {
     { capabilities: { tools: {} }, instructions },
   );
   /** By a random token, which is good for one answer to one call. */
-  const waiting = new Map<string, { call: Call; asked: unknown }>();
+  const waiting = new Map<string, { call: McpCall; asked: unknown }>();
 
   async function callTool({ params: { name, arguments: args } }: CallToolRequest, context: ServerContext) {
     if (!toolbox.list.some((tool) => tool.name === name || tool.aliases?.includes(name))) {
@@ -79,7 +79,7 @@ function createServer(toolbox: Toolbox, instructions: string): Server {
     }
     waiting.delete(token ?? '');
 
-    const call = earlier?.call ?? new Call();
+    const call = earlier?.call ?? new McpCall();
     const work: Work = (options) =>
       asking.run(elicitFor(server, call, context), () => toolbox.call(name, args, options));
     const filled = acceptedContent(context.mcpReq.inputResponses, 'approval');

@@ -7,7 +7,7 @@ import { checkpointTurn } from '../../workspace/checkpoints/undo.ts';
 import { syncWorkspace } from '../../workspace/sync/attach.ts';
 
 type Opened = { sandbox: InternalSandbox; tools: Tools };
-export type Reply = { texts: string[]; failed: boolean };
+export type ToolReply = { texts: string[]; failed: boolean };
 
 /** MCP has no turns. Changes with no pause this long between them share a checkpoint. */
 const PAUSE_MS = 30_000;
@@ -38,7 +38,7 @@ export class Toolbox {
     this.list = openTools(runtime, { sandbox: NO_SANDBOX, frontEnd: 'mcp' }).list;
   }
 
-  async call(name: string, args: unknown, options: ToolCallOptions & { signal: AbortSignal }): Promise<Reply> {
+  async call(name: string, args: unknown, options: ToolCallOptions & { signal: AbortSignal }): Promise<ToolReply> {
     this.#opened ??= this.#open().catch((error: unknown) => {
       // The next call tries again: Docker may have been started meanwhile.
       this.#opened = undefined;

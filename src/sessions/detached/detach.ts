@@ -8,11 +8,11 @@ import { type RuntimeOptions, readSettings } from '../../runtime/runtime.ts';
 import type { CommandOptions } from '../../sandbox/command-input.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { ExecResult } from '../../sandbox/types.ts';
-import { Kept } from '../manager.ts';
+import { SessionManager } from '../manager.ts';
 import { stopSession } from '../sessions.ts';
 import { logWriter } from './on-host.ts';
 import { folderOnTarget, launcher } from './on-target.ts';
-import { type Keeping, LOST } from './records.ts';
+import { type DetachedOwner, LOST } from './records.ts';
 
 export type DetachRequest = Pick<CommandOptions, 'timeoutMs' | 'unconfined'> & { command: string | string[] };
 export type Detached = { job: string; session: string; auditId: number };
@@ -20,14 +20,14 @@ export type Detached = { job: string; session: string; auditId: number };
 const LAUNCH_LIMIT_MS = 60_000;
 
 /** Whether the sandbox, or its way to the network, would end with this process, so that another must hold it open. */
-export async function needsHolder(options: RuntimeOptions): Promise<boolean> {
+export async function needsOwnerProcess(options: RuntimeOptions): Promise<boolean> {
   const settings = await readSettings({ ...options, onNotice: undefined });
   const driver = await configureDriver(settings.backend, settings.hostHome);
   return !driver.keepsJobs?.(requestFor(settings, compilePolicy(settings.policy), { id: 'preview', owner: '' }));
 }
 
 type Launch = {
-  kept: Kept;
+  manager: SessionManager;
   id: string;
   session: string;
   request: DetachRequest;
@@ -35,22 +35,22 @@ type Launch = {
 };
 
 function enrol(
-  { kept, id, session }: Launch,
+  { manager, id, session }: Launch,
   sandbox: InternalSandbox,
-  job: Keeping & { script: string; auditId: number },
+  job: DetachedOwner & { script: string; auditId: number },
 ): void {
   const { script, ...rest } = job;
-  const command = kept.runtime.redact(script);
-  kept.jobs.add({ ...rest, id, session, command, startedAt: new Date().toISOString(), target: sandbox.info.target });
+  const command = manager.runtime.redact(script);
+  manager.jobs.add({ ...rest, id, session, command, startedAt: new Date().toISOString(), target: sandbox.info.target });
 }
 
 async function launchOnTarget(launch: Launch): Promise<ExecResult | undefined> {
-  const { kept, id, session, request, onStart } = launch;
-  await using sandbox = await kept.runtime.openSandbox({ session });
+  const { manager, id, session, request, onStart } = launch;
+  await using sandbox = await manager.runtime.openSandbox({ session });
   const folder = folderOnTarget(sandbox.info.home, id);
   const result = await sandbox.exec(request.command, {
     ...request,
-    signal: kept.options.signal,
+    signal: manager.options.signal,
     timeoutMs: LAUNCH_LIMIT_MS,
     background: true,
     detached: true,
@@ -61,34 +61,34 @@ async function launchOnTarget(launch: Launch): Promise<ExecResult | undefined> {
   });
   if (result.exitCode === 0) return void onStart({ job: id, session, auditId: result.auditId });
   // A launch that was cut short may have started it, so the job stays on the list, where `cordon stop` finds it.
-  if (result.status === 'exited') kept.jobs.forget(id);
+  if (result.status === 'exited') manager.jobs.forget(id);
   return result;
 }
 
 async function hold(launch: Launch): Promise<ExecResult | undefined> {
-  const { kept, id, session, request, onStart } = launch;
+  const { manager, id, session, request, onStart } = launch;
   let log: ((bytes: Uint8Array) => void) | undefined;
   // Once the job runs, nobody is listening: a conflict in what a copy brings back must be told in the log.
   const onNotice = (text: string): void =>
-    log ? log(Buffer.from(`cordon: ${text}\n`)) : kept.options.onNotice?.(text);
-  const sandbox = await kept.runtime.openSandbox({ session, onNotice });
+    log ? log(Buffer.from(`cordon: ${text}\n`)) : manager.options.onNotice?.(text);
+  const sandbox = await manager.runtime.openSandbox({ session, onNotice });
   let ending = LOST;
   try {
     const result = await sandbox.exec(request.command, {
       ...request,
-      signal: kept.options.signal,
+      signal: manager.options.signal,
       timeoutMs: request.timeoutMs ?? Number.POSITIVE_INFINITY,
       background: true,
       onOutput: ({ bytes }) => log?.(bytes),
       wrap(script, { auditId }) {
         enrol(launch, sandbox, { script, auditId, folder: null, holder: thisProcess() });
         if (sandbox.workspaceKind !== 'shared') {
-          kept.options.onNotice?.(
+          manager.options.onNotice?.(
             `The sandbox on ${sandbox.info.backend} ends with its link to this machine. The job outlives this ` +
               'terminal, but is lost if this machine sleeps or goes offline.',
           );
         }
-        log = logWriter(kept.logFolder(sandbox.info.id, id));
+        log = logWriter(manager.logFolder(sandbox.info.id, id));
         onStart({ job: id, session, auditId });
         return `exec 2>&1; ${script}`;
       },
@@ -104,7 +104,7 @@ async function hold(launch: Launch): Promise<ExecResult | undefined> {
       // Its work did not all come back, so it must not pass for a success.
       if (ending.exitCode === 0) ending = LOST;
     });
-    kept.jobs.settle(id, ending);
+    manager.jobs.settle(id, ending);
   }
 }
 
@@ -113,17 +113,17 @@ async function hold(launch: Launch): Promise<ExecResult | undefined> {
  * until the job ends. Resolves to the result of a command that did not start.
  */
 export async function detach(
-  options: RuntimeOptions & { asHolder: boolean },
+  options: RuntimeOptions & { asOwnerProcess: boolean },
   request: DetachRequest,
   onStart: Launch['onStart'],
 ): Promise<ExecResult | undefined> {
   const id = `job-${randomBytes(3).toString('hex')}`;
   const session = options.session ?? id;
-  await using kept = await Kept.open(options);
+  await using manager = await SessionManager.open(options);
   try {
-    return await (options.asHolder ? hold : launchOnTarget)({ kept, id, session, request, onStart });
+    return await (options.asOwnerProcess ? hold : launchOnTarget)({ manager, id, session, request, onStart });
   } finally {
-    const isUnused = session === id && kept.session(id) && !kept.jobs.list().some((job) => job.id === id);
+    const isUnused = session === id && manager.session(id) && !manager.jobs.list().some((job) => job.id === id);
     if (isUnused) await stopSession(id, { ...options, signal: undefined, onNotice: undefined });
   }
 }

@@ -1,8 +1,8 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, codeOf } from '../../base/errors.ts';
 import type { RuntimeOptions } from '../../runtime/runtime.ts';
-import { Kept } from '../manager.ts';
-import type { DetachedJob, JobEnding, JobSite } from './records.ts';
+import { SessionManager } from '../manager.ts';
+import type { DetachedCommand, DetachedEnding, DetachedHandle } from './records.ts';
 
 const POLL_MS = { first: 50, longest: 2000 };
 const RECONNECTS = 20;
@@ -29,23 +29,23 @@ async function poll(signal: AbortSignal | undefined, ask: () => Promise<'done' |
 
 export type LogReader = { follow: boolean; onBytes(bytes: Buffer): Promise<void>; onGap(bytes: number): void };
 
-export async function readJobLog(name: string, options: RuntimeOptions, reader: LogReader): Promise<DetachedJob> {
-  await using kept = await Kept.open(options);
-  const job = kept.job(name);
+export async function readJobLog(name: string, options: RuntimeOptions, reader: LogReader): Promise<DetachedCommand> {
+  await using manager = await SessionManager.open(options);
+  const job = manager.job(name);
   let offset = 0;
-  const next = async (site: JobSite) => {
-    const { ending, from, bytes } = await site.read(offset);
+  const next = async (handle: DetachedHandle) => {
+    const { ending, from, bytes } = await handle.read(offset);
     if (from > offset) reader.onGap(from - offset);
     offset = from + bytes.length;
     if (bytes.length) await reader.onBytes(bytes);
-    await kept.settle(job, ending);
+    await manager.settle(job, ending);
     if (bytes.length) return 'news';
     return ending || !reader.follow ? 'done' : 'quiet';
   };
-  await kept.visit(job, 'logs', async (site) => {
-    if (reader.follow) return poll(options.signal, () => next(site));
+  await manager.visit(job, 'logs', async (handle) => {
+    if (reader.follow) return poll(options.signal, () => next(handle));
     // A log has three files. Reading on would never catch up with a job that keeps printing.
-    for (let file = 0; file < 3 && (await next(site)) === 'news'; file++);
+    for (let file = 0; file < 3 && (await next(handle)) === 'news'; file++);
   });
   return job;
 }
@@ -55,18 +55,18 @@ export async function waitForJob(
   name: string,
   options: RuntimeOptions,
   timeoutMs = Number.POSITIVE_INFINITY,
-): Promise<DetachedJob> {
-  await using kept = await Kept.open(options);
-  const job = kept.job(name);
+): Promise<DetachedCommand> {
+  await using manager = await SessionManager.open(options);
+  const job = manager.job(name);
   const deadline = Date.now() + timeoutMs;
-  const check = async (ending: JobEnding | undefined) => {
+  const check = async (ending: DetachedEnding | undefined) => {
     // `cordon stop` may have recorded the ending and removed the files since the last look.
-    const known = kept.jobs.list().find(({ id }) => id === job.id);
+    const known = manager.jobs.list().find(({ id }) => id === job.id);
     if (ending && (!known || known.ending)) job.ending = known?.ending ?? { status: 'cancelled', exitCode: 130 };
-    await kept.settle(job, ending);
+    await manager.settle(job, ending);
     return ending || Date.now() >= deadline ? 'done' : 'quiet';
   };
   if (!job.ending)
-    await kept.visit(job, 'wait', (site) => poll(options.signal, async () => check(await site.ending())));
+    await manager.visit(job, 'wait', (handle) => poll(options.signal, async () => check(await handle.ending())));
   return job;
 }

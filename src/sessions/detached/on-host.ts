@@ -2,13 +2,13 @@ import { appendFileSync, readdirSync, readFileSync, rmSync, statSync } from 'nod
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, codeOf } from '../../base/errors.ts';
-import { livenessOf, type ProcessMark } from '../../base/host/liveness.ts';
+import { livenessOf, type ProcessId } from '../../base/host/liveness.ts';
 import { makePrivateFolder } from '../../base/host/private-folder.ts';
 import {
-  type DetachedJob,
-  type DetachedJobs,
-  type JobEnding,
-  type JobSite,
+  type DetachedCommand,
+  type DetachedCommands,
+  type DetachedEnding,
+  type DetachedHandle,
   LOG_FILE_BYTES,
   LOST,
   type LogPiece,
@@ -55,20 +55,20 @@ function readLog(folder: string, offset: number): Omit<LogPiece, 'ending'> {
 }
 
 /** A job in a sandbox that cannot outlive its owner. A Cordon process of its own holds that open, and keeps the log. */
-export class HeldJob implements JobSite {
-  readonly #job: DetachedJob;
-  readonly #holder: ProcessMark;
+export class HostDetached implements DetachedHandle {
+  readonly #job: DetachedCommand;
+  readonly #holder: ProcessId;
   readonly #logFolder: string;
-  readonly #jobs: DetachedJobs;
+  readonly #jobs: DetachedCommands;
 
-  constructor(job: DetachedJob & { holder: ProcessMark }, logFolder: string, jobs: DetachedJobs) {
+  constructor(job: DetachedCommand & { holder: ProcessId }, logFolder: string, jobs: DetachedCommands) {
     this.#job = job;
     this.#holder = job.holder;
     this.#logFolder = logFolder;
     this.#jobs = jobs;
   }
 
-  async ending(): Promise<JobEnding | undefined> {
+  async ending(): Promise<DetachedEnding | undefined> {
     // In this order: a holder that has gone has recorded all that it will.
     const isGone = livenessOf(this.#holder) === 'dead';
     const job = this.#jobs.list().find(({ id }) => id === this.#job.id);

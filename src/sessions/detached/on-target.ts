@@ -5,7 +5,7 @@ import { quote } from '../../base/text/quote.ts';
 import { compact } from '../../shell/script-text.ts';
 import familyScript from '../../shell/scripts/family.sh';
 import type { Shell } from '../../shell/shell.ts';
-import { type JobEnding, type JobSite, LOG_FILE_BYTES, LOST, type LogPiece } from './records.ts';
+import { type DetachedEnding, type DetachedHandle, LOG_FILE_BYTES, LOST, type LogPiece } from './records.ts';
 import jobScript from './scripts/job.sh';
 import runnerScript from './scripts/runner.sh';
 
@@ -32,7 +32,7 @@ until [ -s "$_dir/runner" ]; do sleep 0.02; done`;
 }
 
 /** The job can write its own files, so anything else in them means only that its outcome is unknown. */
-function endingOf(state: string): JobEnding | undefined {
+function endingOf(state: string): DetachedEnding | undefined {
   if (state === 'running') return undefined;
   if (state === 'timed_out') return { status: 'timed_out', exitCode: 124 };
   if (state === 'cancelled') return { status: 'cancelled', exitCode: 130 };
@@ -41,7 +41,7 @@ function endingOf(state: string): JobEnding | undefined {
 }
 
 /** A job that runs by itself on the target, and keeps its log and exit code there. */
-export class TargetJob implements JobSite {
+export class TargetDetached implements DetachedHandle {
   readonly #job: Address;
   readonly #shell: Shell;
   readonly #signal: AbortSignal;
@@ -52,7 +52,7 @@ export class TargetJob implements JobSite {
     this.#signal = signal;
   }
 
-  async ending(): Promise<JobEnding | undefined> {
+  async ending(): Promise<DetachedEnding | undefined> {
     return endingOf((await this.#call('state')).toString().trim());
   }
 

@@ -1,5 +1,5 @@
 import type { Status } from '../../audit/types.ts';
-import type { ProcessMark } from '../../base/host/liveness.ts';
+import type { ProcessId } from '../../base/host/liveness.ts';
 import { guarded } from '../../base/store/errors.ts';
 import type { Store } from '../../base/store/store.ts';
 
@@ -19,12 +19,12 @@ const MIGRATIONS = [
    ) STRICT;`,
 ];
 
-export type JobEnding = { status: Status; exitCode: number };
+export type DetachedEnding = { status: Status; exitCode: number };
 
 /** What keeps a job and its log: a folder on the target, or a Cordon process. */
-export type Keeping = { folder: string; holder: null } | { folder: null; holder: ProcessMark };
+export type DetachedOwner = { folder: string; holder: null } | { folder: null; holder: ProcessId };
 
-export type DetachedJob = Keeping & {
+export type DetachedCommand = DetachedOwner & {
   id: string;
   session: string;
   command: string;
@@ -32,15 +32,15 @@ export type DetachedJob = Keeping & {
   startedAt: string;
   target: string;
   /** Undefined until somebody has seen it end. */
-  ending?: JobEnding | undefined;
+  ending?: DetachedEnding | undefined;
 };
 
 /** Some of a job's output. `from` is past the offset that was asked for when the bytes between are no longer kept. */
-export type LogPiece = { ending: JobEnding | undefined; from: number; bytes: Buffer };
+export type LogPiece = { ending: DetachedEnding | undefined; from: number; bytes: Buffer };
 
 /** A job wherever it runs. */
-export type JobSite = {
-  ending(): Promise<JobEnding | undefined>;
+export type DetachedHandle = {
+  ending(): Promise<DetachedEnding | undefined>;
   /** The ending is as it was before the bytes were read, so an ending and no bytes means that nothing is left. */
   read(offset: number): Promise<LogPiece>;
   kill(): Promise<void>;
@@ -50,12 +50,16 @@ export type JobSite = {
 
 /** The first file of a log is kept, and the last two. */
 export const LOG_FILE_BYTES = 4 * 1024 * 1024;
-export const LOST: JobEnding = { status: 'lost', exitCode: 125 };
+export const LOST: DetachedEnding = { status: 'lost', exitCode: 125 };
 
-type Row = Omit<DetachedJob, 'holder' | 'ending'> & { holder: string | null; status: Status | null; exitCode: number };
+type Row = Omit<DetachedCommand, 'holder' | 'ending'> & {
+  holder: string | null;
+  status: Status | null;
+  exitCode: number;
+};
 
 /** The detached jobs of one profile. */
-export class DetachedJobs {
+export class DetachedCommands {
   readonly #store: Store;
 
   constructor(store: Store) {
@@ -64,7 +68,7 @@ export class DetachedJobs {
   }
 
   /** Oldest first. */
-  list(): DetachedJob[] {
+  list(): DetachedCommand[] {
     const select = `SELECT id, session, command, audit_id AS auditId, started_at AS startedAt, target, folder, holder,
       status, exit_code AS exitCode FROM detached_jobs ORDER BY audit_id`;
     return guarded(this.#store, () => this.#store.db.prepare<[], Row>(select).all()).map(
@@ -76,13 +80,13 @@ export class DetachedJobs {
     );
   }
 
-  add({ id, session, command, auditId, startedAt, target, folder, holder }: DetachedJob): void {
+  add({ id, session, command, auditId, startedAt, target, folder, holder }: DetachedCommand): void {
     const values = [id, session, command, auditId, startedAt, target, folder, holder && JSON.stringify(holder)];
     this.#run('INSERT INTO detached_jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)', ...values);
   }
 
   /** The first to report is believed. */
-  settle(id: string, { status, exitCode }: JobEnding): void {
+  settle(id: string, { status, exitCode }: DetachedEnding): void {
     this.#run(
       'UPDATE detached_jobs SET status = ?, exit_code = ? WHERE id = ? AND status IS NULL',
       status,

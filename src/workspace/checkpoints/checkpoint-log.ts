@@ -15,8 +15,8 @@ import {
 } from './checkpoint-store.ts';
 
 /** A `step` lies inside an agent's turn or an undo, and is gone back to only by its number. */
-export type Occasion = { kind: 'turn' | 'step' | 'command' | 'undo'; reason: string };
-export type Checkpoint = Occasion & { id: number; time: string };
+export type CheckpointCause = { kind: 'turn' | 'step' | 'command' | 'undo'; reason: string };
+export type Checkpoint = CheckpointCause & { id: number; time: string };
 export type Stored = Checkpoint & { tree: string };
 
 /** What a tree cannot say. */
@@ -62,7 +62,7 @@ export class CheckpointLog {
       .map(([, id, tree = '', seconds, kind, reason = '']) => ({
         id: Number(id),
         time: new Date(Number(seconds) * 1000).toISOString(),
-        kind: kind as Occasion['kind'],
+        kind: kind as CheckpointCause['kind'],
         reason,
         tree,
       }))
@@ -76,7 +76,7 @@ export class CheckpointLog {
   }
 
   /** Resolves to all the checkpoints, or to none if the latest already says the same. */
-  async add(occasion: Occasion, tree: string, details: Details): Promise<Stored[]> {
+  async add(occasion: CheckpointCause, tree: string, details: Details): Promise<Stored[]> {
     const earlier = await this.all();
     const [latest] = earlier;
     const mayRepeat =

@@ -33,7 +33,7 @@ export type Modes = { umask: number; unusual: [string, number][] };
 export type SkipReason = 'protected' | 'unreadable' | 'too-large' | 'no-room';
 
 /** The workspace now, as a git tree, and what is not in it. */
-export type Capture = {
+export type CapturedTree = {
   tree: string;
   skipped: Map<string, SkipReason>;
   /** A folder ends in `/`. */
@@ -114,7 +114,7 @@ export class CheckpointStore {
     throw new CordonError('IO', `The checkpoints of ${root} failed: ${stderr || `git ended with ${code}`}`);
   }
 
-  async capture({ forced = [], keepsKnown = false }: CaptureOptions = {}): Promise<Capture> {
+  async capture({ forced = [], keepsKnown = false }: CaptureOptions = {}): Promise<CapturedTree> {
     const { stale, untracked, tracked, ignored, nested, usedBytes, version } = await this.#survey();
     const named = [...tracked, ...forced].filter(isStorable);
     const present = new Set(await this.inTheWayOf(named));

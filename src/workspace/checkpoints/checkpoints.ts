@@ -14,14 +14,14 @@ import { isPlainPath, parentsOf, someOf } from '../names.ts';
 import { namesFor } from '../transfer/target.ts';
 import {
   type Checkpoint,
+  type CheckpointCause,
   CheckpointLog,
   type Details,
-  type Occasion,
   REST_OF_UNDO,
   type Stored,
 } from './checkpoint-log.ts';
 import {
-  type Capture,
+  type CapturedTree,
   CheckpointStore,
   type Modes,
   objectName,
@@ -30,7 +30,7 @@ import {
   type StorePlace,
 } from './checkpoint-store.ts';
 
-export type { Checkpoint, Occasion };
+export type { Checkpoint, CheckpointCause };
 export type FileChange = { path: string; change: 'added' | 'modified' | 'removed' };
 
 export type Omission = {
@@ -79,7 +79,7 @@ type Difference = FileChange & {
 type Plan = {
   comparison: Comparison;
   details: Details;
-  now: Capture;
+  now: CapturedTree;
   forced: string[];
   differences: Difference[];
   /** Left out then, and captured now only because the ignore rules have changed. */
@@ -97,10 +97,10 @@ const [FOLDER, FILE, LINK] = [0o040000, 0o100000, 0o120000];
 const publicPart = ({ id, time, kind, reason }: Checkpoint): Checkpoint => ({ id, time, kind, reason });
 const pathsOf = (some: { path: string }[]): string[] => some.map(({ path }) => path);
 const changesOf = (some: FileChange[]): FileChange[] => some.map(({ path, change }) => ({ path, change }));
-const skippedIn = ({ skipped }: Capture): Omission[] => [...skipped].map(([path, reason]) => ({ path, reason }));
+const skippedIn = ({ skipped }: CapturedTree): Omission[] => [...skipped].map(([path, reason]) => ({ path, reason }));
 const removalsFirst = (some: Difference[]): Difference[] =>
   some.toSorted((a, b) => Number(b.change === 'added') - Number(a.change === 'added'));
-const leftOutOf = ({ skipped, ignored }: Capture) => ({
+const leftOutOf = ({ skipped, ignored }: CapturedTree) => ({
   leftOut: [...skipped.keys(), ...ignored],
   skipped: [...skipped],
 });
@@ -121,7 +121,7 @@ function permissionsIn({ umask, unusual }: Modes): (path: string, like: number) 
 }
 
 /** What trees do not show: files whose mode alone has changed, and nested repositories that have lost their `.git`. */
-function besideTrees({ modes, repositories }: Details, now: Capture, inTrees: Difference[]): Difference[] {
+function besideTrees({ modes, repositories }: Details, now: CapturedTree, inTrees: Difference[]): Difference[] {
   const blank = { entry: '', gitMode: 0, isLink: false };
   const lost = repositories
     .filter(({ folder }) => !now.nested.includes(folder))
@@ -151,7 +151,7 @@ export class Checkpoints {
     return (await this.#log.all()).map(publicPart);
   }
 
-  async take(occasion: Occasion): Promise<Taken> {
+  async take(occasion: CheckpointCause): Promise<Taken> {
     const [now, unfinished] = await Promise.all([this.#store.capture(), this.#log.unfinished()]);
     const repositories = await this.#store.repositories(now.nested);
     const { leftOut, skipped } = leftOutOf(now);
@@ -272,7 +272,7 @@ export class Checkpoints {
     const { now, forced, differences, details } = plan;
     const { id } = plan.comparison.checkpoint;
     // The rest is a step, so that undoing this undo goes back to before all of it.
-    const occasion: Occasion = plan.isResumed
+    const occasion: CheckpointCause = plan.isResumed
       ? { kind: 'step', reason: `${REST_OF_UNDO} to checkpoint ${id}` }
       : { kind: 'undo', reason: `the undo to checkpoint ${id}` };
     await this.#log.add(occasion, now.tree, { ...leftOutOf(now), forced, repositories: [], modes: now.modes });
@@ -410,7 +410,7 @@ export class Checkpoints {
   /** Or the first, if the workspace is the same as each. */
   async #firstToDiffer(candidates: Stored[], alsoForced: string[]) {
     const forced = new Set(alsoForced);
-    let now: Capture | undefined;
+    let now: CapturedTree | undefined;
     const compare = async (checkpoint: Stored) => {
       const details = await this.#log.detailsOf(checkpoint);
       const count = forced.size;

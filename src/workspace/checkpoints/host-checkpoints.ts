@@ -3,11 +3,11 @@ import { trustedPath } from '../../base/host/programs.ts';
 import { runOnHost } from '../../base/host/run-on-host.ts';
 import { sha256 } from '../../base/sha256.ts';
 import { withLock } from '../../base/store/lock.ts';
-import type { Host } from '../../sandbox/host-gate.ts';
+import type { HostWorkspace } from '../../sandbox/host-gate.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
 import { type HostWiring, wiringOf } from '../../sandbox/wiring.ts';
 import type { StorePlace } from './checkpoint-store.ts';
-import { Checkpoints, type Occasion } from './checkpoints.ts';
+import { type CheckpointCause, Checkpoints } from './checkpoints.ts';
 
 /** Quick work shows no progress. */
 const QUIET_MS = 1000;
@@ -15,7 +15,7 @@ const QUIET_MS = 1000;
 /** The sandboxes in which an agent works. What is done there between two turns' checkpoints belongs to a turn. */
 export const inTurn = new WeakSet<Sandbox>();
 
-export const occasionIn = (sandbox: Sandbox, reason: string): Occasion => ({
+export const occasionIn = (sandbox: Sandbox, reason: string): CheckpointCause => ({
   kind: inTurn.has(sandbox) ? 'step' : 'command',
   reason,
 });
@@ -49,7 +49,7 @@ export async function withCheckpointsAt<Result>(
 
 export function withHostCheckpoints<Result>(
   wiring: HostWiring,
-  host: Host,
+  host: HostWorkspace,
   work: (checkpoints: Checkpoints) => Promise<Result>,
 ): Promise<Result> {
   const {
@@ -74,7 +74,7 @@ export function withHostCheckpoints<Result>(
 /** `replaced` are the relative paths that are about to be removed or replaced. An undo restores even the large or ignored. */
 export async function checkpointHost(
   sandbox: Sandbox,
-  host: Host,
+  host: HostWorkspace,
   reason: string,
   replaced: string[] = [],
 ): Promise<void> {

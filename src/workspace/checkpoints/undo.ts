@@ -13,18 +13,18 @@ import { KeptFiles } from '../keep.ts';
 import { keepFromTarget } from '../keep-from-target.ts';
 import { syncWorkspace } from '../sync/attach.ts';
 import { inFolder } from '../transfer/target.ts';
-import type { Checkpoint, Checkpoints, Comparison, Interruption, Occasion, Taken } from './checkpoints.ts';
+import type { Checkpoint, CheckpointCause, Checkpoints, Comparison, Interruption, Taken } from './checkpoints.ts';
 import { askFurtherBack, describeBeyondUndo, describeKept, describeTaken, describeWithoutHistory } from './format.ts';
 import { inTurn, occasionIn, storeName, withCheckpointsAt, withHostCheckpoints } from './host-checkpoints.ts';
 
 /** An open sandbox, or none where the workspace is known to be the host's. */
-export type Subject = InternalSandbox | HostWiring;
+export type UndoTarget = InternalSandbox | HostWiring;
 
 type Work<Result> = (checkpoints: Checkpoints, gate: FileGate) => Promise<Result>;
 
 const NO_SANDBOX = { id: 'host', session: null };
 
-const isSandbox = (subject: Subject): subject is InternalSandbox => 'info' in subject;
+const isSandbox = (subject: UndoTarget): subject is InternalSandbox => 'info' in subject;
 
 function refuseHome(workspace: string): never {
   throw new CordonError(
@@ -59,7 +59,7 @@ function onTarget<Result>(
 }
 
 /** A copy's checkpoints are of the host's workspace, once the copy's changes are in it. They outlive the sandbox. */
-async function withCheckpoints<Result>(subject: Subject, work: Work<Result>, signal?: AbortSignal): Promise<Result> {
+async function withCheckpoints<Result>(subject: UndoTarget, work: Work<Result>, signal?: AbortSignal): Promise<Result> {
   const sandbox = isSandbox(subject) ? subject : undefined;
   const wiring = isSandbox(subject) ? wiringOf(subject) : subject;
   if (!wiring || ('throwaway' in wiring && wiring.throwaway)) {
@@ -89,7 +89,11 @@ function memoryOf(sandbox: InternalSandbox): Memory {
 }
 
 /** Work goes on without a checkpoint, and the user hears why, once. */
-async function take(sandbox: InternalSandbox, occasion: Occasion, signal?: AbortSignal): Promise<Taken | undefined> {
+async function take(
+  sandbox: InternalSandbox,
+  occasion: CheckpointCause,
+  signal?: AbortSignal,
+): Promise<Taken | undefined> {
   const { told } = memoryOf(sandbox);
   const tell = (notice: string, how = (text: string) => sandbox.notice(text)): void => {
     if (told.size < told.add(notice).size) how(notice);
@@ -176,12 +180,12 @@ export async function checkpointCommand(
   if (beyond.length) wiringOf(sandbox)?.onNotice?.(describeBeyondUndo(beyond));
 }
 
-export const listCheckpoints = (subject: Subject): Promise<Checkpoint[]> =>
+export const listCheckpoints = (subject: UndoTarget): Promise<Checkpoint[]> =>
   withCheckpoints(subject, (all) => all.list());
 
 /** What has changed since checkpoint `id`, or the latest that differs. `onPatch` hears it as a diff. */
 export function diffWorkspace(
-  subject: Subject,
+  subject: UndoTarget,
   {
     id,
     onPatch,
@@ -200,7 +204,7 @@ export function diffWorkspace(
  * With no `id`, it goes past the last turn only if `confirm` says yes.
  */
 export async function undoWorkspace(
-  subject: Subject,
+  subject: UndoTarget,
   {
     id,
     confirm,

@@ -5,9 +5,9 @@ import { directPaths, look, versionOf } from '../host-files.ts';
 import type { KeptFiles } from '../keep.ts';
 import { linkStaysInside, someOf } from '../names.ts';
 import { place, removeUnder } from '../transfer/place.ts';
-import type { Arrival } from '../transfer/unpack.ts';
-import type { Manifest, Version } from '../types.ts';
-import { saveInRefuge } from './returned-folder.ts';
+import type { ReceivedEntry } from '../transfer/unpack.ts';
+import type { FileVersion, Manifest } from '../types.ts';
+import { saveReturned } from './returned-folder.ts';
 
 /** Paths are relative to the workspace. */
 export type Returned = {
@@ -19,16 +19,16 @@ export type Returned = {
   refused: { path: string; why: string; savedAs: string | null }[];
 };
 
-export type Ledger = {
+export type SyncState = {
   manifest: Manifest;
   /** What was refused, so that it is not offered again until it changes. */
-  held: Map<string, Version | 'removed'>;
+  held: Map<string, FileVersion | 'removed'>;
 };
 
 export type Return = {
   workspace: string;
   gate: FileGate;
-  ledger: Ledger;
+  ledger: SyncState;
   /** Where to save what is refused. */
   refuge: string;
   keptFiles: KeptFiles;
@@ -39,10 +39,10 @@ export type Return = {
 };
 
 /** Without an arrival, the file was removed. */
-type Change = { path: string; arrival?: Arrival };
+type Change = { path: string; arrival?: ReceivedEntry };
 
 /** `isWhole` is false if anything that was asked for did not arrive. */
-export type Delivery = { written: Arrival[]; removed: string[]; isWhole: boolean };
+export type Delivery = { written: ReceivedEntry[]; removed: string[]; isWhole: boolean };
 
 const PATHS_PER_ENTRY = 500;
 const STAYS = 'The sandbox removed it, but it stays here, since not all of the other changes arrived.';
@@ -75,7 +75,7 @@ export function describeReturn({ written, removed, conflicts, refused }: Returne
 }
 
 /** Applies a target's changes to the host's workspace, and keeps the ledger true as it goes. */
-export class Homecoming {
+export class ChangeApplier {
   readonly #parts: Return;
   readonly #unsaved: string[] = [];
   #isWhole = true;
@@ -181,7 +181,7 @@ export class Homecoming {
   #refuse({ path, arrival }: Change, why: string, isForGood = true): void {
     const { refuge, ledger, result } = this.#parts;
     try {
-      result.refused.push({ path, why, savedAs: arrival ? saveInRefuge(refuge, arrival) : null });
+      result.refused.push({ path, why, savedAs: arrival ? saveReturned(refuge, arrival) : null });
       if (isForGood) ledger.held.set(path, arrival?.version ?? 'removed');
     } catch (error) {
       this.#unsaved.push(path);

@@ -6,7 +6,7 @@ import { isTemporary } from '../../base/paths.ts';
 import { IgnoreRules } from '../ignore-rules.ts';
 import { isPlainPath, parentsOf, touchesGit } from '../names.ts';
 import type { TargetFolder } from '../transfer/target.ts';
-import { type Arrival, BLOCK_BYTES, roomIn, type UnpackOptions } from '../transfer/unpack.ts';
+import { BLOCK_BYTES, type ReceivedEntry, roomIn, type UnpackOptions } from '../transfer/unpack.ts';
 import type { Manifest } from '../types.ts';
 
 /** How a target's workspace differs from a manifest, before anything is fetched. */
@@ -27,7 +27,7 @@ export type Survey = {
 };
 
 export type Fetched = {
-  written: Arrival[];
+  written: ReceivedEntry[];
   /** Changed, as far as can be told, but it did not arrive. */
   missed: string[];
   /** Not asked for, so that the rest could come. */
@@ -166,5 +166,5 @@ export async function fetchChanges(
   return { written: changedAmong(arrivals, manifest), missed: [...wanted.keys()], tooLarge: [...tooLarge], failure };
 }
 
-export const changedAmong = (arrivals: Arrival[], manifest: Manifest): Arrival[] =>
+export const changedAmong = (arrivals: ReceivedEntry[], manifest: Manifest): ReceivedEntry[] =>
   arrivals.filter(({ kind, path, version }) => kind !== 'folder' && version !== manifest.get(path));

@@ -1,10 +1,10 @@
 import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
-import type { Ledger } from './bring-back.ts';
+import type { SyncState } from './bring-back.ts';
 
 /** What the host remembers of a copy. */
-export type CopyRecord = Ledger & {
+export type CopyRecord = SyncState & {
   /** Also in a file on the target, so that a sandbox that was replaced is not taken for one that removed every file. */
   token: string;
   isRepository: boolean;

@@ -4,22 +4,22 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { withLock } from '../../base/store/lock.ts';
 import type { FileGate } from '../../sandbox/file-gate.ts';
-import type { Host } from '../../sandbox/host-gate.ts';
+import type { HostWorkspace } from '../../sandbox/host-gate.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { look } from '../host-files.ts';
 import { KEPT_DAYS, KeptFiles, keptFolder } from '../keep.ts';
 import { parentsOf, someOf } from '../names.ts';
 import { withScratch } from '../scratch.ts';
 import { inFolder, type TargetFolder } from '../transfer/target.ts';
-import type { Version } from '../types.ts';
-import { describeReturn, Homecoming, nothingReturned, type Returned } from './bring-back.ts';
+import type { FileVersion } from '../types.ts';
+import { ChangeApplier, describeReturn, nothingReturned, type Returned } from './bring-back.ts';
 import { changedAmong, type Fetched, fetchChanges, type Survey, surveyChanges } from './changes.ts';
 import { givenRefs, saveCommits } from './commits.ts';
 import { type CopyRecord, readRecord, recordFileIn, writeRecord } from './copy-record.ts';
 import { fillFolder, markerOf } from './fill.ts';
 import { nameIgnored, rescueIgnored, saveIgnored } from './ignored-files.ts';
 import { finishAbandoned, withJournal } from './journal.ts';
-import { refugeOf } from './returned-folder.ts';
+import { returnedFolderOf } from './returned-folder.ts';
 import { describeHead, sendChanges } from './send-changes.ts';
 import { takeSnapshot } from './snapshot.ts';
 
@@ -34,7 +34,7 @@ export type Synced = Returned & {
 
 export type CopyParts = {
   sandbox: InternalSandbox;
-  host: Host;
+  host: HostWorkspace;
   gate: FileGate;
   stateDir: string;
   /** Called before the host's files change, with their paths. */
@@ -74,13 +74,13 @@ export function finishReturns({ sandbox, host, gate, beforeApply }: Omit<CopyPar
     const { sandbox: origin, base, removed, waiting, neverArrived, isWhole } = abandoned;
     const ledger = { manifest: new Map(base), held: new Map() };
     const [result, keptFiles] = [nothingReturned(), new KeptFiles({ home, root: workspace })];
-    const refuge = refugeOf(host, origin.id);
+    const refuge = returnedFolderOf(host, origin.id);
     sandbox.notice(
       `Finishing a return from ${origin.backend} that was cut short. ` +
         `Whatever it had already replaced or removed is kept for ${KEPT_DAYS} days in ${keptFolder(home)}.`,
     );
     try {
-      const homecoming = new Homecoming({ workspace, gate, ledger, refuge, keptFiles, beforeApply, result });
+      const homecoming = new ChangeApplier({ workspace, gate, ledger, refuge, keptFiles, beforeApply, result });
       await homecoming.apply({ written: changedAmong(waiting, ledger.manifest), removed, isWhole });
     } finally {
       for (const text of describeReturn(result, keptFiles)) sandbox.notice(text);
@@ -228,7 +228,7 @@ export class WorkspaceCopy {
       const saving = {
         folder,
         workspace: host.workspace,
-        refuge: refugeOf(host, id),
+        refuge: returnedFolderOf(host, id),
         scratch,
         notices: synced.notices,
       };
@@ -294,7 +294,7 @@ export class WorkspaceCopy {
   ): Promise<Fetched> {
     const { sandbox, host, gate, beforeApply } = this.#parts;
     const { id, backend, session } = sandbox.info;
-    const base = [...wanted, ...removed].flatMap((path): [string, Version][] => {
+    const base = [...wanted, ...removed].flatMap((path): [string, FileVersion][] => {
       const version = record.manifest.get(path);
       return version ? [[path, version]] : [];
     });
@@ -316,10 +316,10 @@ export class WorkspaceCopy {
         workspace: host.workspace,
         gate,
         beforeApply,
-        refuge: refugeOf(host, id),
+        refuge: returnedFolderOf(host, id),
         keptFiles: round.keptFiles,
       };
-      await new Homecoming({ ...parts, ledger: record, result: round.synced }).apply({ written, removed, isWhole });
+      await new ChangeApplier({ ...parts, ledger: record, result: round.synced }).apply({ written, removed, isWhole });
       return fetched;
     });
   }
@@ -349,7 +349,7 @@ async function changedMeanwhile(
 }
 
 /** The folders of the workspace that were sent with a `.git`. */
-function repositoriesAmong({ workspace }: Host, paths: Iterable<string>, isRepository: boolean): string[] {
+function repositoriesAmong({ workspace }: HostWorkspace, paths: Iterable<string>, isRepository: boolean): string[] {
   const nested = [...new Set([...paths].flatMap(parentsOf))].filter((folder) => look(join(workspace, folder, '.git')));
   return isRepository ? ['', ...nested] : nested;
 }

@@ -2,7 +2,7 @@ import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { fieldsOf, type Git, ownGit, userGit } from '../../base/host/git.ts';
 import { gitIdentity } from '../../base/host/user-settings.ts';
-import type { Host } from '../../sandbox/host-gate.ts';
+import type { HostWorkspace } from '../../sandbox/host-gate.ts';
 import { isPlainPath } from '../names.ts';
 import { readRules } from '../selection.ts';
 
@@ -62,7 +62,7 @@ async function commitsNear(git: Git, tips: string[], depth: number, alreadyCut: 
 }
 
 /** The user's own ignore rules, which are in no file of the tree. */
-export async function excludesOf(host: Host, root: string): Promise<string> {
+export async function excludesOf(host: HostWorkspace, root: string): Promise<string> {
   const git = userGit(host, root);
   const [named, local] = await Promise.all([
     // Not the repository's setting, with which a sandbox could have any file sent to it.
@@ -74,7 +74,7 @@ export async function excludesOf(host: Host, root: string): Promise<string> {
 }
 
 /** A new config, since the user's may hold tokens: in URLs, in `http.extraheader`, in helpers' arguments. */
-async function configure(host: Host, root: string, gitDir: string, copy: Git): Promise<void> {
+async function configure(host: HostWorkspace, root: string, gitDir: string, copy: Git): Promise<void> {
   const [{ name, email }, url, excludes] = await Promise.all([
     gitIdentity({ workspace: root, hostEnv: host.env }),
     orEmpty(userGit(host, root)(['config', 'remote.origin.url'])),
@@ -108,7 +108,7 @@ const linesOf = (items: string[]): string => items.map((item) => `${item}\n`).jo
  * Makes `gitDir` a repository with the recent history, the branches and the index of the one at `root`, which is only
  * read. Resolves to the commits that its refs name.
  */
-export async function copyHistory(host: Host, root: string, gitDir: string): Promise<string[]> {
+export async function copyHistory(host: HostWorkspace, root: string, gitDir: string): Promise<string[]> {
   const source = userGit(host, root);
   const [facts, head, refs, index] = await Promise.all([
     source(['rev-parse', '--show-object-format', '--git-path', 'objects', '--git-path', 'shallow']),

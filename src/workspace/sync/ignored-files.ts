@@ -8,7 +8,7 @@ import { someOf } from '../names.ts';
 import type { TargetFolder } from '../transfer/target.ts';
 import { roomIn } from '../transfer/unpack.ts';
 import { beyondRoom, MAX_RETURN_BYTES, type Survey, sameNames, stagingIn } from './changes.ts';
-import { saveInRefuge } from './returned-folder.ts';
+import { saveReturned } from './returned-folder.ts';
 
 type Rescue = { folder: TargetFolder; workspace: string; refuge: string; scratch: string; notices: string[] };
 
@@ -45,7 +45,7 @@ export async function saveIgnored(rescue: Rescue, groups: Survey['ignored']): Pr
     const { path, version } = arrival;
     wanted.delete(path);
     if (arrival.kind === 'folder' || (isDirect(path) && versionOf(join(workspace, path)) === version)) continue;
-    places.add(join(refuge, relative(refuge, saveInRefuge(refuge, arrival)).replace(/\/.*/s, '')));
+    places.add(join(refuge, relative(refuge, saveReturned(refuge, arrival)).replace(/\/.*/s, '')));
     saved.add(rootOf.get(path) ?? path);
   }
   if (saved.size) {

@@ -8,25 +8,25 @@ import { basename, join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { sha256 } from '../../base/sha256.ts';
 import { withLock } from '../../base/store/lock.ts';
-import type { Host } from '../../sandbox/host-gate.ts';
-import type { Arrival } from '../transfer/unpack.ts';
-import type { Version } from '../types.ts';
+import type { HostWorkspace } from '../../sandbox/host-gate.ts';
+import type { ReceivedEntry } from '../transfer/unpack.ts';
+import type { FileVersion } from '../types.ts';
 import { stagingIn } from './changes.ts';
 import { journalFolder } from './journal-folder.ts';
 
-export type Plan = {
+export type ReturnPlan = {
   sandbox: { id: string; backend: string; session: string | null };
   wanted: string[];
   removed: string[];
   /** The versions that both sides last had, of those paths. */
-  base: [string, Version][];
+  base: [string, FileVersion][];
 };
 
-export type Journal = { staging: string; onArrival(arrival: Arrival): void; markWhole(): void };
+export type Journal = { staging: string; onArrival(arrival: ReceivedEntry): void; markWhole(): void };
 
-export type Abandoned = Plan & {
+export type Abandoned = ReturnPlan & {
   /** Those that have not been moved into place. */
-  waiting: Arrival[];
+  waiting: ReceivedEntry[];
   neverArrived: string[];
   isWhole: boolean;
 };
@@ -36,7 +36,7 @@ const JOURNAL = 'journal';
 const STAGING = 'files';
 const WHOLE = 'whole';
 
-const prefixOf = ({ workspace }: Host): string => `${sha256(workspace).slice(0, 16)}-`;
+const prefixOf = ({ workspace }: HostWorkspace): string => `${sha256(workspace).slice(0, 16)}-`;
 
 function discard(folder: string): void {
   rmSync(join(folder, JOURNAL), { force: true });
@@ -44,7 +44,11 @@ function discard(folder: string): void {
 }
 
 /** The journal is discarded once `work` has succeeded, and otherwise left for the next run. */
-export function withJournal<Result>(host: Host, plan: Plan, work: (journal: Journal) => Promise<Result>) {
+export function withJournal<Result>(
+  host: HostWorkspace,
+  plan: ReturnPlan,
+  work: (journal: Journal) => Promise<Result>,
+) {
   const folder = join(journalFolder(host.home), `${prefixOf(host)}${Date.now()}-${randomBytes(4).toString('hex')}`);
   const write = (entry: unknown): void => appendFileSync(join(folder, JOURNAL), `${JSON.stringify(entry)}\n`);
   return withLock(join(folder, 'lock'), async () => {
@@ -60,9 +64,9 @@ function read(folder: string): Abandoned | undefined {
   // What follows the last line break was cut short.
   const [first, ...rest] = existsSync(file) ? readFileSync(file, 'utf8').split('\n').slice(0, -1) : [];
   if (first === undefined) return undefined;
-  const { format, ...plan }: Plan & { format: number } = JSON.parse(first);
+  const { format, ...plan }: ReturnPlan & { format: number } = JSON.parse(first);
   if (format > FORMAT) throw new CordonError('STORE', 'It was written by a newer Cordon. Upgrade Cordon.');
-  const entries = rest.map((line): Arrival | typeof WHOLE => JSON.parse(line));
+  const entries = rest.map((line): ReceivedEntry | typeof WHOLE => JSON.parse(line));
   const arrivals = entries
     .filter((entry) => entry !== WHOLE)
     // Cordon's home may have been moved.
@@ -78,7 +82,7 @@ function read(folder: string): Abandoned | undefined {
 
 /** Hands `finish` this workspace's abandoned returns, oldest first. One that it fails on is named, and stays. */
 export async function finishAbandoned(
-  host: Host,
+  host: HostWorkspace,
   finish: (abandoned: Abandoned) => Promise<void>,
   notice: (text: string) => void,
 ): Promise<void> {

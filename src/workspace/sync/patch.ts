@@ -10,11 +10,11 @@ import { withScratch } from '../scratch.ts';
 import { MEMBER_PREFIX } from '../transfer/pack.ts';
 import { place } from '../transfer/place.ts';
 import { inFolder } from '../transfer/target.ts';
-import { type Arrival, unpack } from '../transfer/unpack.ts';
+import { type ReceivedEntry, unpack } from '../transfer/unpack.ts';
 import { fetchChanges, stagingIn, surveyChanges } from './changes.ts';
 import type { Snapshot } from './snapshot.ts';
 
-async function originalsOf(snapshot: Snapshot, paths: string[], staging: string): Promise<Arrival[]> {
+async function originalsOf(snapshot: Snapshot, paths: string[], staging: string): Promise<ReceivedEntry[]> {
   const wanted = new Map(paths.map((path) => [`${MEMBER_PREFIX}${path}`, path]));
   const produce: Parameters<typeof unpack>[0] = async (feed) => {
     for await (const bytes of snapshot.archive()) await feed(bytes);
@@ -53,7 +53,7 @@ export function savePatch(
     const git = ownGit(snapshot.host, gitDir);
     await git(['init', '-q', '--bare', '--template=']);
     writeFileSync(join(stagingIn(gitDir, 'info'), 'attributes'), RAW_ATTRIBUTES);
-    const treeOf = async (name: string, files: Arrival[]): Promise<string> => {
+    const treeOf = async (name: string, files: ReceivedEntry[]): Promise<string> => {
       const env = { GIT_WORK_TREE: stagingIn(scratch, name), GIT_INDEX_FILE: join(scratch, `${name}.index`) };
       for (const each of files) place(env.GIT_WORK_TREE, each);
       await git(['add', '--all', '--force'], { env });

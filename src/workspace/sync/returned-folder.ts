@@ -1,16 +1,17 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Host } from '../../sandbox/host-gate.ts';
+import type { HostWorkspace } from '../../sandbox/host-gate.ts';
 import { look, versionOf } from '../host-files.ts';
 import { parentsOf } from '../names.ts';
 import { place } from '../transfer/place.ts';
-import type { Arrival } from '../transfer/unpack.ts';
+import type { ReceivedEntry } from '../transfer/unpack.ts';
 
 /** Where a sandbox's work goes when it cannot go in the workspace. */
-export const refugeOf = ({ home }: Host, sandboxId: string): string => join(home, 'returned', sandboxId);
+export const returnedFolderOf = ({ home }: HostWorkspace, sandboxId: string): string =>
+  join(home, 'returned', sandboxId);
 
 /** Saves an arrival under `files`, or `files-2` and so on where that would replace something. Returns its path. */
-export function saveInRefuge(refuge: string, arrival: Arrival): string {
+export function saveReturned(refuge: string, arrival: ReceivedEntry): string {
   for (let count = 1; ; count += 1) {
     const root = join(refuge, count === 1 ? 'files' : `files-${count}`);
     const path = join(root, arrival.path);

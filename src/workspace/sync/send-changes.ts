@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { userGit } from '../../base/host/git.ts';
-import type { Host } from '../../sandbox/host-gate.ts';
+import type { HostWorkspace } from '../../sandbox/host-gate.ts';
 import { look, versionOf } from '../host-files.ts';
 import { parentsOf } from '../names.ts';
 import { selectFiles } from '../selection.ts';
@@ -18,7 +18,7 @@ const SETTLED_MS = 2500;
 
 const REMOVE = `enter; xargs -0 sh -c 'rm -f "$@" || exit; for it; do rmdir -p "\${it%/*}" 2>/dev/null; done; true' sh`;
 
-export async function describeHead(host: Host): Promise<string> {
+export async function describeHead(host: HostWorkspace): Promise<string> {
   const { commit, branch } = await headOf(userGit(host, host.workspace));
   return `${commit} ${branch}`;
 }
@@ -45,7 +45,7 @@ function differs(absolute: string, path: string, { manifest, stamps }: CopyRecor
 /** Brings the target up to date with the host. Its own changes must have been brought back first. */
 export async function sendChanges(
   folder: TargetFolder,
-  host: Host,
+  host: HostWorkspace,
   record: CopyRecord,
   scratch: string,
   /** Makes safe what the target has at these paths, and resolves to those for which it could not. */

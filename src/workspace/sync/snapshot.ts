@@ -1,7 +1,7 @@
 import { type FileHandle, open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '../../base/errors.ts';
-import type { Host } from '../../sandbox/host-gate.ts';
+import type { HostWorkspace } from '../../sandbox/host-gate.ts';
 import { walk } from '../host-files.ts';
 import { someOf } from '../names.ts';
 import { withScratch } from '../scratch.ts';
@@ -12,7 +12,7 @@ import { copyHistory, excludesOf } from './history.ts';
 
 /** A workspace as it was at one moment, packed once for any number of sandboxes. */
 export type Snapshot = AsyncDisposable & {
-  host: Host;
+  host: HostWorkspace;
   manifest: Manifest;
   isRepository: boolean;
   /** The commits that the top repository's copy starts from. */
@@ -35,13 +35,13 @@ async function* contentOf(file: FileHandle, size: number): AsyncGenerator<Buffer
 }
 
 /** The members that give the repository at `folder` its `.git`, which is built in `gitDir`. */
-export async function historyMembers(host: Host, folder: string, gitDir: string) {
+export async function historyMembers(host: HostWorkspace, folder: string, gitDir: string) {
   const tips = await copyHistory(host, join(host.workspace, folder), gitDir);
   const members = [...walk(gitDir)].map((path) => ({ path: join(folder, '.git', path), source: join(gitDir, path) }));
   return { tips, members };
 }
 
-export function takeSnapshot(host: Host): Promise<Snapshot> {
+export function takeSnapshot(host: HostWorkspace): Promise<Snapshot> {
   return withScratch(host, async (scratch) => {
     const { files, emptyFolders, repositories, leftOut } = await selectFiles(host);
     const notices = leftOut.length ? [`Not copied, being protected or not named in UTF-8: ${someOf(leftOut)}.`] : [];

@@ -3,14 +3,14 @@ import { setImmediate } from 'node:timers/promises';
 import tar from 'tar-stream';
 import { CordonError } from '../../base/errors.ts';
 import { kindOf, look, newDigest, piecesOf, versionOfLink } from '../host-files.ts';
-import type { Version } from '../types.ts';
+import type { FileVersion } from '../types.ts';
 
 /** `path` is relative to where the archive is unpacked, and `source` is absolute. */
 export type Member = { path: string; source: string };
 
 export type PackOptions = {
   /** Hears what was really packed, which may be newer than what was listed. */
-  onVersion?: ((path: string, version: Version) => void) | undefined;
+  onVersion?: ((path: string, version: FileVersion) => void) | undefined;
   onBytes?: ((count: number) => void) | undefined;
 };
 

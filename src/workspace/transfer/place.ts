@@ -17,7 +17,7 @@ import { temporaryName } from '../../base/paths.ts';
 import { directPaths, look, versionOf } from '../host-files.ts';
 import type { KeptFiles } from '../keep.ts';
 import { isPlainPath, parentsOf } from '../names.ts';
-import type { Arrival } from './unpack.ts';
+import type { ReceivedEntry } from './unpack.ts';
 
 /** Asks the file system each time, since it may take `Link` and `link`, or two spellings of an accent, for one name. */
 function makeFolder(path: string): void {
@@ -28,7 +28,7 @@ function makeFolder(path: string): void {
 
 const digestOf = (path: string): string | undefined => versionOf(path)?.split(':')[1];
 
-function holdsSame(path: string, old: Stats, arrival: Arrival): boolean {
+function holdsSame(path: string, old: Stats, arrival: ReceivedEntry): boolean {
   if (arrival.kind === 'link') return old.isSymbolicLink() && readlinkSync(path) === arrival.link;
   return (
     arrival.kind === 'file' && old.isFile() && old.size === arrival.size && digestOf(path) === digestOf(arrival.staged)
@@ -39,7 +39,7 @@ function holdsSame(path: string, old: Stats, arrival: Arrival): boolean {
  * Puts one arrival under `root`, atomically, and never through a link. What it replaces goes to the keeper first, and
  * lends its permissions. With no keeper, nothing is replaced. A staged file stays until it is in place.
  */
-export function place(root: string, arrival: Arrival, keptFiles?: KeptFiles): void {
+export function place(root: string, arrival: ReceivedEntry, keptFiles?: KeptFiles): void {
   if (!isPlainPath(arrival.path)) throw new CordonError('INVALID_ARGUMENT', `${arrival.path} is not a plain path.`);
   for (const folder of parentsOf(arrival.path)) makeFolder(join(root, folder));
   const path = join(root, arrival.path);

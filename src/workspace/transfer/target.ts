@@ -10,17 +10,17 @@ import type { Authorization } from '../../sandbox/gate.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { compact } from '../../shell/script-text.ts';
 import type { ScriptOptions, ScriptResult } from '../../shell/shell.ts';
-import type { Kind } from '../types.ts';
+import type { FileKind } from '../types.ts';
 import transferScript from './transfer.sh';
 import { type Feed, type UnpackOptions, unpack } from './unpack.ts';
 
 const FUNCTIONS = compact(transferScript);
-const LISTED_KINDS: Kind[] = ['executable', 'file', 'link', 'folder'];
+const LISTED_KINDS: FileKind[] = ['executable', 'file', 'link', 'folder'];
 const MAX_LISTING_BYTES = 64 * 1024 * 1024;
 const MAX_LISTED = 1_000_000;
 
-export type Listing = {
-  kinds: Map<string, Kind>;
+export type FolderListing = {
+  kinds: Map<string, FileKind>;
   /** What was found under one of the names that were not to be entered. */
   pruned: string[];
   /** False if some folder could not be read. */
@@ -109,7 +109,7 @@ export class TargetFolder {
   }
 
   /** All under the relative paths `starts`, themselves included. Folders called one of `pruned` are not entered. */
-  async list(starts: string[], pruned: string[] = []): Promise<Listing> {
+  async list(starts: string[], pruned: string[] = []): Promise<FolderListing> {
     const prunes = pruned.map((name) => `-name ${quote(name)} -prune -print0 -o`).join(' ');
     const present = `for it in ${starts.map((start) => quote(start ? `./${start}` : '.')).join(' ')}; do
       if [ -e "$it" ] || [ -L "$it" ]; then set -- "$@" "$it"; fi; done`;
@@ -120,7 +120,7 @@ export class TargetFolder {
     const fields = output.toString().split('\0', MAX_LISTED + 1);
     if (fields.length > MAX_LISTED) throw new CordonError('TOO_LARGE', `${this.root} holds over ${MAX_LISTED} files.`);
     const whole = fields.pop() === 'whole';
-    const kinds = new Map<string, Kind>();
+    const kinds = new Map<string, FileKind>();
     const passed = new Set<string>();
     let section = 0;
     for (const field of fields) {

@@ -5,10 +5,10 @@ import tar from 'tar-stream';
 import { CordonError, messageOf } from '../../base/errors.ts';
 import { kindOfMode, newDigest, versionOfLink } from '../host-files.ts';
 import { isPlainPath } from '../names.ts';
-import type { Version } from '../types.ts';
+import type { FileVersion } from '../types.ts';
 
 /** Something that came from a target. A file's content waits at `staged`, a name that the target had no say in. */
-export type Arrival = { path: string; version: Version } & (
+export type ReceivedEntry = { path: string; version: FileVersion } & (
   | { kind: 'file'; staged: string; size: number; mode: number }
   | { kind: 'link'; link: string }
   | { kind: 'folder' }
@@ -24,7 +24,7 @@ export type UnpackOptions = {
   digests?: boolean;
   onBytes?: ((count: number) => void) | undefined;
   /** Hears of each as soon as it is whole. */
-  onArrival?: ((arrival: Arrival) => void) | undefined;
+  onArrival?: ((arrival: ReceivedEntry) => void) | undefined;
 };
 
 export type Feed = (bytes: Buffer) => Promise<void>;
@@ -44,7 +44,7 @@ export function roomIn(folder: string): number {
 const broken = (why: string) => new CordonError('BACKEND_FAILED', `The target sent a broken archive: ${why}`);
 
 class Stager {
-  readonly arrivals = new Map<string, Arrival>();
+  readonly arrivals = new Map<string, ReceivedEntry>();
   readonly #options: UnpackOptions;
   #left: number;
   readonly #limit: number;
@@ -68,7 +68,7 @@ class Stager {
     if (arrival) this.#add(arrival);
   }
 
-  #add(arrival: Arrival): void {
+  #add(arrival: ReceivedEntry): void {
     this.arrivals.set(arrival.path, arrival);
     this.#options.onArrival?.(arrival);
   }
@@ -109,11 +109,11 @@ class Stager {
       closeSync(descriptor);
     }
     if (size !== header.size) throw broken(`${path} is cut short.`);
-    const version: Version = `${kindOfMode(mode)}:${digest?.digest('hex') ?? ''}`;
+    const version: FileVersion = `${kindOfMode(mode)}:${digest?.digest('hex') ?? ''}`;
     this.#add({ path, version, kind: 'file', staged, size, mode });
   }
 
-  #withoutContent(path: string, { type, linkname: link }: tar.Headers): Arrival | undefined {
+  #withoutContent(path: string, { type, linkname: link }: tar.Headers): ReceivedEntry | undefined {
     if (type === 'directory') return { path, version: 'folder:', kind: 'folder' };
     if (!link || link.includes('\0') || Buffer.byteLength(link) > MAX_LINK_BYTES) return undefined;
     if (type === 'symlink') return { path, version: versionOfLink(link), kind: 'link', link };
@@ -134,7 +134,7 @@ class Stager {
 export async function unpack(
   produce: (feed: Feed) => Promise<void>,
   options: UnpackOptions,
-): Promise<{ arrivals: Arrival[]; failure: Error | undefined }> {
+): Promise<{ arrivals: ReceivedEntry[]; failure: Error | undefined }> {
   const stager = new Stager(options);
   const parser = tar.extract();
   let failure: Error | undefined;

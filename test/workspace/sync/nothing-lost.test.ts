@@ -7,7 +7,7 @@ import local from '../../../backends/local/index.ts';
 import { copyPaths } from '../../../src/frontends/cli/copy-paths.ts';
 import { registerDriver } from '../../../src/runtime/drivers.ts';
 import { listOn } from '../../../src/sessions/find-sandboxes.ts';
-import { Kept } from '../../../src/sessions/manager.ts';
+import { SessionManager } from '../../../src/sessions/manager.ts';
 import { stopSession } from '../../../src/sessions/sessions.ts';
 import { syncWorkspace } from '../../../src/workspace/sync/attach.ts';
 import { runScript } from '../../support/bare-driver.ts';
@@ -75,7 +75,7 @@ describeWith(['docker'], 'a session', () => {
     try {
       await sh(internal, 'echo 1 >out');
       await internal.close();
-      await using kept = await Kept.open(it.options);
+      await using kept = await SessionManager.open(it.options);
       for (const sandbox of await listOn(kept, it.options)) await sandbox.remove();
       await (await it.open({ session: 's' })).close();
     } finally {

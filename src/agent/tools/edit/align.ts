@@ -2,13 +2,13 @@ import { diffArrays } from 'diff';
 import { MAX_EDIT_LENGTH } from '../../../base/text/diff.ts';
 
 /** A run of lines, `oldCount` from `oldStart`, and the lines that take their place. */
-export type Run = { same: boolean; oldStart: number; oldCount: number; lines: string[] };
+export type LineRun = { same: boolean; oldStart: number; oldCount: number; lines: string[] };
 
 /** How one list of lines became another: runs that stayed and runs that changed, in order. */
-export function align(before: string[], after: string[]): Run[] {
+export function align(before: string[], after: string[]): LineRun[] {
   const changes = diffArrays(before, after, { maxEditLength: MAX_EDIT_LENGTH });
   if (!changes) return [{ same: false, oldStart: 0, oldCount: before.length, lines: after }];
-  const runs: Run[] = [];
+  const runs: LineRun[] = [];
   let position = 0;
   for (const { added, removed, value } of changes) {
     const same = !added && !removed;

@@ -6,10 +6,10 @@ import { badCall } from '../arguments.ts';
 import { absolute } from '../paths.ts';
 import { changeFile, readIfThere, refuseStandIns, type Target, textOf } from './change.ts';
 import { applyStepwise } from './stepwise.ts';
-import { applyHunks, type Operation } from './v4a.ts';
+import { applyHunks, type PatchOperation } from './v4a.ts';
 
 /** All or nothing: every result is worked out before the first write, and a failed write undoes those before it. */
-export async function applyPatch(operations: readonly Operation[], target: Target): Promise<PlannedChange[]> {
+export async function applyPatch(operations: readonly PatchOperation[], target: Target): Promise<PlannedChange[]> {
   const [only] = operations;
   if (operations.length === 1 && only && (only.kind === 'update' || only.kind === 'add')) {
     const file = { path: only.path, sudo: target.sudo };
@@ -30,14 +30,17 @@ function sayWhatIsLeft(error: unknown): never {
   throw new CordonError(error.code, `${messageOf(error)} ${state}`);
 }
 
-function contentAfter(operation: Extract<Operation, { kind: 'add' | 'update' }>, current: Buffer | undefined): Buffer {
+function contentAfter(
+  operation: Extract<PatchOperation, { kind: 'add' | 'update' }>,
+  current: Buffer | undefined,
+): Buffer {
   const { path } = operation;
   if (operation.kind === 'update') return applyHunks(textOf(path, current), operation.hunks, path);
   if (current) throw badCall(`Nothing was changed: ${path} exists. Update it, or replace it with write_file.`);
   return Buffer.from(operation.content);
 }
 
-async function plan(operations: readonly Operation[], target: Target): Promise<PlannedChange[]> {
+async function plan(operations: readonly PatchOperation[], target: Target): Promise<PlannedChange[]> {
   const files = new Map<string, PlannedChange>();
   const keyOf = (path: string): string => absolute(target.context.sandbox, path);
   async function open(path: string): Promise<PlannedChange> {

@@ -6,7 +6,7 @@ import { type LineSplice, linesOf, type TextFile, viewOf } from './text-file.ts'
 /** `anchors` are the texts after `@@`: lines that come before the change, outermost first. */
 type Hunk = { anchors: string[]; before: string[]; after: string[]; atEnd: boolean };
 
-export type Operation =
+export type PatchOperation =
   | { kind: 'add'; path: string; content: string }
   | { kind: 'delete'; path: string }
   | { kind: 'update'; path: string; hunks: Hunk[] }
@@ -15,7 +15,7 @@ export type Operation =
 const HEADER = /^\*\*\* ?(Add|Update|Delete|Move) File: *(.*\S)/;
 const MOVE_TO = /^\*\*\* ?Move to: *(.*\S)/;
 
-export function parsePatch(patch: string): Operation[] {
+export function parsePatch(patch: string): PatchOperation[] {
   const lines = linesOf(viewOf(patch.replace(/^\ufeff/, '')));
   const begin = lines.findIndex((line) => /^\s*\*\*\* ?Begin Patch/.test(line));
   const end = lines.findLastIndex((line) => /^\*\*\* ?End Patch/.test(line));
@@ -37,7 +37,7 @@ function malformed(problem: string): Error {
   return badCall(`Nothing was changed: the patch is not valid V4A: ${problem}.`);
 }
 
-function operationsOf(verb: string, path: string, lines: string[]): Operation[] {
+function operationsOf(verb: string, path: string, lines: string[]): PatchOperation[] {
   const body = lines.slice(0, lines.findLastIndex((line) => line !== '') + 1);
   if (verb === 'Delete') return [{ kind: 'delete', path }];
   if (verb === 'Add') {
@@ -49,7 +49,7 @@ function operationsOf(verb: string, path: string, lines: string[]): Operation[] 
   if (verb === 'Move' && !to) throw malformed('a move is written "*** Move File: OLD -> NEW"');
   const hunks = parseHunks(from, to && verb === 'Update' ? body.slice(1) : body);
   if (hunks.length === 0 && !to) throw malformed(`it has no changes for ${path}`);
-  const operations: Operation[] = hunks.length > 0 ? [{ kind: 'update', path: from, hunks }] : [];
+  const operations: PatchOperation[] = hunks.length > 0 ? [{ kind: 'update', path: from, hunks }] : [];
   return to ? [...operations, { kind: 'move', path: from, to }] : operations;
 }
 

@@ -3,7 +3,7 @@ import ignore, { type Ignore } from 'ignore';
 import { runProgram } from '../commands.ts';
 import type { ToolContext } from '../types.ts';
 
-export type IgnoreRules = {
+export type SearchExclusions = {
   /** Names of folders that are ignored at any depth, so that the walk need not enter them. */
   prunable: string[];
   /** Adds the rules of the `.gitignore` files among these paths. */
@@ -14,7 +14,7 @@ export type IgnoreRules = {
 const MAX_NESTED_FILES = 500;
 
 /** The `.gitignore` rules for what is under `root`, read without git, which the target may lack. */
-export async function readIgnoreRules(root: string, context: ToolContext): Promise<IgnoreRules> {
+export async function readIgnoreRules(root: string, context: ToolContext): Promise<SearchExclusions> {
   const byFolder = new Map<string, Ignore>();
 
   async function read(files: readonly string[]): Promise<string[]> {

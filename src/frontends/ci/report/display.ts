@@ -7,7 +7,7 @@ import { inert } from './inert.ts';
 import { COLOURS, tallyOf, timeOf, wordFor } from './labels.ts';
 
 /** Who watches a run. */
-export type Watcher = {
+export type RunListener = {
   planned(names: readonly string[]): void;
   /** What a job is doing now. The first call means that it has started. */
   activity(name: string, text: string): void;
@@ -22,7 +22,7 @@ const REDRAW_MS = 250;
 const unwrapped = (text: string): string => `\x1b[?7l${text}\x1b[?7h`;
 
 /** Prints the jobs' lines, each after its job's name. On a terminal, what is running stays in view below them. */
-export class Display implements Watcher {
+export class Display implements RunListener {
   readonly #stream: NodeJS.WriteStream;
   readonly #prefixes = new Map<string, string>();
   readonly #running = new Map<string, { text: string; elapsed(): number }>();

@@ -3,9 +3,9 @@ import type { AuditReport } from '../../../audit/query.ts';
 import type { AuditEntry } from '../../../audit/types.ts';
 import { counted, digits, visibleLines } from '../../../base/text/format.ts';
 import {
+  type AuditFinding,
   actionOf,
   caveatsOf,
-  type Finding,
   findingsOf,
   folderOf,
   labelOf,
@@ -145,7 +145,7 @@ function row(entry: AuditEntry): Markup {
 </div>\n`;
 }
 
-function findingLine(finding: Finding): Markup {
+function findingLine(finding: AuditFinding): Markup {
   const { state, subject, inferred, rule, why } = finding;
   return html`\n<p><b class="${state === 'blocked' ? 'bad' : 'warn'}">${labelOf(finding)}</b> ${subject && html`<code>${subject}</code>`} ${inferred && html`<span class="tag" title="Read from the command's error output">inferred</span>`} <span class="note">${rule && `${rule}: `}${why}</span></p>`;
 }

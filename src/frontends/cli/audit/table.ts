@@ -2,9 +2,9 @@ import type { AuditReport } from '../../../audit/query.ts';
 import type { AuditEntry } from '../../../audit/types.ts';
 import { digits, visible } from '../../../base/text/format.ts';
 import {
+  type AuditFinding,
   actionOf,
   caveatsOf,
-  type Finding,
   findingsOf,
   folderOf,
   labelOf,
@@ -59,7 +59,7 @@ function commandOf(entry: AuditEntry): string {
   return visible(text.slice(0, MAX_COMMAND / 2)) + gap + visible(text.slice(-MAX_COMMAND / 2));
 }
 
-function lineOf(finding: Finding): string {
+function lineOf(finding: AuditFinding): string {
   const { state, subject, inferred, rule, why } = finding;
   const what = [paint(state === 'blocked' ? 'red' : 'yellow', labelOf(finding))];
   if (subject) what.push(visible(subject));

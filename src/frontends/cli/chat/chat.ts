@@ -13,8 +13,8 @@ import { createSlashRegistry } from '../../shared/slash/registry.ts';
 import type { SlashCommand } from '../../shared/slash/types.ts';
 import { type Converse, prompts } from '../prompt.ts';
 import { MessageEditor, slashCompletion } from './editor.ts';
-import { Questions } from './questions.ts';
-import { Screen } from './screen.ts';
+import { TerminalQuestions } from './questions.ts';
+import { ChatScreen } from './screen.ts';
 import { activityLine, footer, SPIN_MS } from './status.ts';
 import { bold, dim, red, yellow } from './style.ts';
 import { Transcript } from './transcript.ts';
@@ -26,10 +26,10 @@ const LIMITS = { turns: 'the turn limit (`agent.max_turns`)', tokens: 'the token
 
 type Turn = { controller: AbortController; startedAt: number; doing: string };
 
-export class Chat {
-  readonly #screen = new Screen();
+export class TerminalChat {
+  readonly #screen = new ChatScreen();
   readonly #transcript = new Transcript(this.#screen);
-  readonly #questions = new Questions(this.#screen);
+  readonly #questions = new TerminalQuestions(this.#screen);
   readonly #editor = new MessageEditor(this.#screen, (message) => this.#enqueue(message));
   readonly #commands = createSlashRegistry(this.#ownCommands());
   /** What was sent while a turn was under way. */

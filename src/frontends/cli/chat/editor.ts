@@ -2,7 +2,7 @@ import { type AutocompleteItem, type AutocompleteProvider, Editor } from '@earen
 import type { LiveConversation } from '../../../agent/conversations/live.ts';
 import { visible, visibleLines } from '../../../base/text/format.ts';
 import type { SlashCommand } from '../../shared/slash/types.ts';
-import type { Screen } from './screen.ts';
+import type { ChatScreen } from './screen.ts';
 import { EDITOR_THEME } from './style.ts';
 
 /** The library turns a tab into spaces, which would spoil a pasted Makefile. This stands in until it is sent. */
@@ -11,7 +11,7 @@ const TAB_SIGN = '␉';
 const editable = (text: string): string => visibleLines(text).replaceAll('\t', TAB_SIGN);
 
 export class MessageEditor extends Editor {
-  constructor(screen: Screen, onMessage: (text: string) => void) {
+  constructor(screen: ChatScreen, onMessage: (text: string) => void) {
     super(screen, EDITOR_THEME, { paddingX: 1, autocompleteMaxVisible: 12 });
     this.onSubmit = (text) => {
       if (!text) return;

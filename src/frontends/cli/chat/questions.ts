@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CURSOR_MARKER, Input, wrapTextWithAnsi } from '@earendil-works/pi-tui';
 import type { Dialogue } from '../prompt-terminal.ts';
-import type { Screen } from './screen.ts';
+import type { ChatScreen } from './screen.ts';
 import { bold, yellow } from './style.ts';
 import { wrapped } from './wrap.ts';
 
@@ -13,13 +13,13 @@ const LEAST_WAIT_MS = 100;
 type Open = { question: string; secret: boolean; input: Input };
 
 /** Approvals, confirmations and passwords, asked one at a time in place of the editor. */
-export class Questions {
-  readonly #screen: Screen;
+export class TerminalQuestions {
+  readonly #screen: ChatScreen;
   #open: Open | undefined;
   #lastKey = Number.NEGATIVE_INFINITY;
   #last: Promise<unknown> = Promise.resolve();
 
-  constructor(screen: Screen) {
+  constructor(screen: ChatScreen) {
     this.#screen = screen;
   }
 

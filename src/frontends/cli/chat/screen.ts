@@ -14,7 +14,7 @@ const ATOMIC = { begin: '\x1b[?2026h', end: '\x1b[?2026l' };
  * Finished lines are printed once and left to the terminal; only the live part below them is drawn again. The library's
  * own drawing goes over the whole conversation for each frame, and erases the user's scrollback on a resize.
  */
-export class Screen extends TUI {
+export class ChatScreen extends TUI {
   /** The live part. If it is taller than the terminal, its end is shown. */
   live: (width: number, height: number) => string[] = () => [];
   #finished = '';

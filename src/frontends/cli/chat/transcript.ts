@@ -7,7 +7,7 @@ import type { Message, ToolCall } from '../../../model/types.ts';
 import { describeCompaction } from '../../shared/format/usage.ts';
 import type { SlashReply } from '../../shared/slash/types.ts';
 import { Answer } from './answer.ts';
-import type { Screen } from './screen.ts';
+import type { ChatScreen } from './screen.ts';
 import { accent, bold, diffLine, dim, safeLines, yellow } from './style.ts';
 import { OutputTail, toolHeading, toolOutcome } from './tool-view.ts';
 import { wrapped } from './wrap.ts';
@@ -17,11 +17,11 @@ const REPLAYED_MESSAGES = 30;
 
 /** What has been said and done, as the person sees it. */
 export class Transcript {
-  readonly #screen: Screen;
+  readonly #screen: ChatScreen;
   #answer = new Answer();
   #output: OutputTail | undefined;
 
-  constructor(screen: Screen) {
+  constructor(screen: ChatScreen) {
     this.#screen = screen;
   }
 

@@ -17,7 +17,7 @@ function requireTerminal({ json }: Flags): void {
 async function converse(flags: Flags): Promise<void> {
   requireTerminal(flags);
   const { model, session, resume, profile } = flags;
-  const chat = new (await import('../chat/chat.ts')).Chat();
+  const chat = new (await import('../chat/chat.ts')).TerminalChat();
   const signal = interruptSignal();
   signal.addEventListener('abort', () => chat.leave());
   process.stdin.on('end', () => chat.leave()).on('error', () => chat.leave());

@@ -1,4 +1,4 @@
-import type { Hit } from '../../../agent/memory/archive.ts';
+import type { SearchHit } from '../../../agent/memory/archive.ts';
 import { openArchive } from '../../../agent/personal.ts';
 import { visible } from '../../../base/text/format.ts';
 import type { Runtime } from '../../../runtime/index.ts';
@@ -10,7 +10,7 @@ import { type Listing, withRuntime } from '../with-runtime.ts';
 
 type Flags = { limit: number; here?: boolean; oldest?: boolean };
 
-function describe(hit: Hit, previous: Hit | undefined): string {
+function describe(hit: SearchHit, previous: SearchHit | undefined): string {
   const { conversationId, title, workspace, role, time, lines } = hit;
   const heading = `${previous ? '\n' : ''}${paint('bold', visible(`${conversationId}  ${workspace}  ${title}`))}\n`;
   const label = paint('dim', `${time.slice(0, 10)} ${role.padEnd(9)}`);

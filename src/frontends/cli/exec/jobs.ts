@@ -1,10 +1,10 @@
-import type { DetachedJob } from '../../../sessions/detached/records.ts';
+import type { DetachedCommand } from '../../../sessions/detached/records.ts';
 
-export function describeEnding(ending: DetachedJob['ending']): string {
+export function describeEnding(ending: DetachedCommand['ending']): string {
   return ending?.status === 'exited' ? `exited ${ending.exitCode}` : (ending?.status.replace('_', ' ') ?? 'running');
 }
 
-export function jobJson({ id, session, command, startedAt, auditId, ending }: DetachedJob): object {
+export function jobJson({ id, session, command, startedAt, auditId, ending }: DetachedCommand): object {
   return {
     job: id,
     session,

@@ -6,11 +6,11 @@ import type { RuntimeOptions } from '../../../runtime/index.ts';
 import type { ExecResult } from '../../../sandbox/types.ts';
 import { type Detached, type DetachRequest, detach } from '../../../sessions/detached/detach.ts';
 
-export type Launched = { started: Detached } | { refused: ExecResult };
+export type DetachOutcome = { started: Detached } | { refused: ExecResult };
 
 /** What a holder sends to the process that has the terminal. */
 type Message =
-  | Launched
+  | DetachOutcome
   | { failed: { code: ErrorCode; message: string } }
   | { notice: string }
   | { progress: string }
@@ -20,10 +20,10 @@ type Message =
 
 const ROLE = 'CORDON_HOLDER';
 
-export const isHolder = (): boolean => process.env[ROLE] !== undefined && process.send !== undefined;
+export const isOwnerProcess = (): boolean => process.env[ROLE] !== undefined && process.send !== undefined;
 
 /** Runs this same command line again, in a process that no terminal can end, and speaks for it until the job runs. */
-export function startHolder(options: RuntimeOptions): Promise<Launched> {
+export function startOwnerProcess(options: RuntimeOptions): Promise<DetachOutcome> {
   const { signal, onApproval, onQuestion } = options;
   const holder = forkSelf({
     detached: true,
@@ -35,7 +35,7 @@ export function startHolder(options: RuntimeOptions): Promise<Launched> {
   const answer = (value: string | undefined): boolean => holder.connected && holder.send({ value }, () => {});
   const refuse = (): boolean => answer(undefined);
   let prompt = new AbortController();
-  return new Promise<Launched>((resolve, reject) => {
+  return new Promise<DetachOutcome>((resolve, reject) => {
     const died = (): void =>
       reject(new CordonError('BACKEND_FAILED', 'The process that was to hold the job ended early.'));
     holder.on('error', died).on('disconnect', died);
@@ -59,7 +59,7 @@ export function startHolder(options: RuntimeOptions): Promise<Launched> {
 }
 
 /** The holder's side. It returns when the job has ended. */
-export async function runAsHolder(options: RuntimeOptions, request: DetachRequest): Promise<void> {
+export async function runAsOwnerProcess(options: RuntimeOptions, request: DetachRequest): Promise<void> {
   const isAttended = process.env[ROLE] === 'attended';
   delete process.env[ROLE];
   const tell = (message: Message): void => void process.send?.(message, undefined, undefined, () => {});
@@ -82,7 +82,7 @@ export async function runAsHolder(options: RuntimeOptions, request: DetachReques
     const refused = await detach(
       {
         ...options,
-        asHolder: true,
+        asOwnerProcess: true,
         signal: AbortSignal.any([abandoned.signal, ...(options.signal ? [options.signal] : [])]),
         onNotice: (notice) => tell({ notice }),
         onProgress: (progress) => tell({ progress }),

@@ -2,13 +2,13 @@ import type { ModelChoice, Settings } from '../../../config/settings.ts';
 import { candidateRoots, resolveEndpoint } from '../../../model/endpoint.ts';
 import { PRESETS } from '../../../model/presets.ts';
 
-export type Source = { label: string /** How it was found. */; hint?: string; choice: ModelChoice };
+export type ModelSource = { label: string /** How it was found. */; hint?: string; choice: ModelChoice };
 
 const PROBE_MS = 5000;
 
 export const isLoopback = ({ hostname }: URL): boolean => /^(127(\.\d+){3}|\[::1\]|localhost)$/.test(hostname);
 
-function inEnvironment({ env }: Settings): Source[] {
+function inEnvironment({ env }: Settings): ModelSource[] {
   const isSet = (name = ''): boolean => Boolean(env[name]?.trim());
   const baseUrl = env.OPENAI_BASE_URL?.trim();
   const keyEnv = isSet('OPENAI_API_KEY') ? 'OPENAI_API_KEY' : undefined;
@@ -21,7 +21,7 @@ function inEnvironment({ env }: Settings): Source[] {
   return [...(baseUrl ? [moved] : []), ...keyed];
 }
 
-function inConfig({ models }: Settings): Source[] {
+function inConfig({ models }: Settings): ModelSource[] {
   return Object.keys(models.providers)
     .filter((name) => !PRESETS[name]?.selfHosted)
     .map((name) => ({ label: name, hint: 'in your config', choice: { provider: name } }));
@@ -44,7 +44,7 @@ async function servesModels(provider: string, { models, env }: Settings, signal:
 }
 
 /** Each is looked for at `providers.NAME.api`, or else at its usual port. */
-async function onThisMachine(settings: Settings, signal: AbortSignal): Promise<Source[]> {
+async function onThisMachine(settings: Settings, signal: AbortSignal): Promise<ModelSource[]> {
   const servers = Object.entries(PRESETS).filter(([, { selfHosted }]) => selfHosted);
   const found = await Promise.all(
     servers.map(async ([provider, { label }]) =>
@@ -55,7 +55,7 @@ async function onThisMachine(settings: Settings, signal: AbortSignal): Promise<S
 }
 
 /** The likeliest first. Servers are looked for only when nothing has been set. */
-export async function findSources(settings: Settings, signal: AbortSignal): Promise<Source[]> {
+export async function findSources(settings: Settings, signal: AbortSignal): Promise<ModelSource[]> {
   const named = [...inConfig(settings), ...inEnvironment(settings)];
   return named.length > 0 ? named : onThisMachine(settings, signal);
 }

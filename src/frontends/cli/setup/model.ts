@@ -5,7 +5,7 @@ import { resolveEndpoint } from '../../../model/endpoint.ts';
 import { hasModel, listModels, openModel } from '../../../model/open.ts';
 import { PRESETS } from '../../../model/presets.ts';
 import { progress } from '../output.ts';
-import { findSources, isLoopback, type Source } from './find-models.ts';
+import { findSources, isLoopback, type ModelSource } from './find-models.ts';
 import type { Guide } from './guide.ts';
 
 /** A model that has answered. `keys` were typed, and are not saved yet. */
@@ -19,10 +19,10 @@ const TRIAL_SILENCE_MS = 120_000;
 /** Offered because some servers refuse a model that cannot call tools. */
 const TRIAL_TOOL = { name: 'ready', description: 'Say so.', parameters: { type: 'object', properties: {} } };
 
-async function askForSource(found: readonly Source[], guide: Guide): Promise<ModelChoice> {
+async function askForSource(found: readonly ModelSource[], guide: Guide): Promise<ModelChoice> {
   const others = Object.entries(PRESETS)
     .filter(([provider]) => !found.some(({ choice }) => choice.provider === provider))
-    .map(([provider, { label }]): Source => ({ label, choice: { provider } }));
+    .map(([provider, { label }]): ModelSource => ({ label, choice: { provider } }));
   const sources = [...found, ...others, { label: 'Another server, by its address', choice: undefined }];
   const choices = sources.map(({ choice, ...shown }) => ({ ...shown, value: choice }));
   const choice = await guide.choose('Where does the model run?', choices);

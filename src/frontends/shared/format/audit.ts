@@ -5,7 +5,7 @@ import { type AuditEntry, type Stopped, wasRefused } from '../../../audit/types.
 import { counted, digits } from '../../../base/text/format.ts';
 import type { Reason } from '../../../policy/types.ts';
 
-export type Finding = {
+export type AuditFinding = {
   state: 'blocked' | 'flagged' | 'changed';
   access?: Stopped['access'];
   /** A path or a host. A rule on a program has neither. */
@@ -16,7 +16,7 @@ export type Finding = {
 };
 
 /** Everything that a rule or the operating system objected to. */
-export function findingsOf(entry: AuditEntry): Finding[] {
+export function findingsOf(entry: AuditEntry): AuditFinding[] {
   const { reasons } = entry.verdict;
   const state = wasRefused(entry.blockedBy) ? 'blocked' : 'flagged';
   const [writes, reads] = [new Set(entry.writes), new Set(entry.reads)];
@@ -29,13 +29,13 @@ export function findingsOf(entry: AuditEntry): Finding[] {
   return [
     ...judged
       .filter((reason) => reason.decision !== 'allow' && !isSaid(reason))
-      .map(({ rule, why, path }): Finding => ({ state, access: accessOf(path), subject: path, rule, why })),
-    ...entry.stopped.map((stopped): Finding => ({ state: 'blocked', ...stopped })),
-    ...entry.warnings.map(({ path, why }): Finding => ({ state: 'changed', subject: path, why })),
+      .map(({ rule, why, path }): AuditFinding => ({ state, access: accessOf(path), subject: path, rule, why })),
+    ...entry.stopped.map((stopped): AuditFinding => ({ state: 'blocked', ...stopped })),
+    ...entry.warnings.map(({ path, why }): AuditFinding => ({ state: 'changed', subject: path, why })),
   ];
 }
 
-export function labelOf({ state, access }: Finding): string {
+export function labelOf({ state, access }: AuditFinding): string {
   return access ? `${state} ${access}` : state;
 }
 

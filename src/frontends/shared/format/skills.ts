@@ -1,6 +1,6 @@
-import type { Problem } from '../../../agent/skills/discover.ts';
+import type { SkillProblem } from '../../../agent/skills/discover.ts';
 import type { Skill, SkillLibrary } from '../../../agent/skills/library.ts';
-import type { Version } from '../../../agent/skills/versions.ts';
+import type { SkillVersion } from '../../../agent/skills/versions.ts';
 import { shorten, table } from '../../../base/text/format.ts';
 
 type Listed = Pick<Skill, 'name' | 'description' | 'category' | 'source' | 'folder'> & {
@@ -10,7 +10,7 @@ type Listed = Pick<Skill, 'name' | 'description' | 'category' | 'source' | 'fold
 
 const DESCRIPTION_CHARS = 70;
 
-export function listSkills(library: SkillLibrary): { skills: Listed[]; problems: Problem[] } {
+export function listSkills(library: SkillLibrary): { skills: Listed[]; problems: SkillProblem[] } {
   const { skills, problems } = library.scan();
   const listed = skills.map(({ name, description, category, source, folder }) => {
     const versions = library.versions.history(name);
@@ -31,7 +31,7 @@ export function skillsTable(skills: readonly Listed[]): string {
   return table([['NAME', 'SOURCE', 'VERSION', 'USES', 'DESCRIPTION'], ...rows]);
 }
 
-export function historyTable(versions: readonly Version[]): string {
+export function historyTable(versions: readonly SkillVersion[]): string {
   const rows = versions.map(({ version, time, uses, note, conversationId }) => [
     `${version}`,
     time,

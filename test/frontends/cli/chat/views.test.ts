@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { summaryMessage } from '../../../../src/agent/compaction.ts';
 import { Answer } from '../../../../src/frontends/cli/chat/answer.ts';
-import { Questions } from '../../../../src/frontends/cli/chat/questions.ts';
+import { TerminalQuestions } from '../../../../src/frontends/cli/chat/questions.ts';
 import { OutputTail } from '../../../../src/frontends/cli/chat/tool-view.ts';
 import { Transcript } from '../../../../src/frontends/cli/chat/transcript.ts';
 import { wrapped } from '../../../../src/frontends/cli/chat/wrap.ts';
@@ -67,7 +67,7 @@ test("of long output, the end is shown, with a progress bar's last state", () =>
 
 test('a password is taken in place, and never shown', async () => {
   const printed = [];
-  const questions = new Questions({ print: (lines) => printed.push(...lines) });
+  const questions = new TerminalQuestions({ print: (lines) => printed.push(...lines) });
   const { askPerson } = prompts((dialogue) => questions.ask({ ...dialogue, signal: new AbortController().signal }));
   const answer = askPerson({ kind: 'secret', text: 'Password for sudo:' });
   expect(questions.press('x')).toBe(false);
