@@ -27,7 +27,7 @@ export async function flagFacts() {
   );
   for (const name of Object.values(COMMANDS).flatMap(Object.keys)) {
     const command = new Command(name);
-    (await import(`../../src/cli/commands/${name}.ts`)).default(command);
+    (await import(`../../src/frontends/cli/commands/${name}.ts`)).default(command);
     facts.push(...factsOf(`cordon ${name}`, command));
   }
   return facts.sort();
