@@ -1,4 +1,4 @@
-// The cost of the audit at 1,000 entries and at 1,000,000, measured in turns. docs/audit.md says how to run it.
+// The cost of the audit at 1,000 entries and at 1,000,000, measured in turns. docs/benchmarks.md says how to run it.
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';

@@ -1,4 +1,4 @@
-// The cost of a search over 10,000 messages and over 100,000, measured in turns. docs/memory.md has the figures.
+// The cost of a search over 10,000 messages and over 100,000, measured in turns. docs/benchmarks.md has the figures.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';

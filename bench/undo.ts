@@ -1,4 +1,4 @@
-// What a checkpoint adds to a command in a large project, beside git's own work. docs/undo.md has the figures.
+// What a checkpoint adds to a command in a large project, beside git's own work. docs/benchmarks.md has the figures.
 import { CLI, makeWorld } from '../test/support/world.ts';
 import { race, report, run } from './measure.ts';
 

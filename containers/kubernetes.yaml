@@ -1,4 +1,4 @@
-# A namespace for Cordon's sandboxes, and the least that Cordon needs in it. See docs/kubernetes.md.
+# A namespace for Cordon's sandboxes, and the least that Cordon needs in it. See docs/reference/backends/kubernetes.md.
 #   kubectl apply -f containers/kubernetes.yaml
 # Whoever has this role can start any pod here and enter it, so keep nothing else in the namespace.
 apiVersion: v1

@@ -13,7 +13,7 @@ test('the published schema is current (`cordon config schema > docs/config.schem
 });
 
 test('the example in the docs loads, and an editor would accept it and refuse a typo', async () => {
-  const example = /```yaml\n([^`]*)```/.exec(doc('config.md'))[1];
+  const example = /```yaml\n([^`]*)```/.exec(doc('reference/config.md'))[1];
   expect((await load(world({ config: example }))).notices).toEqual([]);
   const accepts = new Ajv({ allowUnionTypes: true }).compile(configJsonSchema());
   expect(accepts(parse(example)), JSON.stringify(accepts.errors)).toBe(true);
@@ -27,7 +27,7 @@ test('the docs name every key', () => {
     ...[...(schema.anyOf ?? []), schema.additionalProperties || []].flat().flatMap(keysOf),
   ];
   const words = new Set(
-    doc('config.md')
+    doc('reference/config.md')
       .match(/`[^`\n]+`/g)
       .flatMap((code) => code.match(/\w+/g)),
   );

@@ -5,13 +5,13 @@ import { describeWith } from '../support/needs.ts';
 import { startSshd } from '../support/sshd.ts';
 import { CLI, world } from '../support/world.ts';
 
-const page = readFileSync(new URL('../../examples/remote-box.md', import.meta.url), 'utf8');
+const page = readFileSync(new URL('../../docs/guides/remote-box.md', import.meta.url), 'utf8');
 const blocks = (language) =>
   [...page.matchAll(new RegExp(`\`\`\`${language}\\n(.*?) *\`\`\``, 'gs'))].map(([, text]) =>
     text.replace(/^ {3}/gm, ''),
   );
 
-describeWith(['ssh', 'root'], 'examples/remote-box.md', () => {
+describeWith(['ssh', 'root'], 'docs/guides/remote-box.md', () => {
   test('works as written', async () => {
     const server = await startSshd();
     const { uid, gid } = statSync(server.home);

@@ -54,7 +54,7 @@ export async function runGateway({ log: print, signal, now, tickMs = 1000, ...lo
     log(
       `The gateway is up, in ${workspace}, on ${backend.name}. Schedules: ${parts.scheduling.schedules.list().length}.`,
     );
-    if (adapters.length === 0) log('Telegram is not set up, so it only runs schedules. See docs/gateway.md.');
+    if (adapters.length === 0) log('Telegram is not set up, so it only runs schedules. See docs/reference/gateway.md.');
     await together(signal, [
       (stop) => keepSchedules(parts, stop),
       ...adapters.map((adapter) => (stop: AbortSignal) => servePlatform({ ...parts, adapter }, stop)),

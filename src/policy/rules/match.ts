@@ -4,7 +4,7 @@ import { wildcard } from '../wildcard.ts';
 
 type OneOrMore<T> = T | T[];
 
-/** Every field that is given must hold. Within a field, any one entry will do. docs/policy.md describes them. */
+/** Every field that is given must hold. Within a field, any one entry will do. See docs/reference/policy.md. */
 export type Conditions = {
   subcommand?: OneOrMore<string>;
   flags?: FlagList;

@@ -58,7 +58,7 @@ export class Model {
     expect(this.#missingOf(this.#owed), 'removed or replaced by Cordon, and kept nowhere that it names').toEqual([]);
   }
 
-  /** What a copy holds that the user has not had, and that docs/workspace.md says will come back. */
+  /** What a copy holds that the user has not had, and that docs/reference/workspace.md says will come back. */
   workIn(copy: Tree, place: Place): [string, string][] {
     return [...copy]
       .filter(([path]) => !path.endsWith(REPOSITORY) && !(place === 'session' && isIgnored(path, copy)))

@@ -62,6 +62,6 @@ export const RULES: Record<string, RegExp> = { '*.log': /\.log(\/|$)/, 'data/': 
 export const isIgnored = (path: string, tree: Tree): boolean =>
   (tree.get('.gitignore')?.rules ?? []).some((rule) => RULES[rule]?.test(path));
 
-/** Whether docs/undo.md lets a checkpoint of `tree` leave out what is, or would be, at `path`. */
+/** Whether docs/reference/undo.md lets a checkpoint of `tree` leave out what is, or would be, at `path`. */
 export const mayBeLeftOut = (path: string, tree: Tree): boolean =>
   isIgnored(path, tree) || path.endsWith(REPOSITORY) || tree.get(path)?.size >= LARGE_BYTES;

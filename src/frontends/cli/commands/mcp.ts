@@ -7,7 +7,8 @@ const define: DefineCommand = (command) =>
     const flags = command.optsWithGlobals<CommonFlags & { session?: string }>();
     const signal = interruptSignal();
     const { serveMcp } = await import('../../mcp/server.ts');
-    if (process.stdin.isTTY) notice('Waiting for an MCP client on stdin. docs/mcp.md shows how to add Cordon to one.');
+    if (process.stdin.isTTY)
+      notice('Waiting for an MCP client on stdin. docs/reference/mcp.md shows how to add Cordon to one.');
     // No prompts: the terminal, if there is one, belongs to the client.
     await serveMcp({ ...loadOptionsOf(flags), session: flags.session, onNotice: notice }, signal);
   });
