@@ -1,14 +1,15 @@
 import { CordonError, codeOf } from '../base/errors.ts';
 import { clip } from '../base/text/clip.ts';
+import { digits } from '../base/text/format.ts';
 import { ContextOverflowError } from '../model/failure.ts';
-import type { Model, ModelReply, Role, ToolCall, ToolDefinition, Usage } from '../model/types.ts';
+import { withoutInlineReasoning } from '../model/inline-reasoning.ts';
+import { describeContext, howToRaise } from '../model/served-context.ts';
+import type { Model, ModelReply, Role, ServedContext, ToolCall, ToolDefinition, Usage } from '../model/types.ts';
 import { tokensIn } from '../model/usage.ts';
 import { cutPoint, summarise, summaryMessage } from './compaction.ts';
-import { type FittedModel, fitted, outOfContext } from './fitted-model.ts';
 import type { History } from './history.ts';
 import type { Tools } from './tools/types.ts';
-import type { AgentEvent, AgentResult, SendOptions } from './types.ts';
-import { addUsage, NO_TOTALS, tokensOf } from './usage.ts';
+import { type AgentEvent, type AgentResult, addUsage, NO_TOTALS, type SendOptions, tokensOf } from './types.ts';
 import { gaveUp, NO_REPLY, whyUseless } from './useless-reply.ts';
 
 export type RunSettings = {
@@ -260,5 +261,26 @@ function usedAllOutput({ name }: Model): CordonError {
   return new CordonError(
     'MODEL',
     `${name} reached its output limit before it said anything. Raise the endpoint's limit, or lower the model's reasoning effort.`,
+  );
+}
+
+/** A model as the loop uses it: its context is no larger than the server's, and its replies hold no reasoning. */
+type FittedModel = Model & { served?: ServedContext | undefined };
+
+async function fitted(model: Model, signal: AbortSignal): Promise<FittedModel> {
+  const served = await model.servedContext?.(signal);
+  return {
+    name: model.name,
+    contextLength: Math.min(model.contextLength, served?.tokens ?? Infinity),
+    complete: withoutInlineReasoning(model),
+    served,
+  };
+}
+
+/** `needed` is an estimate, where there is one. */
+function outOfContext(served: ServedContext, model: string, needed?: number): ContextOverflowError {
+  const size = needed === undefined ? 'more' : `about ${digits(needed)}`;
+  return new ContextOverflowError(
+    `The task is not finished: ${describeContext(served, model)}, and it needs ${size}. ${howToRaise(served)}`,
   );
 }

@@ -1,4 +1,5 @@
 import type { Message, Role, ToolCall, Usage } from '../model/types.ts';
+import { NO_USAGE, sumUsage } from '../model/usage.ts';
 import type { ToolOutcome } from './tools/types.ts';
 
 /** The sums, and each role's part of them. */
@@ -55,3 +56,12 @@ export type Agent = {
   /** Cancels what is running, and removes what the tools left on the target. The sandbox stays open. */
   close(): Promise<void>;
 };
+
+export const NO_TOTALS: UsageTotals = { ...NO_USAGE, byRole: {} };
+
+export function addUsage(totals: UsageTotals, role: Role, usage: Usage): UsageTotals {
+  const byRole = { ...totals.byRole, [role]: sumUsage(totals.byRole[role] ?? NO_USAGE, usage) };
+  return { ...sumUsage(totals, usage), byRole };
+}
+
+export const tokensOf = ({ inputTokens, outputTokens }: Usage): number => inputTokens + outputTokens;

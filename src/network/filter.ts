@@ -1,8 +1,7 @@
 import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
-import { canonicalAddress } from '../policy/addresses.ts';
-import { addressOf, type HostPort, hostList } from '../policy/hosts.ts';
+import { addressOf, canonicalAddress, type HostPort, hostList } from '../policy/hosts.ts';
 import { isPublicAddress } from './public-address.ts';
 
 /** What the filter must know of the world. */

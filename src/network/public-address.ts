@@ -1,5 +1,5 @@
 import { BlockList, isIPv4 } from 'node:net';
-import { canonicalAddress, embeddedV4 } from '../policy/addresses.ts';
+import { canonicalAddress, embeddedV4 } from '../policy/hosts.ts';
 
 function rangesOf(family: 'ipv4' | 'ipv6', ranges: string[]): BlockList {
   const list = new BlockList();

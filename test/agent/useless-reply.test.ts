@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { hasWrittenCall } from '../../src/agent/written-call.ts';
+import { hasWrittenCall } from '../../src/agent/useless-reply.ts';
 import { call } from '../support/agent-task.ts';
 import { modelServer, TRANSPORTS } from '../support/model-server.ts';
 import { world } from '../support/world.ts';

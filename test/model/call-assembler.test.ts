@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { addFragment } from '../../src/model/wires/call-assembler.ts';
+import { addFragment } from '../../src/model/wires/chat-completions.ts';
 
 const [A, B] = ['{"p":"a"}', '{"p":"b"}'];
 const _ = undefined;

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { isPublicAddress } from '../../src/network/public-address.ts';
-import { canonicalAddress } from '../../src/policy/addresses.ts';
+import { canonicalAddress } from '../../src/policy/hosts.ts';
 
 const PRIVATE_V4 = `0.0.0.0 0.255.255.255 10.0.0.0 10.255.255.255 100.64.0.0 100.100.100.200 100.127.255.255 127.0.0.1
   127.255.255.255 169.254.0.0 169.254.169.254 168.63.129.16 172.16.0.0 172.31.255.255 192.0.0.192 192.168.0.0

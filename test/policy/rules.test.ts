@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
+import { checkExamples } from '../../src/policy/compile.ts';
 import { FINDINGS } from '../../src/policy/effects.ts';
-import { checkExamples } from '../../src/policy/examples.ts';
 import { HANDLERS } from '../../src/policy/programs/handlers.ts';
 import { PROGRAM_TABLES } from '../../src/policy/programs/table.ts';
 import { BUILT_IN_RULES, Rulebook } from '../../src/policy/rules/rulebook.ts';

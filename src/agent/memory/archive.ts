@@ -1,9 +1,9 @@
 import { CordonError } from '../../base/errors.ts';
 import { guarded } from '../../base/store/errors.ts';
 import type { Store } from '../../base/store/store.ts';
-import { matchingLines } from './matching-lines.ts';
+import { clipLine } from '../../base/text/clip.ts';
+import type { ToolCall } from '../../model/types.ts';
 import { countPhrases, phrasesOf, wordsOf } from './search-tokens.ts';
-import { callsOf, isRecalling, type TranscriptRow, textOf } from './transcript.ts';
 
 // The words come ready folded and spaced, so the tokenizer has only to split them. The text is not stored again.
 const MIGRATIONS = [
@@ -153,4 +153,72 @@ export class Archive {
       .get(row.conversation, row.id);
     return callsOf(calls ?? null).some((call) => call.id === row.tool_call_id && isRecalling(call)) ? '' : textOf(row);
   }
+}
+
+const MAX_LINES = 3;
+const WIDTH = 200;
+
+/** The part of a long line around its best match. The pieces overlap, so that a phrase is whole in one of them. */
+function excerpt(line: string, scoreOf: (text: string) => number): string {
+  if (line.length <= WIDTH) return line;
+  let best = { start: 0, score: 0 };
+  for (let start = 0; start < line.length; start += WIDTH / 2) {
+    const score = scoreOf(line.slice(start, start + WIDTH));
+    if (score > best.score) best = { start, score };
+  }
+  const rest = line.slice(best.start).replace(/^[\udc00-\udfff]/, '');
+  return (best.start > 0 ? '...' : '') + clipLine(rest, WIDTH);
+}
+
+/** The few lines that score highest, in their order. */
+function matchingLines(text: string, scoreOf: (text: string) => number): string[] {
+  return text
+    .split(/\r\n?|\n/)
+    .map((line, at) => ({ line, at, score: scoreOf(line) }))
+    .filter(({ score }) => score > 0)
+    .sort((a, b) => b.score - a.score)
+    .slice(0, MAX_LINES)
+    .sort((a, b) => a.at - b.at)
+    .map(({ line }) => excerpt(line.trim(), scoreOf));
+}
+
+/** A row of `messages`, as src/agent/conversations stores it. */
+type TranscriptRow = {
+  id: number;
+  role: string;
+  content: string;
+  tool_calls: string | null;
+  tool_call_id: string | null;
+};
+
+/** Their text is a copy of what is kept elsewhere. Through it, a replaced memory would come back. */
+const RECALLING = new Set(['memory', 'session_search']);
+const MAX_DEPTH = 20;
+
+const callsOf = (json: string | null): ToolCall[] => JSON.parse(json ?? '[]');
+
+const isRecalling = ({ name }: ToolCall): boolean => RECALLING.has(name);
+
+function stringsIn(value: unknown, depth = 0): string[] {
+  if (typeof value === 'string') return value ? [value] : [];
+  if (typeof value !== 'object' || value === null || depth > MAX_DEPTH) return [];
+  return Object.values(value).flatMap((part) => stringsIn(part, depth + 1));
+}
+
+/** Without JSON's escapes, in which the `n` of a line break would join the next word. */
+function plain(json: string): string {
+  try {
+    return stringsIn(JSON.parse(json)).join('\n') || json;
+  } catch {
+    return json;
+  }
+}
+
+/** What is searched and shown of a message. */
+function textOf({ role, content, tool_calls }: TranscriptRow): string {
+  if (role === 'tool') return plain(content);
+  const calls = callsOf(tool_calls).map((call) =>
+    isRecalling(call) ? call.name : `${call.name}: ${plain(call.arguments)}`,
+  );
+  return [content, ...calls].filter(Boolean).join('\n');
 }

@@ -1,11 +1,10 @@
 import { isSame, type PlannedChange } from '../../base/text/change.ts';
 import { clip } from '../../base/text/clip.ts';
-import { badCall } from './arguments.ts';
+import { badCall, PATH_PARAMETER, SUDO_PARAMETER } from './arguments.ts';
 import { applyPatch } from './edit/apply-patch.ts';
 import { changeFile, textOf, viewDiff } from './edit/change.ts';
 import { replaceText } from './edit/replace.ts';
 import { parsePatch } from './edit/v4a.ts';
-import { PATH_PARAMETER, SUDO_PARAMETER } from './paths.ts';
 import type { Tool, ToolContext } from './types.ts';
 
 type Args = {

@@ -1,9 +1,9 @@
 import { posix } from 'node:path';
 import { codeOf, messageOf } from '../../base/errors.ts';
 import { clipLine } from '../../base/text/clip.ts';
+import { absolute, PATH_PARAMETER, SUDO_PARAMETER, shown } from './arguments.ts';
 import { runProgram } from './commands.ts';
 import { isBinary, TextFile } from './edit/text-file.ts';
-import { absolute, PATH_PARAMETER, SUDO_PARAMETER, shown } from './paths.ts';
 import type { Tool, ToolContext, ToolResult } from './types.ts';
 
 type Args = { path: string; offset: number; limit: number; sudo?: boolean };

@@ -1,10 +1,9 @@
 import { posix } from 'node:path';
 import picomatch from 'picomatch';
 import { CordonError } from '../../base/errors.ts';
-import { absolute, shown } from './paths.ts';
-import type { Engine } from './search/engine.ts';
+import { absolute, shown } from './arguments.ts';
+import { type Engine, hasRipgrep, ripgrep } from './search/engines.ts';
 import { formatMatches, readMatches } from './search/matches.ts';
-import { hasRipgrep, ripgrep } from './search/ripgrep.ts';
 import type { Tool, ToolContext, ToolResult } from './types.ts';
 
 type Args = {
@@ -52,7 +51,7 @@ export function searchFilesTool(): Tool<Args> {
     annotations: { readOnly: true, destructive: false },
     summarize: ({ pattern, path }) => (path === '.' ? pattern : `${pattern} in ${path}`),
     async run(given, context) {
-      engine ??= (await hasRipgrep(context)) ? ripgrep : (await import('./search/grep.ts')).findAndGrep;
+      engine ??= (await hasRipgrep(context)) ? ripgrep : (await import('./search/engines.ts')).findAndGrep;
       const args = { ...given, path: absolute(context.sandbox, given.path), limit: Math.min(given.limit, MAX_LIMIT) };
       return args.target === 'files' ? searchNames(engine, args, context) : searchContent(engine, args, context);
     },

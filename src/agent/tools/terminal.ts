@@ -1,11 +1,12 @@
+import { randomBytes } from 'node:crypto';
 import { stripVTControlCharacters } from 'node:util';
+import { CordonError } from '../../base/errors.ts';
 import { HeadAndTail } from '../../base/text/clip.ts';
 import { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { ExecOptions, Sandbox } from '../../sandbox/types.ts';
 import { badCall } from './arguments.ts';
 import { whyUnfinished } from './commands.ts';
 import { startInBackground } from './process.ts';
-import { type SavedOutput, savedOutput } from './saved-output.ts';
 import type { Tool, ToolContext, ToolResult } from './types.ts';
 
 type Args = {
@@ -117,4 +118,41 @@ async function runInForeground(
     ...(context.sandbox.cwd !== cwdBefore && { cwd: context.sandbox.cwd }),
     ...(fullPath && { full_output_path: fullPath }),
   };
+}
+
+const MAX_FILES = 16;
+
+type SavedOutput = {
+  /** Gives the path on the target, or undefined when it cannot be written there. */
+  save(text: string, call: ToolContext['call']): Promise<string | undefined>;
+  removeAll(): Promise<void>;
+};
+
+/** Keeps the latest long outputs in the target's temp folder, readable by their owner alone. */
+function savedOutput(sandbox: Sandbox): SavedOutput {
+  const paths: string[] = [];
+  const remove = (path: string): Promise<void> => sandbox.removeFile(path, { tool: 'terminal' }).catch(tolerate);
+
+  return {
+    async save(text, call) {
+      const path = `${sandbox.info.temp}/cordon-output-${randomBytes(8).toString('hex')}.txt`;
+      try {
+        await sandbox.writeFile(path, text, { ...call, mode: 0o600 });
+      } catch (error) {
+        tolerate(error);
+        return undefined;
+      }
+      paths.push(path);
+      for (const old of paths.splice(0, paths.length - MAX_FILES)) await remove(old);
+      return path;
+    },
+    async removeAll() {
+      for (const path of paths.splice(0)) await remove(path);
+    },
+  };
+}
+
+/** A full disk or a closed sandbox must not cost the model the result of a command that has run. */
+function tolerate(error: unknown): void {
+  if (!(error instanceof CordonError)) throw error;
 }

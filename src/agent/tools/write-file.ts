@@ -1,6 +1,6 @@
+import { PATH_PARAMETER, SUDO_PARAMETER } from './arguments.ts';
 import { changeFile, viewDiff } from './edit/change.ts';
 import { isBinary, TextFile } from './edit/text-file.ts';
-import { PATH_PARAMETER, SUDO_PARAMETER } from './paths.ts';
 import type { Tool } from './types.ts';
 
 type Args = { path: string; content: string; sudo?: boolean };

@@ -1,12 +1,11 @@
 import { openAgent } from '../../agent/open.ts';
-import type { AgentEvent, AgentResult } from '../../agent/types.ts';
-import { tokensOf } from '../../agent/usage.ts';
+import { type AgentEvent, type AgentResult, tokensOf } from '../../agent/types.ts';
 import { shorten } from '../../base/text/format.ts';
 import type { Message, Model } from '../../model/types.ts';
 import { tokenCeilingOf } from './allow.ts';
 import type { Step } from './plan.ts';
 import { type JobEnding, PASSED } from './result.ts';
-import type { StepContext, StepEnding } from './stage.ts';
+import type { StepContext, StepEnding } from './step-context.ts';
 
 const INSTRUCTIONS =
   'You are one step of a CI job, in a throwaway copy of the project. Nobody can answer questions or approve anything. ' +

@@ -1,19 +1,19 @@
+import { join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
+import { counted } from '../../base/text/format.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
-import type { Snapshot } from '../../workspace/sync/attach.ts';
+import { copyIn, copyOut, type Snapshot, savePatch } from '../../workspace/sync/attach.ts';
 import { JobLog, type JobSecrets } from './log.ts';
 import { filesOf } from './out.ts';
 import type { CiJob } from './plan.ts';
 import type { RunListener } from './report/display.ts';
-import { titleOf } from './report/labels.ts';
+import { titleOf } from './report/text.ts';
 import { bareResult, cancelledBy, type JobEnding, type JobResult, PASSED } from './result.ts';
 import type { Runtimes } from './runtimes.ts';
-import type { StepContext } from './stage.ts';
+import { type StepContext, stopwatch, withDeadline } from './step-context.ts';
 import { endingOf, runSteps } from './steps.ts';
-import { stopwatch, withDeadline } from './time.ts';
-import { collect, handOn, keepPatch } from './transfer.ts';
 
-export type JobContext = {
+type JobContext = {
   runtimes: Runtimes;
   checkout: Snapshot;
   secrets: JobSecrets;
@@ -150,4 +150,51 @@ export async function runJob(job: CiJob, around: JobContext): Promise<JobResult>
   await run.run();
   log.close();
   return { ...run.result, durationMs: elapsed(), output: log.tail };
+}
+
+const MAX_NAMED = 10;
+const filesIn = ({ length }: readonly unknown[]): string => counted(length, 'file');
+
+/** Puts the artifacts of the needed jobs where they were in those jobs' workspaces, and resolves to their paths. */
+async function handOn(
+  { sandbox, log, signal }: StepContext,
+  needed: readonly JobResult[],
+  store: string,
+): Promise<string[]> {
+  const givers = new Map<string, string>();
+  for (const { name, artifacts } of needed) {
+    if (artifacts.length === 0) continue;
+    await copyIn(sandbox, join(store, name), { signal });
+    await log.say(`Got ${filesIn(artifacts)} from ${name}.`);
+    for (const path of artifacts.filter((each) => givers.has(each)).slice(0, MAX_NAMED)) {
+      await log.say(`${path} from ${name} replaces the one from ${givers.get(path)}. To get both, name them apart.`);
+    }
+    for (const path of artifacts) givers.set(path, name);
+  }
+  return [...givers.keys()];
+}
+
+async function collect(
+  { sandbox, log, signal }: StepContext,
+  patterns: readonly string[],
+  folder: string,
+): Promise<string[]> {
+  const { copied, unmatched, skipped } = await copyOut(sandbox, patterns, folder, { signal });
+  for (const pattern of unmatched) await log.say(`No artifact matches ${pattern}.`);
+  for (const { path, why } of skipped.slice(0, MAX_NAMED)) await log.say(`The artifact ${path} is left out: ${why}.`);
+  if (skipped.length > MAX_NAMED) await log.say(`${skipped.length - MAX_NAMED} more are left out.`);
+  if (copied.length > 0) await log.say(`Collected ${filesIn(copied)}.`);
+  return copied;
+}
+
+async function keepPatch(
+  { sandbox, log, signal }: StepContext,
+  checkout: Snapshot,
+  file: string,
+  handedOn: readonly string[],
+): Promise<void> {
+  // New files that came from other jobs are not this job's changes.
+  const except = handedOn.filter((path) => !checkout.manifest.has(path));
+  const changed = await savePatch(sandbox, checkout, file, { signal, except });
+  await log.say(`The patch changes ${filesIn(changed)}.`);
 }

@@ -3,7 +3,7 @@ import { StringDecoder } from 'node:string_decoder';
 import { messageOf } from '../../base/errors.ts';
 import { createMasker } from '../../base/secrets/masker.ts';
 import { findValues, maskSpans, spellingsOf } from '../../base/secrets/values.ts';
-import { inert } from './report/inert.ts';
+import { inert } from './report/text.ts';
 
 const MAX_LINE = 16 * 1024;
 const MAX_LOG = 32 * 1024 * 1024;

@@ -2,10 +2,9 @@ import { messageOf } from '../../base/errors.ts';
 import { shorten } from '../../base/text/format.ts';
 import type { ExecResult } from '../../sandbox/types.ts';
 import type { CiJob, Step } from './plan.ts';
-import { timeOf } from './report/labels.ts';
+import { timeOf } from './report/text.ts';
 import { cancelledBy, isFailure, type JobEnding, PASSED, type StepResult } from './result.ts';
-import type { StepContext, StepEnding } from './stage.ts';
-import { stopwatch, withDeadline } from './time.ts';
+import { type StepContext, type StepEnding, stopwatch, withDeadline } from './step-context.ts';
 
 export function endingOf({ status, exitCode, notices }: ExecResult): JobEnding {
   switch (status) {

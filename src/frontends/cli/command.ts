@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { CordonError } from '../../base/errors.ts';
 
 /** The flags that every command takes. */
 export type CommonFlags = {
@@ -17,3 +18,14 @@ export type CommonFlags = {
 export type DefineCommand = (command: Command) => void;
 
 export const EXIT = { timedOut: 124, failed: 125, blocked: 126, interrupted: 130 } as const;
+
+export const howToQuote = (name: string): string =>
+  `Give one quoted script, as in \`cordon ${name} 'ls -l | wc -l'\`, or a program and its arguments after \`--\`.`;
+
+/** For a command that takes a script. The flag in `cordon check shutdown -h now` must not end in help and exit 0. */
+export function refuseStrayFlags(command: Command): void {
+  const hint = howToQuote(command.name());
+  command.showHelpAfterError(hint).on('beforeHelp', () => {
+    if (command.args[0]?.startsWith('-') === false) throw new CordonError('INVALID_ARGUMENT', hint);
+  });
+}

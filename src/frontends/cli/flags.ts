@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from 'commander';
+import { parseDuration } from '../../base/quantities.ts';
 import type { LoadOptions } from '../../config/settings.ts';
 import type { RuntimeOptions } from '../../runtime/index.ts';
 import type { CommonFlags } from './command.ts';
@@ -39,3 +40,12 @@ export function flagValue<Value>(
     return value;
   };
 }
+
+const MULTIPLES: Record<string, number> = { k: 1e3, m: 1e6 };
+
+export const parseCount = flagValue((written) => {
+  const [, amount, unit = ''] = /^(\d+)([km])?$/.exec(written.toLowerCase()) ?? [];
+  return Number(amount) * (MULTIPLES[unit] ?? 1) || undefined;
+}, 'a whole number above 0, such as 20 or 500k');
+
+export const timeLimit = flagValue((text) => parseDuration(text) || undefined, 'a time such as 30 or 5m');

@@ -2,9 +2,8 @@ import { Command, CommanderError } from 'commander';
 import manifest from '../../../package.json' with { type: 'json' };
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { COMMANDS, commandNamed, withDefaultCommand } from './catalogue.ts';
-import { type DefineCommand, EXIT } from './command.ts';
+import { type DefineCommand, EXIT, refuseStrayFlags } from './command.ts';
 import { notice } from './output.ts';
-import { refuseStrayFlags } from './stray-flags.ts';
 
 export type LoadCommand = (name: string) => Promise<{ default: DefineCommand }>;
 

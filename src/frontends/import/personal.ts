@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { checkedContent, isSameEntry } from '../../agent/memory/entries.ts';
-import { readNotes } from '../../agent/memory/soul.ts';
+import { readNotes } from '../../agent/memory/prompt.ts';
 import { StoredMemory } from '../../agent/memory/stored.ts';
 import type { NewMemory } from '../../agent/memory/types.ts';
 import { discover } from '../../agent/skills/discover.ts';

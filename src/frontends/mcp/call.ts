@@ -1,7 +1,14 @@
-import type { CallToolResult, ElicitRequestFormParams, ServerContext } from '@modelcontextprotocol/server';
-import { messageOf } from '../../base/errors.ts';
-import type { Elicit } from './elicitation.ts';
-import { type Progress, reportProgress } from './progress.ts';
+import { stripVTControlCharacters } from 'node:util';
+import type {
+  CallToolResult,
+  ClientCapabilities,
+  ElicitRequestFormParams,
+  ServerContext,
+} from '@modelcontextprotocol/server';
+import type { ApprovalAnswer, ApprovalRequest } from '../../approval/types.ts';
+import { CordonError, messageOf } from '../../base/errors.ts';
+import { visibleLines } from '../../base/text/format.ts';
+import { approvalChoices, renderApproval } from '../shared/format/approval.ts';
 import type { ToolReply } from './toolbox.ts';
 
 type Filled = Awaited<ReturnType<Elicit>>;
@@ -73,4 +80,73 @@ export class McpCall {
       signal.removeEventListener('abort', cancel);
     }
   }
+}
+
+const INTERVAL_MS = 250;
+/** Many clients give up on a request after a minute without progress. */
+const HEARTBEAT_MS = 10_000;
+const MAX_MESSAGE_CHARS = 2000;
+
+type Progress = { add(output: string): void; stop(): void };
+
+/** Sends the newest output a few times a second, if the request asked for progress. */
+function reportProgress({ mcpReq }: ServerContext): Progress {
+  const progressToken = mcpReq._meta?.progressToken;
+  if (progressToken === undefined) return { add() {}, stop() {} };
+  let unsent = '';
+  let progress = 0;
+  let lastSent = performance.now();
+  const timer = setInterval(() => {
+    if (!unsent && performance.now() - lastSent < HEARTBEAT_MS) return;
+    const text = stripVTControlCharacters(unsent).replace(/\r\n?/g, '\n');
+    const params = { progressToken, progress: ++progress, ...(text && { message: visibleLines(text).toWellFormed() }) };
+    [unsent, lastSent] = ['', performance.now()];
+    // It fails only when the client has gone, which ends the call too.
+    mcpReq.notify({ method: 'notifications/progress', params }).catch(() => {});
+  }, INTERVAL_MS);
+  return {
+    add(output) {
+      unsent = (unsent + output).slice(-MAX_MESSAGE_CHARS);
+    },
+    stop: () => clearInterval(timer),
+  };
+}
+
+/** Shows the person a form, and gives what they filled in. Undefined when they declined. */
+export type Elicit = (
+  form: ElicitRequestFormParams,
+  signal: AbortSignal,
+) => Promise<Record<string, unknown> | undefined>;
+
+/** A client that names no mode means forms. */
+export function showsForms({ elicitation }: ClientCapabilities = {}): boolean {
+  return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
+}
+
+function cannotAsk({ grant }: ApprovalRequest): CordonError {
+  const patterns = grant.map((pattern) => JSON.stringify(pattern)).join(' and ');
+  const allowlist = patterns ? `, or add ${patterns} to \`command_allowlist\` in Cordon's config` : '';
+  return new CordonError(
+    'UNSUPPORTED',
+    'this MCP client does not support elicitation, so the user cannot be asked and nothing was done. ' +
+      `The user can do it themselves with \`cordon exec\`${allowlist}.`,
+  );
+}
+
+export async function askForApproval(request: ApprovalRequest, elicit: Elicit | undefined): Promise<ApprovalAnswer> {
+  if (!elicit) throw cannotAsk(request);
+  // A client may preselect the first.
+  const choices: ApprovalAnswer[] = ['deny', ...approvalChoices(request).filter((choice) => choice !== 'deny')];
+  const filled = await elicit(
+    {
+      message: renderApproval(request),
+      requestedSchema: {
+        type: 'object',
+        properties: { answer: { type: 'string', title: 'Allow?', enum: choices } },
+        required: ['answer'],
+      },
+    },
+    request.signal,
+  );
+  return choices.find((choice) => choice === filled?.answer) ?? 'deny';
 }

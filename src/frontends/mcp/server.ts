@@ -18,8 +18,7 @@ import manifest from '../../../package.json' with { type: 'json' };
 import type { Tool } from '../../agent/tools/types.ts';
 import { LONGEST_TIMER_MS } from '../../base/waiting.ts';
 import { openRuntime, type RuntimeOptions } from '../../runtime/index.ts';
-import { McpCall, toolError, type Work } from './call.ts';
-import { askForApproval, type Elicit, showsForms } from './elicitation.ts';
+import { askForApproval, type Elicit, McpCall, showsForms, toolError, type Work } from './call.ts';
 import { Toolbox } from './toolbox.ts';
 
 /** Revisions are dates. From this one on, a server sends no requests of its own. */

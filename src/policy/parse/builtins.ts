@@ -1,9 +1,8 @@
 import { absolute, normalise } from '../paths/path.ts';
 import { isLiteral, isUnknown, UNKNOWN } from '../placeholders.ts';
-import type { WalkContext } from './recorder.ts';
+import type { WalkContext, Walker } from './recorder.ts';
 import { assign, either, textOf, valuesOf, type WalkOutcome, type WalkState } from './state.ts';
 import { setVariable } from './variables.ts';
-import type { Walker } from './walker.ts';
 
 /** The builtins that change the shell's state or run shell text in it. */
 type Builtin = (args: string[], context: WalkContext, walker: Walker) => WalkOutcome;

@@ -4,7 +4,7 @@ import { isLiteral, isUnknown, PIDS, shown, UNKNOWN } from '../placeholders.ts';
 import { describe } from '../programs/describe.ts';
 import { printf } from '../programs/text.ts';
 import { BUILTINS } from './builtins.ts';
-import type { WalkContext } from './recorder.ts';
+import type { WalkContext, Walker } from './recorder.ts';
 import {
   assign,
   childShell,
@@ -17,7 +17,6 @@ import {
   type WalkState,
 } from './state.ts';
 import { setVariable } from './variables.ts';
-import type { Walker } from './walker.ts';
 
 const EVERYDAY_WORD =
   /^(script|install|link|test|env|fetch|batch|service|init|watch|convert|rename|split|patch|mount|time)$/;

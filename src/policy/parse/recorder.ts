@@ -1,3 +1,4 @@
+import type { Function as FunctionNode } from 'unbash';
 import { isWithin } from '../../base/paths.ts';
 import type {
   Access,
@@ -15,7 +16,7 @@ import type { TargetPaths } from '../types.ts';
 import { wildcard } from '../wildcard.ts';
 import type { Budget } from './budget.ts';
 import type { WordFacts } from './expand.ts';
-import type { WalkState } from './state.ts';
+import type { WalkOutcome, WalkState } from './state.ts';
 
 /** No system opens a longer path. */
 const MAX_PATH = 4096;
@@ -179,3 +180,10 @@ export class Recorder {
     return undefined;
   }
 }
+
+/** The way back into the walk, for commands that run more shell. */
+export type Walker = {
+  recorder: Recorder;
+  text(text: string, context: WalkContext): WalkOutcome;
+  node(body: FunctionNode['body'], states: WalkState[], scope: Scope): WalkOutcome;
+};

@@ -21,10 +21,9 @@ import { absolute, baseName } from '../paths/path.ts';
 import { isUnknown, NUMBER, SETUP_CODE, UNKNOWN } from '../placeholders.ts';
 import { checkSubscripts, type Expander, expandArithmetic, expandHereDoc, expandText, expandWord } from './expand.ts';
 import { invoke } from './invoke.ts';
-import type { Recorder, Scope, WalkContext } from './recorder.ts';
+import type { Recorder, Scope, WalkContext, Walker } from './recorder.ts';
 import { asOne, assign, blend, either, union, valuesOf, type WalkOutcome, type WalkState } from './state.ts';
 import { setVariable } from './variables.ts';
-import type { Walker } from './walker.ts';
 
 const NO_OUTCOME: WalkOutcome = { ok: [], failed: [] };
 const both = ({ ok, failed }: WalkOutcome): WalkState[] => union(ok, failed);

@@ -7,13 +7,15 @@ import paths from '../../../policies/rules/paths.yaml';
 import readOnly from '../../../policies/rules/read-only.yaml';
 import remote from '../../../policies/rules/remote.yaml';
 import strict from '../../../policies/strict.yaml';
+import { CordonError } from '../../base/errors.ts';
 import type { FindingKind, RunEffect } from '../effects.ts';
+import { TooComplex } from '../parse/budget.ts';
+import { formsOf } from '../paths/pattern.ts';
 import { listOf } from '../programs/arguments.ts';
 import { familyOf, isInTables, usageOf } from '../programs/table.ts';
 import type { Decision, Network, PackName, PolicyLayer, PolicyStack } from '../types.ts';
 import { fits, holds, many } from './match.ts';
 import type { Match, Rule } from './rule.ts';
-import { checkSize } from './size.ts';
 import { readRule } from './user-rule.ts';
 
 type Pack = Omit<PolicyLayer, 'source'> & { requires_sandbox?: boolean; refuses_asks?: boolean };
@@ -147,5 +149,39 @@ export class Rulebook {
     if (isFamiliar) found = found.filter(({ conditions }) => !conditions.unfamiliar);
     if (this.#byProgram.size < MAX_REMEMBERED) this.#byProgram.set(program, found);
     return found;
+  }
+}
+
+const MAX_RULES = 1000;
+const MAX_PATHS = 10_000;
+
+function countOf(path: string): number {
+  try {
+    return formsOf(path).length;
+  } catch (error) {
+    if (error instanceof TooComplex) return Number.POSITIVE_INFINITY;
+    throw error;
+  }
+}
+
+/** Every command meets every rule and path, so one file may hold only so many. */
+function checkSize(source: string, rules: Rule[], safeRoots: string[] = []): void {
+  if (rules.length > MAX_RULES) {
+    throw new CordonError(
+      'CONFIG',
+      `${source}: the policy has more than ${MAX_RULES} rules, which is the limit. Give one rule several programs.`,
+    );
+  }
+  const matched = rules
+    .flatMap((rule) => many(rule.match))
+    .flatMap(({ write, read }) => [...many(write), ...many(read)]);
+  let paths = 0;
+  for (const path of [...matched, ...safeRoots]) {
+    paths += countOf(path);
+    if (paths <= MAX_PATHS) continue;
+    throw new CordonError(
+      'CONFIG',
+      `${source}: the policy names more than ${MAX_PATHS} paths, counting what braces make, which is the limit. Name folders, or use \`*\`.`,
+    );
   }
 }

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { bareResult, cancelledBy, PASSED } from '../../../src/frontends/ci/result.ts';
-import { schedule } from '../../../src/frontends/ci/schedule.ts';
+import { schedule } from '../../../src/frontends/ci/run.ts';
 
 const FAILED = { status: 'failed', why: 'exit code 1' };
 const job = (name, needs = []) => ({ name, key: name.replace(/-\d+$/, ''), matrix: {}, needs });

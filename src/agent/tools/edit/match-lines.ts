@@ -1,5 +1,4 @@
-import { align } from './align.ts';
-import type { Lines } from './lines.ts';
+import { align, type Lines } from './lines.ts';
 
 const plainPunctuation = (line: string): string =>
   line

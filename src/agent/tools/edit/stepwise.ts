@@ -2,8 +2,8 @@
 import { posix } from 'node:path';
 import { CordonError, messageOf } from '../../../base/errors.ts';
 import { type Change, isSame, type PlannedChange } from '../../../base/text/change.ts';
+import { absolute } from '../arguments.ts';
 import { mustRun } from '../commands.ts';
-import { absolute } from '../paths.ts';
 import { readIfThere, type Target } from './change.ts';
 
 type Undo = { path: string; run(target: Target): Promise<unknown> };

@@ -2,9 +2,8 @@ import { isUtf8 } from 'node:buffer';
 import { CordonError } from '../../../base/errors.ts';
 import { MAX_FILE_BYTES } from '../../../sandbox/files.ts';
 import { badCall } from '../arguments.ts';
-import { align } from './align.ts';
 import { decode, type Encoding, encode, encodingOf, unitAt, widthAt } from './encoding.ts';
-import { Lines } from './lines.ts';
+import { align, Lines } from './lines.ts';
 
 /** Puts `text` in place of `start` up to `end`, which are offsets in the view. */
 export type Splice = { start: number; end: number; text: string };

@@ -1,7 +1,7 @@
 import { clipLine } from '../../../base/text/clip.ts';
 import { runProgram } from '../commands.ts';
 import type { ToolContext } from '../types.ts';
-import type { Engine } from './engine.ts';
+import type { Engine } from './engines.ts';
 
 type Line = { path: string; line: number; content: string };
 /** A matching line, with the lines around it that were asked for. */

@@ -2,9 +2,8 @@ import { once } from 'node:events';
 import { shorten, visible } from '../../../base/text/format.ts';
 import { paint } from '../../shared/format/paint.ts';
 import type { JobResult } from '../result.ts';
-import { stopwatch } from '../time.ts';
-import { inert } from './inert.ts';
-import { COLOURS, tallyOf, timeOf, wordFor } from './labels.ts';
+import { stopwatch } from '../step-context.ts';
+import { COLOURS, inert, tallyOf, timeOf, wordFor } from './text.ts';
 
 /** Who watches a run. */
 export type RunListener = {

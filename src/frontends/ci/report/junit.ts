@@ -1,6 +1,5 @@
 import { isFailure, type JobResult, type RunResult } from '../result.ts';
-import { inert } from './inert.ts';
-import { titleOf } from './labels.ts';
+import { inert, titleOf } from './text.ts';
 
 const ENTITIES: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '"': '&quot;' };
 

@@ -1,8 +1,7 @@
 import { shorten, table } from '../../../base/text/format.ts';
 import { paint } from '../../shared/format/paint.ts';
 import { isFailure, type JobResult, type RunResult } from '../result.ts';
-import { inert } from './inert.ts';
-import { COLOURS, tallyOf, timeOf, titleOf, wordFor } from './labels.ts';
+import { COLOURS, inert, tallyOf, timeOf, titleOf, wordFor } from './text.ts';
 
 const RECAP_LINES = 15;
 const RECAP_JOBS = 5;

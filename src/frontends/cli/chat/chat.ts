@@ -8,14 +8,13 @@ import {
 import type { AgentEvent } from '../../../agent/types.ts';
 import { CordonError } from '../../../base/errors.ts';
 import { visible } from '../../../base/text/format.ts';
-import { describeSandbox } from '../../shared/slash/commands/backend.ts';
+import { describeSandbox } from '../../shared/slash/commands.ts';
 import { createSlashRegistry } from '../../shared/slash/registry.ts';
 import type { SlashCommand } from '../../shared/slash/types.ts';
 import { type Converse, prompts } from '../prompt.ts';
 import { MessageEditor, slashCompletion } from './editor.ts';
 import { TerminalQuestions } from './questions.ts';
-import { ChatScreen } from './screen.ts';
-import { activityLine, footer, SPIN_MS } from './status.ts';
+import { activityLine, ChatScreen, footer, SPIN_MS } from './screen.ts';
 import { bold, dim, red, yellow } from './style.ts';
 import { Transcript } from './transcript.ts';
 import { wrapped } from './wrap.ts';

@@ -8,11 +8,9 @@ import type { Schedule } from '../../../agent/schedules/types.ts';
 import { table, visibleLines } from '../../../base/text/format.ts';
 import type { Runtime } from '../../../runtime/index.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
-import { parseCount } from '../count.ts';
-import { interruptSignal, loadOptionsOf } from '../flags.ts';
-import { listByDefault } from '../list-by-default.ts';
+import { interruptSignal, loadOptionsOf, parseCount } from '../flags.ts';
 import { notice } from '../output.ts';
-import { type Listing, withRuntime } from '../with-runtime.ts';
+import { type Listing, listByDefault, withRuntime } from '../with-runtime.ts';
 
 type Flags = CommonFlags & {
   name?: string;

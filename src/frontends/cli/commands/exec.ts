@@ -1,12 +1,56 @@
+import { isUtf8 } from 'node:buffer';
+import { existsSync, fstatSync, readFileSync, statSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isatty } from 'node:tty';
 import { Option } from 'commander';
+import { CordonError } from '../../../base/errors.ts';
 import { openSandbox } from '../../../runtime/index.ts';
 import type { ExecResult, OutputChunk } from '../../../sandbox/types.ts';
-import type { CommonFlags, DefineCommand } from '../command.ts';
-import { commandOf } from '../exec/argv.ts';
-import { hasInput, inputUntil } from '../exec/input.ts';
-import { timeLimit } from '../exec/time-limit.ts';
-import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
+import { type CommonFlags, type DefineCommand, howToQuote } from '../command.ts';
+import { interruptSignal, runtimeOptionsOf, timeLimit } from '../flags.ts';
 import { notice, printJson, write } from '../output.ts';
+import { inBackground } from '../prompt-terminal.ts';
+
+const OWN_ARGUMENTS = '/proc/self/cmdline';
+
+/** Node has put U+FFFD for each byte that is not UTF-8, so the word would name another file. Only Linux can tell. */
+function lostBytes(words: readonly string[]): boolean {
+  const isSuspect = words.some((word) => word.includes('\ufffd'));
+  return isSuspect && existsSync(OWN_ARGUMENTS) && !isUtf8(readFileSync(OWN_ARGUMENTS));
+}
+
+/** A script, or after `--` a program and its arguments. */
+function commandOf(words: string[]): string | string[] {
+  if (lostBytes(words)) {
+    throw new CordonError(
+      'INVALID_ARGUMENT',
+      "An argument is not UTF-8. In a script, write such a byte as $'\\377', or send the names through stdin.",
+    );
+  }
+  if (process.argv.at(-words.length - 1) === '--') return words;
+  if (words.length === 1) return words[0] ?? '';
+  throw new CordonError('INVALID_ARGUMENT', howToQuote('exec'));
+}
+
+/** A shell's `fg` sends no signal to a job that is running. */
+const FOREGROUND_POLL_MS = 100;
+
+function hasInput(): boolean {
+  const input = fstatSync(0);
+  return !(input.isCharacterDevice() && input.rdev === statSync('/dev/null').rdev);
+}
+
+/** Touches stdin only once the command has started, so that an approval prompt has the terminal to itself. */
+async function* inputUntil(done: AbortSignal): AsyncGenerator<Uint8Array> {
+  try {
+    // After `cordon exec make &`, the next line typed to the shell would stop a reader.
+    while (isatty(0) && inBackground()) await sleep(FOREGROUND_POLL_MS, undefined, { signal: done });
+    done.addEventListener('abort', () => process.stdin.destroy());
+    yield* process.stdin;
+  } catch (error) {
+    if (!done.aborted) throw error;
+  }
+}
 
 type Flags = CommonFlags & {
   timeout?: number;

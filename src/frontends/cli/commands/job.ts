@@ -1,9 +1,8 @@
 import { CordonError } from '../../../base/errors.ts';
 import { isHostEntry } from '../../../policy/hosts.ts';
-import { inert, inertJson } from '../../ci/report/inert.ts';
+import { inert, inertJson } from '../../ci/report/text.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
-import { parseCount } from '../count.ts';
-import { flagValue, interruptSignal, loadOptionsOf } from '../flags.ts';
+import { flagValue, interruptSignal, loadOptionsOf, parseCount } from '../flags.ts';
 import { write } from '../output.ts';
 
 type Flags = CommonFlags & {

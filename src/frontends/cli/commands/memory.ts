@@ -8,10 +8,9 @@ import { clip } from '../../../base/text/clip.ts';
 import { table, visible, visibleLines } from '../../../base/text/format.ts';
 import type { Runtime } from '../../../runtime/index.ts';
 import type { DefineCommand } from '../command.ts';
-import { listByDefault } from '../list-by-default.ts';
 import { forget } from '../memory/forget.ts';
 import { notice } from '../output.ts';
-import { type Listing, withRuntime } from '../with-runtime.ts';
+import { type Listing, listByDefault, withRuntime } from '../with-runtime.ts';
 
 type Flags = { all?: boolean; user?: boolean; scope?: string };
 

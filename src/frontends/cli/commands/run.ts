@@ -1,7 +1,6 @@
 import { CordonError } from '../../../base/errors.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
-import { parseCount } from '../count.ts';
-import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
+import { interruptSignal, parseCount, runtimeOptionsOf } from '../flags.ts';
 import { notice, printJson, write } from '../output.ts';
 
 type Flags = CommonFlags & {

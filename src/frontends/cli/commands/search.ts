@@ -4,7 +4,7 @@ import { visible } from '../../../base/text/format.ts';
 import type { Runtime } from '../../../runtime/index.ts';
 import { paint } from '../../shared/format/paint.ts';
 import type { DefineCommand } from '../command.ts';
-import { parseCount } from '../count.ts';
+import { parseCount } from '../flags.ts';
 import { notice } from '../output.ts';
 import { type Listing, withRuntime } from '../with-runtime.ts';
 

@@ -7,9 +7,8 @@ import type { Runtime } from '../../../runtime/index.ts';
 import { historyTable, listSkills, skillsTable } from '../../shared/format/skills.ts';
 import type { DefineCommand } from '../command.ts';
 import { interruptSignal } from '../flags.ts';
-import { listByDefault } from '../list-by-default.ts';
 import { notice } from '../output.ts';
-import { type Listing, withRuntime } from '../with-runtime.ts';
+import { type Listing, listByDefault, withRuntime } from '../with-runtime.ts';
 
 function list(runtime: Runtime): Listing {
   const { skills, problems } = listSkills(openSkills(runtime));

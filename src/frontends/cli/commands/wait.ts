@@ -1,8 +1,7 @@
 import { waitForJob } from '../../../sessions/detached/follow.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
 import { describeEnding, jobJson } from '../exec/jobs.ts';
-import { timeLimit } from '../exec/time-limit.ts';
-import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
+import { interruptSignal, runtimeOptionsOf, timeLimit } from '../flags.ts';
 import { notice, printJson } from '../output.ts';
 
 const define: DefineCommand = (command) =>

@@ -1,11 +1,10 @@
 import { CordonError } from '../../../base/errors.ts';
 import type { ModelChoice, Settings } from '../../../config/settings.ts';
 import { checkContext } from '../../../model/context-check.ts';
-import { resolveEndpoint } from '../../../model/endpoint.ts';
+import { candidateRoots, resolveEndpoint } from '../../../model/endpoint.ts';
 import { hasModel, listModels, openModel } from '../../../model/open.ts';
 import { PRESETS } from '../../../model/presets.ts';
 import { progress } from '../output.ts';
-import { findSources, isLoopback, type ModelSource } from './find-models.ts';
 import type { Guide } from './guide.ts';
 
 /** A model that has answered. `keys` were typed, and are not saved yet. */
@@ -131,4 +130,62 @@ export async function pickModel(given: ModelChoice, context: Context): Promise<P
     fix: 'Export a key such as OPENAI_API_KEY, start a local server, or pass --base-url. Then run setup again.',
   });
   return undefined;
+}
+
+type ModelSource = { label: string /** How it was found. */; hint?: string; choice: ModelChoice };
+
+const PROBE_MS = 5000;
+
+const isLoopback = ({ hostname }: URL): boolean => /^(127(\.\d+){3}|\[::1\]|localhost)$/.test(hostname);
+
+function inEnvironment({ env }: Settings): ModelSource[] {
+  const isSet = (name = ''): boolean => Boolean(env[name]?.trim());
+  const baseUrl = env.OPENAI_BASE_URL?.trim();
+  const keyEnv = isSet('OPENAI_API_KEY') ? 'OPENAI_API_KEY' : undefined;
+  const moved = { label: 'The server at OPENAI_BASE_URL', choice: { provider: 'custom', baseUrl, keyEnv } };
+  // HF_TOKEN is usually there for downloads.
+  const passedOver = ['huggingface', ...(baseUrl ? ['openai'] : [])];
+  const keyed = Object.entries(PRESETS)
+    .filter(([name, preset]) => !preset.selfHosted && isSet(preset.keyEnv) && !passedOver.includes(name))
+    .map(([provider, preset]) => ({ label: preset.label, hint: `${preset.keyEnv} is set`, choice: { provider } }));
+  return [...(baseUrl ? [moved] : []), ...keyed];
+}
+
+function inConfig({ models }: Settings): ModelSource[] {
+  return Object.keys(models.providers)
+    .filter((name) => !PRESETS[name]?.selfHosted)
+    .map((name) => ({ label: name, hint: 'in your config', choice: { provider: name } }));
+}
+
+/** Anything may be listening there, so it gets no key, and is not followed elsewhere. */
+async function servesModels(provider: string, { models, env }: Settings, signal: AbortSignal): Promise<boolean> {
+  try {
+    const endpoint = resolveEndpoint('main', { ...models, main: { provider } }, env);
+    if (!isLoopback(endpoint.url)) return false;
+    const response = await fetch(`${candidateRoots(endpoint)[0]}/models`, {
+      redirect: 'error',
+      signal: AbortSignal.any([signal, AbortSignal.timeout(PROBE_MS)]),
+    });
+    const { data } = (await response.json()) as { data?: unknown };
+    return Array.isArray(data) && data.length > 0;
+  } catch {
+    return false;
+  }
+}
+
+/** Each is looked for at `providers.NAME.api`, or else at its usual port. */
+async function onThisMachine(settings: Settings, signal: AbortSignal): Promise<ModelSource[]> {
+  const servers = Object.entries(PRESETS).filter(([, { selfHosted }]) => selfHosted);
+  const found = await Promise.all(
+    servers.map(async ([provider, { label }]) =>
+      (await servesModels(provider, settings, signal)) ? [{ label, hint: 'running here', choice: { provider } }] : [],
+    ),
+  );
+  return found.flat();
+}
+
+/** The likeliest first. Servers are looked for only when nothing has been set. */
+async function findSources(settings: Settings, signal: AbortSignal): Promise<ModelSource[]> {
+  const named = [...inConfig(settings), ...inEnvironment(settings)];
+  return named.length > 0 ? named : onThisMachine(settings, signal);
 }

@@ -1,12 +1,19 @@
 import { CordonError } from '../../../base/errors.ts';
 import { table } from '../../../base/text/format.ts';
 import { nearest } from '../../../config/nearest.ts';
-import { auditCommand } from './commands/audit.ts';
-import { backendCommand } from './commands/backend.ts';
-import { compressCommand, newCommand, toolsCommand, usageCommand } from './commands/conversation.ts';
-import { modelCommand } from './commands/model.ts';
-import { skillPrompt, skillsCommand } from './commands/skills.ts';
-import { diffCommand, undoCommand } from './commands/undo.ts';
+import {
+  auditCommand,
+  backendCommand,
+  compressCommand,
+  diffCommand,
+  modelCommand,
+  newCommand,
+  skillPrompt,
+  skillsCommand,
+  toolsCommand,
+  undoCommand,
+  usageCommand,
+} from './commands.ts';
 import type { SlashCommand, SlashContext, SlashReply } from './types.ts';
 
 /** In the order of /help. */

@@ -1,3 +1,4 @@
+import { Countdown } from '../../base/waiting.ts';
 import type { Runtime } from '../../runtime/index.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { JobLog, JobSecrets } from './log.ts';
@@ -16,3 +17,19 @@ export type StepContext = {
 };
 
 export type StepEnding = Omit<StepResult, 'name' | 'kind' | 'durationMs'>;
+
+/** `work` gets a signal that also fires when the time is up. */
+export async function withDeadline<Result>(
+  signal: AbortSignal,
+  milliseconds: number,
+  work: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const late = new AbortController();
+  const timer = new Countdown(milliseconds, () => late.abort());
+  return work(AbortSignal.any([signal, late.signal])).finally(() => timer.cancel());
+}
+
+export function stopwatch(): () => number {
+  const began = performance.now();
+  return () => Math.round(performance.now() - began);
+}

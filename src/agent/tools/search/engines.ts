@@ -1,7 +1,45 @@
+import type { ExecResult } from '../../../sandbox/types.ts';
+import { badCall } from '../arguments.ts';
 import { runProgram } from '../commands.ts';
 import type { ToolContext } from '../types.ts';
-import { type Engine, outputOf } from './engine.ts';
 import { readIgnoreRules } from './gitignore.ts';
+
+/** The programs that search on the target. Paths are absolute. `.git` and what git ignores are left out. */
+export type Engine = {
+  listFiles(root: string, context: ToolContext): Promise<string[]>;
+  /** The number of matching lines, for each file that has any. */
+  countMatches(root: string, pattern: string, context: ToolContext): Promise<Map<string, number>>;
+  /** The start of a command that takes grep's `-n`, `-H`, `-m` and `-C`, and files. */
+  grepWords(pattern: string): string[];
+};
+
+/** A search that printed something has worked, even if it could not open every file. */
+function outputOf({ stdout, stderr, exitCode }: ExecResult): string {
+  const problems = stderr.split('\n').filter((line) => line.trim() && !/permission denied/i.test(line));
+  if (stdout || exitCode === 0 || problems.length === 0) return stdout;
+  throw badCall(`The search failed: ${problems.slice(0, 8).join('\n')}`);
+}
+
+// A config file could change the output, or name a program to run on every file.
+const RG = ['rg', '--no-config'];
+const WALK = [...RG, '--hidden', '--no-require-git', '--glob', '!.git', '--null'];
+
+export async function hasRipgrep(context: ToolContext): Promise<boolean> {
+  return (await runProgram(context, [...RG, '--version'])).exitCode === 0;
+}
+
+export const ripgrep: Engine = {
+  async listFiles(root, context) {
+    const result = await runProgram(context, [...WALK, '--files', root]);
+    return outputOf(result).split('\0').filter(Boolean);
+  },
+  async countMatches(root, pattern, context) {
+    const result = await runProgram(context, [...WALK, '--crlf', '--count', '-H', '-e', pattern, root]);
+    const rows = outputOf(result).matchAll(/([^\0]+)\0(\d+)\r?\n/g);
+    return new Map([...rows].map(([, path = '', count]) => [path, Number(count)]));
+  },
+  grepWords: (pattern) => [...RG, '--crlf', '--no-heading', '--sort', 'path', '-e', pattern],
+};
 
 /** Only flags that GNU, BSD and busybox share. */
 export const findAndGrep: Engine = {
