@@ -1,7 +1,6 @@
 import { join } from 'node:path';
-import { CordonError } from '../../src/base/errors.ts';
-import { killGroup, startProcess } from '../../src/base/host/process-channel.ts';
-import { onceEach } from '../../src/base/notices.ts';
+import { CordonError, onceEach } from '../../src/base/errors.ts';
+import { killGroup, startProcess } from '../../src/base/host/spawn.ts';
 import type { Channel, HostProxy, RefusedHost, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
 import { SandboxInit, type StartFailure } from '../shared/init.ts';
 import { type Instance, RestartingSandbox, withRelay } from '../shared/restarting-sandbox.ts';

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { codeOf } from '../../src/base/errors.ts';
-import { makePrivateFolder } from '../../src/base/host/private-folder.ts';
+import { makePrivateFolder } from '../../src/base/host/folders.ts';
 import { gitUserSection, tokenFreeNpmrc } from '../../src/base/host/user-settings.ts';
 import { isWithin } from '../../src/base/paths.ts';
 import type { Protections } from '../../src/policy/types.ts';

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { makePrivateFolder } from '../../src/base/host/folders.ts';
 import { hostIdentityOf } from '../../src/base/host/host-machine.ts';
-import { makePrivateFolder } from '../../src/base/host/private-folder.ts';
 import { findProgram } from '../../src/base/host/programs.ts';
 import type { SandboxRequest } from '../contract.ts';
 

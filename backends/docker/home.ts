@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
+import { kindOf } from '../../src/base/host/folders.ts';
 import { hostMachine } from '../../src/base/host/host-machine.ts';
-import { kindOf } from '../../src/base/host/path-kind.ts';
 import { tokenFreeNpmrc } from '../../src/base/host/user-settings.ts';
 import type { Protections } from '../../src/policy/types.ts';
 import type { SandboxRequest } from '../contract.ts';

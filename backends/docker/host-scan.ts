@@ -1,5 +1,5 @@
 import { CordonError } from '../../src/base/errors.ts';
-import { kindOf } from '../../src/base/host/path-kind.ts';
+import { kindOf } from '../../src/base/host/folders.ts';
 import { gitUserSection } from '../../src/base/host/user-settings.ts';
 import type { SandboxRequest } from '../contract.ts';
 import type { DockerOptions } from './options.ts';

@@ -2,7 +2,7 @@ import { lchownSync, lstatSync, mkdirSync, realpathSync, statSync, writeFileSync
 import { dirname, join, relative } from 'node:path';
 import type { MountSettings } from 'dockerode';
 import { CordonError } from '../../src/base/errors.ts';
-import { kindOf } from '../../src/base/host/path-kind.ts';
+import { kindOf } from '../../src/base/host/folders.ts';
 import { foldersBetween, isWithin } from '../../src/base/paths.ts';
 
 /** A `tmpfs` is an empty folder that cannot be written, and has no source. */

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { chmodSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { CordonError } from '../../src/base/errors.ts';
-import { kindOf } from '../../src/base/host/path-kind.ts';
+import { kindOf } from '../../src/base/host/folders.ts';
 import { expandHome, isWithin } from '../../src/base/paths.ts';
 import type { Protections } from '../../src/policy/types.ts';
 import type { SandboxRequest } from '../contract.ts';

@@ -1,5 +1,5 @@
 // What Cordon itself runs in a pod. Each script must work under dash, bash and busybox.
-import { JOBS_FOLDER } from '../../src/base/jobs-folder.ts';
+import { JOBS_FOLDER } from '../../src/base/paths.ts';
 import { quote } from '../../src/base/text/quote.ts';
 
 /** A volume of the pod's own. */

@@ -1,6 +1,6 @@
 import { CordonError } from '../../src/base/errors.ts';
 import { hostMachine } from '../../src/base/host/host-machine.ts';
-import { startProcess } from '../../src/base/host/process-channel.ts';
+import { startProcess } from '../../src/base/host/spawn.ts';
 import type { Finding, SandboxRequest } from '../contract.ts';
 import { explainFailure, Unavailable } from '../shared/bubblewrap/failure.ts';
 import { mountArguments } from '../shared/bubblewrap/layers.ts';

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
-import { type ProcessChannel, reap, startProcess } from '../../src/base/host/process-channel.ts';
 import { foldersLeftOut, trustedEnv } from '../../src/base/host/programs.ts';
+import { type ProcessChannel, reap, startProcess } from '../../src/base/host/spawn.ts';
 import type { Channel, SandboxRequest } from '../contract.ts';
 import { commandEnvironment } from './environment.ts';
 

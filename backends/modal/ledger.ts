@@ -3,7 +3,7 @@
 import { appendFile, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf } from '../../src/base/errors.ts';
-import { makePrivateFolder } from '../../src/base/host/private-folder.ts';
+import { makePrivateFolder } from '../../src/base/host/folders.ts';
 
 /**
  * - `awake`: the sandbox was taken into use, so any earlier snapshot is out of date.

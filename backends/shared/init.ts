@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Readable, Writable } from 'node:stream';
 import { CordonError } from '../../src/base/errors.ts';
-import { channelOver } from '../../src/base/host/process-channel.ts';
+import { channelOver } from '../../src/base/host/spawn.ts';
 import { quote } from '../../src/base/text/quote.ts';
 import { Countdown } from '../../src/base/waiting.ts';
 import type { Channel } from '../contract.ts';

@@ -45,3 +45,12 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
+
+/** Wraps `notice` so that a rebuild does not repeat what the first build said. */
+export function onceEach(notice: (text: string) => void): (text: string) => void {
+  const said = new Set<string>();
+  return (text) => {
+    if (!said.has(text)) notice(text);
+    said.add(text);
+  };
+}

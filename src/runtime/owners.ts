@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readlinkSync, symlinkSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
+import { makePrivateFolder } from '../base/host/folders.ts';
 import { livenessOf, type ProcessId, thisProcess } from '../base/host/liveness.ts';
-import { makePrivateFolder } from '../base/host/private-folder.ts';
 
 /** `watching` is a process that only follows a job, and so leaves by itself when the job is stopped. */
 type Use = { id: string; backend: string; watching?: boolean };

@@ -1,10 +1,9 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
-import { CordonError, messageOf } from '../base/errors.ts';
+import { CordonError, messageOf, onceEach } from '../base/errors.ts';
 import { removalScript } from '../base/host/janitor.ts';
 import { SYSTEM_PATH } from '../base/host/programs.ts';
 import { runProgram } from '../base/host/spawn.ts';
-import { onceEach } from '../base/notices.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import { settleHoldsOf } from '../runtime/config-hold.ts';
 import { configureDriver } from '../runtime/drivers.ts';

@@ -4,7 +4,7 @@ import { request } from 'node:http';
 import { connect, createServer } from 'node:net';
 import { buffer, text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { startProcess } from '../../src/base/host/process-channel.ts';
+import { startProcess } from '../../src/base/host/spawn.ts';
 import { openProxy } from '../../src/network/proxy.ts';
 import { site } from './site.ts';
 

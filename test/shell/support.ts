@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { startProcess } from '../../src/base/host/process-channel.ts';
+import { startProcess } from '../../src/base/host/spawn.ts';
 import { Shell } from '../../src/shell/shell.ts';
 
 /** A shell on this machine with no sandbox above it. `adapt` stands between it and each channel. */

@@ -1,5 +1,5 @@
+import { onceEach } from '../../../src/base/errors.ts';
 import type { Watched } from '../../../src/base/host/machine.ts';
-import { onceEach } from '../../../src/base/notices.ts';
 import type { Network } from '../../../src/policy/types.ts';
 import type { HostProxy, Target } from '../../contract.ts';
 import { confinedHarms } from '../harms.ts';

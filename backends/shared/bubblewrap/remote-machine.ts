@@ -1,8 +1,8 @@
+import { INERT_GIT } from '../../../src/base/host/git.ts';
 import {
   type Child,
   type EntryKind,
   firstChange,
-  INERT_GIT,
   type Machine,
   READ_LIMIT_BYTES,
   type Watched,

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { kindOf } from '../../../src/base/host/path-kind.ts';
+import { kindOf } from '../../../src/base/host/folders.ts';
 import { isWithin } from '../../../src/base/paths.ts';
 import type { Protections } from '../../../src/policy/types.ts';
 

@@ -1,12 +1,24 @@
 import type { Environment } from '../environment.ts';
 import { CordonError } from '../errors.ts';
-import { INERT_GIT } from './machine.ts';
 import { findProgram, findProgramOrExplain, toolsPath } from './programs.ts';
-import { type RunOptions, runOnHost } from './run-on-host.ts';
+import { type RunOptions, runProgram } from './spawn.ts';
 
 type Host = { env: Environment; workspace: string };
 
 export type Git = (args: string[], options?: RunOptions) => Promise<string>;
+
+/**
+ * A sandbox can write the repository's config, and even `git ls-files` runs what that names: a file system monitor,
+ * or the transport that a partial clone fetches with.
+ */
+export const INERT_GIT = {
+  args: [
+    '--no-pager',
+    '--literal-pathspecs',
+    ...['core.fsmonitor=', 'core.hooksPath=/dev/null', 'safe.directory=*'].flatMap((setting) => ['-c', setting]),
+  ],
+  env: { GIT_OPTIONAL_LOCKS: '0', GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: 'none' },
+};
 
 export const hasGit = ({ env, workspace }: Host): boolean => findProgram('git', env, workspace) !== undefined;
 
@@ -17,7 +29,7 @@ function gitWith(host: Host, place: string[], baseEnv: RunOptions['env']): Git {
     const program = found ?? findProgramOrExplain('git', host.env, host.workspace);
     if (!program) throw new CordonError('UNSUPPORTED', 'This needs git, which is not on the PATH. Install it.');
     const env = { PATH, ...baseEnv, ...INERT_GIT.env, GIT_NO_REPLACE_OBJECTS: '1', ...options.env };
-    const { code, stdout, stderr } = await runOnHost(program, [...place, ...INERT_GIT.args, ...args], {
+    const { code, stdout, stderr } = await runProgram(program, [...place, ...INERT_GIT.args, ...args], {
       ...options,
       env,
     });

@@ -11,8 +11,9 @@ import {
   statSync,
 } from 'node:fs';
 import type { Environment } from '../environment.ts';
+import { INERT_GIT } from './git.ts';
 import { indexMayName } from './git-index.ts';
-import { type Child, type EntryKind, INERT_GIT, type Machine, READ_LIMIT_BYTES } from './machine.ts';
+import { type Child, type EntryKind, type Machine, READ_LIMIT_BYTES } from './machine.ts';
 import { findProgram, toolsPath } from './programs.ts';
 import { runProgram } from './spawn.ts';
 

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Environment } from '../environment.ts';
 import { quote } from '../text/quote.ts';
-import { killGroup, type ProcessChannel, startProcess } from './process-channel.ts';
+import { killGroup, type ProcessChannel, startProcess } from './spawn.ts';
 
 /** A script that removes a folder in which a sandbox may have made read-only folders, or may still be dying. */
 export function removalScript(folder: string): string {

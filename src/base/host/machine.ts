@@ -26,19 +26,6 @@ export type Machine = {
 
 export const READ_LIMIT_BYTES = 1024 * 1024;
 
-/**
- * A sandbox can write the repository's config, and even `git ls-files` runs what that names: a file system monitor,
- * or the transport that a partial clone fetches with.
- */
-export const INERT_GIT = {
-  args: [
-    '--no-pager',
-    '--literal-pathspecs',
-    ...['core.fsmonitor=', 'core.hooksPath=/dev/null', 'safe.directory=*'].flatMap((setting) => ['-c', setting]),
-  ],
-  env: { GIT_OPTIONAL_LOCKS: '0', GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: 'none' },
-};
-
 /** The identity that each path had when the mounts were planned; undefined for one that was absent. */
 export type Watched = Map<string, string | undefined>;
 

@@ -2,8 +2,8 @@ import { appendFileSync, readdirSync, readFileSync, rmSync, statSync } from 'nod
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, codeOf } from '../../base/errors.ts';
+import { makePrivateFolder } from '../../base/host/folders.ts';
 import { livenessOf, type ProcessId } from '../../base/host/liveness.ts';
-import { makePrivateFolder } from '../../base/host/private-folder.ts';
 import {
   type DetachedCommand,
   type DetachedCommands,

@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { CordonError } from '../../base/errors.ts';
-import { JOBS_FOLDER } from '../../base/jobs-folder.ts';
+import { JOBS_FOLDER } from '../../base/paths.ts';
 import { quote } from '../../base/text/quote.ts';
 import { compact } from '../../shell/script-text.ts';
 import familyScript from '../../shell/scripts/family.sh';

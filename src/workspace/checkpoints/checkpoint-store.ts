@@ -1,7 +1,6 @@
 import { CordonError } from '../../base/errors.ts';
-import { fieldsOf, RAW_ATTRIBUTES } from '../../base/host/git.ts';
-import { INERT_GIT } from '../../base/host/machine.ts';
-import type { Ran } from '../../base/host/run-on-host.ts';
+import { fieldsOf, INERT_GIT, RAW_ATTRIBUTES } from '../../base/host/git.ts';
+import type { Ran } from '../../base/host/spawn.ts';
 import { isTemporary } from '../../base/paths.ts';
 import { sha256 } from '../../base/sha256.ts';
 import { quote } from '../../base/text/quote.ts';

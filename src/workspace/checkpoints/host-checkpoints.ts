@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { trustedPath } from '../../base/host/programs.ts';
-import { runOnHost } from '../../base/host/run-on-host.ts';
+import { runProgram } from '../../base/host/spawn.ts';
 import { sha256 } from '../../base/sha256.ts';
 import { withLock } from '../../base/store/lock.ts';
 import type { HostWorkspace } from '../../sandbox/host-gate.ts';
@@ -64,7 +64,7 @@ export function withHostCheckpoints<Result>(
       root,
       store: `${base}.git`,
       lock: `${base}.lock`,
-      run: (script, options) => runOnHost('/bin/sh', ['-c', script], { ...options, env }),
+      run: (script, options) => runProgram('/bin/sh', ['-c', script], { ...options, env }),
       isProtected: (path) => host.isProtected(join(root, path)),
     },
     work,

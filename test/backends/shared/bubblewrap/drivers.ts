@@ -1,5 +1,5 @@
 import { confineRemotely } from '../../../../backends/shared/bubblewrap/remote.ts';
-import { startProcess } from '../../../../src/base/host/process-channel.ts';
+import { startProcess } from '../../../../src/base/host/spawn.ts';
 
 /** The way that SSH confines, with a noisy local `sh -c` where the SSH channel would be. */
 export const throughScripts = () => ({

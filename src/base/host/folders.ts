@@ -1,5 +1,14 @@
-import { mkdirSync } from 'node:fs';
+import { mkdirSync, statSync } from 'node:fs';
 import { CordonError, messageOf } from '../errors.ts';
+
+/** What a path on the host leads to, for a mount: all that is not a folder is a file. Undefined if it cannot be reached. */
+export function kindOf(path: string): 'folder' | 'file' | undefined {
+  try {
+    return statSync(path).isDirectory() ? 'folder' : 'file';
+  } catch {
+    return undefined;
+  }
+}
 
 export function makePrivateFolder(path: string): void {
   try {

@@ -1,1 +1,0 @@
-export { type Ran, type RunOptions, runProgram as runOnHost } from './spawn.ts';
