@@ -1,10 +1,5 @@
 import { TextDecoder } from 'node:util';
-
-/** Windows PowerShell saves text as UTF-16, with a mark in front. */
-function decoderFor([first, second]: Buffer): TextDecoder {
-  if (first === 0xff && second === 0xfe) return new TextDecoder('utf-16le');
-  return new TextDecoder(first === 0xfe && second === 0xff ? 'utf-16be' : 'utf-8');
-}
+import { encodingOf } from '../../base/text/encoding.ts';
 
 /** Each line as it arrives, or undefined for one over the limit, which is dropped and never held. */
 export async function* linesOf(input: AsyncIterable<Buffer>, maxLength: number): AsyncGenerator<string | undefined> {
@@ -12,7 +7,7 @@ export async function* linesOf(input: AsyncIterable<Buffer>, maxLength: number):
   let line: string | undefined = '';
   let afterReturn = false;
   for await (const bytes of input) {
-    decoder ??= decoderFor(bytes);
+    decoder ??= new TextDecoder(encodingOf(bytes).name);
     const text = decoder.decode(bytes, { stream: true });
     const pieces = text.slice(afterReturn && text[0] === '\n' ? 1 : 0).split(/\r\n?|\n/);
     afterReturn = text.endsWith('\r');

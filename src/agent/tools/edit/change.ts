@@ -3,9 +3,10 @@ import { MASK } from '../../../base/secrets/values.ts';
 import type { Change } from '../../../base/text/change.ts';
 import { LINE_CUT } from '../../../base/text/clip.ts';
 import { diffOf, headingOf, MAX_EDIT_LENGTH, summaryOf } from '../../../base/text/diff.ts';
+import { encode, encodingOf } from '../../../base/text/encoding.ts';
 import { badCall } from '../arguments.ts';
 import type { ToolContext } from '../types.ts';
-import { encode, encodingOf, unitAt } from './encoding.ts';
+import { unitAt } from './encoding.ts';
 import { isBinary, linesOf, TextFile } from './text-file.ts';
 
 /** What stands in for text that the model was not shown: a long line's end, or a secret in a stored conversation. */

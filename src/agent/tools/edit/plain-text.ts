@@ -1,4 +1,4 @@
-import { decode } from './encoding.ts';
+import { decode } from '../../../base/text/encoding.ts';
 import { isBinary } from './text-file.ts';
 
 /** For text that is only read. Undefined for a file that is not text. */

@@ -1,8 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { CordonError } from '../../../base/errors.ts';
+import { decode, type Encoding, encode, encodingOf } from '../../../base/text/encoding.ts';
 import { MAX_FILE_BYTES } from '../../../sandbox/files.ts';
 import { badCall } from '../arguments.ts';
-import { decode, type Encoding, encode, encodingOf, unitAt, widthAt } from './encoding.ts';
+import { unitAt, widthAt } from './encoding.ts';
 import { align, Lines } from './lines.ts';
 
 /** Puts `text` in place of `start` up to `end`, which are offsets in the view. */
