@@ -1,3 +1,12 @@
+// What a driver is. It gives Cordon a place to run `sh`, and nothing more: commands, files, timeouts, the policy and
+// the audit are all built above it. Write a `Driver`, a function that reads its section of the config and returns a
+// `ConfiguredDriver`. For each sandbox, Cordon hands `create` a `SandboxRequest` and gets a `TerminalBackend`. It calls
+// `start` once, `spawn` whenever it needs another shell (a `Channel`), and `stop` at the end. All that is optional can
+// wait. Two rules hold throughout: refuse what you cannot enforce, and report in `Target` only what is true.
+//
+// kit.ts has the parts to build one from, examples/launcher-driver.mjs is a whole driver, and
+// `cordon doctor --conformance` checks yours.
+
 import type { Readable, Writable } from 'node:stream';
 import type { Environment } from '../src/base/environment.ts';
 import type { Harm, Network, Protections, TargetPaths } from '../src/policy/types.ts';
@@ -37,6 +46,8 @@ export type Target = {
   /** The link carries only lines of UTF-8, and may deliver one whole write twice. */
   textOnly?: boolean;
   /** Each write is a request to a service, so as few as possible are made. `textOnly` implies it. */
+  batchWrites?: boolean;
+  /** @deprecated Use `batchWrites`. */
   frugal?: boolean;
   /** For links that can die without an end of file: the shell ends this long after the last heartbeat. */
   leaseSeconds?: number;
@@ -52,9 +63,11 @@ export interface TerminalBackend {
    * no more channels until one closes.
    */
   spawn(): Promise<Channel | 'busy'>;
-  /** Removes the sandbox. A named session is only put to rest, with its files. Harmless the second time. */
+  /** Removes the sandbox. A named session is only suspended, with its files. Harmless the second time. */
   stop(): Promise<void>;
   /** Called, with every channel closed, after `idleSeconds` with nothing to do. The next `spawn` wakes it. */
+  suspend?(): Promise<void>;
+  /** @deprecated Use `suspend`. */
   rest?(): Promise<void>;
   /** Called before each action, so it must be cheap. True when earlier channels are no longer safe to use. */
   refresh?(): Promise<boolean>;
@@ -116,6 +129,8 @@ export type SandboxRequest = {
   /** The host's workspace must be out of reach: the driver gives an empty one and reports `copy`, or refuses. */
   copyWorkspace: boolean;
   /** Only a detached job will be looked at, so a sandbox that runs must be used as it is, and never rebuilt. */
+  attachOnly?: boolean | undefined;
+  /** @deprecated Use `attachOnly`, which has the same value. */
   visiting?: boolean | undefined;
   /** Only one command will run, so the sandbox may end when its first shell does. */
   oneCommand?: boolean | undefined;
@@ -128,7 +143,7 @@ export type SandboxRequest = {
   ports: number[];
   /** How long a named session stays awake with nothing to do. */
   idleSeconds: number;
-  protections(place: TargetPaths): Protections;
+  protections(paths: TargetPaths): Protections;
   notice(text: string): void;
   /** Passing news, such as a download's progress. */
   progress(text: string): void;
@@ -164,7 +179,7 @@ export type ConfiguredDriver = {
   /** Whether a process there runs on with no Cordon connected. If not, a Cordon process holds a detached job. */
   keepsJobs?(request: SandboxRequest): boolean;
   list?(context: DriverContext): Promise<FoundSandbox[]>;
-  /** Removes what a session has kept where `list` does not look, for `cordon stop`. */
+  /** Removes what a session has stored where `list` does not look, for `cordon stop`. */
   discard?(request: SandboxRequest): Promise<void>;
   diagnose?(request: SandboxRequest): Promise<Finding[]>;
 };

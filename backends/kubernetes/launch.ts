@@ -55,7 +55,7 @@ export async function claimJob(launch: PodRequest): Promise<{ uid: string; creat
     const uid = job?.metadata?.uid;
     if (!uid) continue;
     const same = job.metadata?.annotations?.[NOTE.setup] === wanted.metadata?.annotations?.[NOTE.setup];
-    if (made || ((same || request.visiting) && !hasFinished(job))) return { uid, created: Boolean(made) };
+    if (made || ((same || request.attachOnly) && !hasFinished(job))) return { uid, created: Boolean(made) };
     if (!hasFinished(job)) {
       await refuseToLoseDetachedJob(launch, uid);
       request.notice(`The settings of session ${request.session} have changed, so its pod is replaced.`);
@@ -74,7 +74,7 @@ export async function awaitPod(launch: PodRequest, jobUid: string): Promise<stri
   const subject = `The pod in namespace ${cluster.namespace}`;
   const fail = (reason: string, fix: string) => new CordonError('BACKEND_FAILED', `${subject} ${reason}. ${fix}`);
   const began = performance.now();
-  let needsPolicy = request.network === 'none' && !request.visiting;
+  let needsPolicy = request.network === 'none' && !request.attachOnly;
   let seen = false;
   let reported = '';
   for (;;) {

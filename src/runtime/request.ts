@@ -31,6 +31,7 @@ export function requestFor(settings: Settings, policy: Policy, particulars: Part
     owner,
     session,
     copyWorkspace,
+    attachOnly: particulars.visiting,
     visiting: particulars.visiting,
     oneCommand: particulars.oneCommand,
     notice,

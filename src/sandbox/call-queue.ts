@@ -109,10 +109,11 @@ export class Core {
   /** For backends that cost money while they wait. */
   #restWhenIdle(): void {
     const { backend, policyShell, notices, idleMs } = this.parts;
-    if (!backend.rest || this.#calls.size || this.#closed) return;
+    const suspend = backend.suspend ?? backend.rest;
+    if (!suspend || this.#calls.size || this.#closed) return;
     const rest = async (): Promise<void> => {
       await policyShell.shell.retire();
-      await backend.rest?.();
+      await suspend.call(backend);
       notices.add('The sandbox slept while it was idle. Its files are kept, and anything started with & has ended.');
     };
     this.#idleTimer = setTimeout(

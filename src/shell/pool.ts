@@ -7,6 +7,8 @@ import { overText } from './text-channel.ts';
 export type PoolOptions = SupervisorOptions & {
   spawn(): Promise<Channel | 'busy'>;
   textOnly?: boolean | undefined;
+  /** The contract's older name for `batchWrites`. */
+  frugal?: boolean | undefined;
   notice(text: string): void;
 };
 
@@ -88,8 +90,8 @@ export class Pool {
   }
 
   async #start(channel: Channel): Promise<Supervisor> {
-    const { textOnly, frugal = textOnly } = this.#options;
-    const supervisor = new Supervisor(textOnly ? overText(channel) : channel, { ...this.#options, frugal });
+    const { textOnly, frugal, batchWrites = frugal ?? textOnly } = this.#options;
+    const supervisor = new Supervisor(textOnly ? overText(channel) : channel, { ...this.#options, batchWrites });
     this.#all.add(supervisor);
     if (this.#closed) supervisor.destroy();
     try {

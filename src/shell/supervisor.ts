@@ -6,7 +6,7 @@ import { PathWatcher } from './watch.ts';
 
 export type SupervisorOptions = LinkOptions & {
   /** Each write is a request to a service, so the go-ahead for the next worker waits for the next job. */
-  frugal?: boolean;
+  batchWrites?: boolean;
 };
 
 const MAX_DEAD_WORKERS = 5;
@@ -15,7 +15,7 @@ const QUIT_LIMIT_MS = 10_000;
 /** The host's side of one supervisor: numbers its jobs, and gives each the output between its marks. */
 export class Supervisor {
   readonly #link: SupervisorLink;
-  readonly #frugal: boolean;
+  readonly #batchWrites: boolean;
   readonly #watcher: PathWatcher;
   #job: ShellRequest | undefined;
   /** The job that the waiting worker will accept. */
@@ -26,7 +26,7 @@ export class Supervisor {
   #deadWorkers = 0;
 
   constructor(channel: Channel, options: SupervisorOptions) {
-    this.#frugal = options.frugal ?? false;
+    this.#batchWrites = options.batchWrites ?? false;
     this.#watcher = new PathWatcher(options.watched);
     this.#link = new SupervisorLink(channel, options, {
       output: (stream, bytes) => {
@@ -71,7 +71,7 @@ export class Supervisor {
         request.onPathChanges?.(changes);
         this.#job = undefined;
         // A moment later, so that a sandbox that closes now starts no worker for nothing.
-        if (!this.#frugal) setImmediate(() => this.#job ?? this.#prepareNext());
+        if (!this.#batchWrites) setImmediate(() => this.#job ?? this.#prepareNext());
       }
     }
   }

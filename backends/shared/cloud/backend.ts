@@ -78,7 +78,7 @@ export class CloudBackend implements TerminalBackend {
     return (await this.#awake()).download(path);
   }
 
-  rest(): Promise<void> {
+  suspend(): Promise<void> {
     return this.#inTurn(() => this.#hibernate());
   }
 
@@ -120,7 +120,7 @@ export class CloudBackend implements TerminalBackend {
       enforced: { filesystem: true, network: request.network !== 'open', processes: true },
       env: { HOME: home, ...this.#settings.env },
       textOnly: provider.textOnly,
-      frugal: true,
+      batchWrites: true,
       leaseSeconds: Math.ceil(this.#settings.lease / 1000),
       possibleHarms: confinedHarms(request.network),
       containerMounts: [],

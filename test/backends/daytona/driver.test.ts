@@ -91,7 +91,7 @@ describeWith(MACHINE_NEEDS, 'daytona, against a stand-in', () => {
     standIn.lastPiece = 0;
   });
 
-  test('a sandbox with no shell open is kept awake, and one with a GPU is not stopped to rest', async () => {
+  test('a sandbox with no shell open is kept awake, and one with a GPU is not suspended', async () => {
     const { standIn, bare, awake } = await bench({ backend: { image, gpus: 1 } });
     vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
     onTestFinished(() => vi.useRealTimers());
@@ -100,7 +100,7 @@ describeWith(MACHINE_NEEDS, 'daytona, against a stand-in', () => {
     await backend.start();
     vi.advanceTimersByTime(60_000);
     await expect.poll(() => standIn.sent('extend')).toHaveLength(1);
-    await backend.rest();
+    await backend.suspend();
     expect([awake(), notices]).toEqual([1, [expect.stringContaining('GPU cannot sleep')]]);
   });
 
