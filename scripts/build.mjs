@@ -67,7 +67,7 @@ async function buildModules() {
 }
 
 // CommonJS, because starting Node's module loader is itself a good part of the time.
-const buildLauncher = () =>
+const buildBin = () =>
   build({
     ...shared,
     entryPoints: ['src/frontends/cli/launcher.ts'],
@@ -90,7 +90,7 @@ const driversApart = {
     ),
 };
 
-/** One function, for the launcher to call. A cached script cannot import, so the launcher does that for it. */
+/** One function, for bin.ts to call. A cached script cannot import, so bin.ts does that for it. */
 async function buildScript(entry, name) {
   const options = {
     entryPoints: [entry],
@@ -107,10 +107,10 @@ async function buildScript(entry, name) {
   for (const { ss: start } of parse(script)[0].toReversed()) {
     script = `${script.slice(0, start)}__import${script.slice(start + 'import'.length)}`;
   }
-  // Each module says when it starts, so that the launcher knows whether its cache has met it.
+  // Each module says when it starts, so that bin.ts knows whether its cache has met it.
   let modules = 0;
   script = script.replace(/__esm\(\{\s*"[^"]+"\(\)\s*\{/g, (opening) => `${opening}__started(${modules++});`);
-  // In ASCII, the launcher need not decode it. esbuild leaves other characters only in regular expressions.
+  // In ASCII, bin.ts need not decode it. esbuild leaves other characters only in regular expressions.
   script = script.replace(/[\u0080-\uffff]/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
   await writeFile(`dist/exec/${name}.js`, `(function (module, require, __import, __url, __started) {${script}\n})`);
 }
@@ -123,5 +123,5 @@ await Promise.all([
   ...drivers.map((entry) => buildScript(entry, DRIVER.exec(entry)[1])),
 ]);
 // Last, since scripts/ready.mjs takes it for proof of a whole build.
-await buildLauncher();
+await buildBin();
 await chmod('dist/cordon.cjs', 0o755);

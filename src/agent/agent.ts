@@ -3,12 +3,12 @@ import type { Message, Role, Usage } from '../model/types.ts';
 import { estimateTokens } from '../model/usage.ts';
 import { History } from './history.ts';
 import { AgentRun, definitionsOf, type RunSettings } from './run.ts';
-import { type Agent, type AgentEvent, addUsage, type Journal, NO_TOTALS, type SendOptions } from './types.ts';
+import { type Agent, type AgentEvent, addUsage, type MessageStore, NO_TOTALS, type SendOptions } from './types.ts';
 
 type AgentSettings = RunSettings & {
   /** To go on from. A tool call among them that has no result is never run. */
   messages?: readonly Message[];
-  journal?: Journal;
+  journal?: MessageStore;
 };
 
 export function createAgent(settings: AgentSettings): Agent {

@@ -1,16 +1,16 @@
 import type { Message, ToolCall } from '../model/types.ts';
 import { tokensIn } from '../model/usage.ts';
-import type { Journal } from './types.ts';
+import type { MessageStore } from './types.ts';
 
 /** The messages that the model is sent, kept in step with the journal. */
 export class History {
   #messages: Message[];
-  readonly #journal: Journal | undefined;
+  readonly #journal: MessageStore | undefined;
   readonly #promptTokens: number;
   /** The endpoint's own count for the first `messages` messages, with the prompt. */
   #measured: { tokens: number; messages: number } | undefined;
 
-  constructor(messages: readonly Message[], journal: Journal | undefined, promptTokens: number) {
+  constructor(messages: readonly Message[], journal: MessageStore | undefined, promptTokens: number) {
     this.#messages = [...messages];
     this.#journal = journal;
     this.#promptTokens = promptTokens;

@@ -16,7 +16,7 @@ import { skillManageTool } from './skills/manage-tool.ts';
 import { skillsSection } from './skills/prompt.ts';
 import { skillsListTool, skillViewTool } from './skills/view-tools.ts';
 import type { Tool } from './tools/types.ts';
-import type { Journal } from './types.ts';
+import type { MessageStore } from './types.ts';
 
 /** Tools, and the part of the prompt that goes with them. */
 type AgentFeature = { tools: Tool[]; sections: string[] };
@@ -46,7 +46,7 @@ export function openSkills({ store, settings }: Runtime): SkillLibrary {
 export async function openPersonalAgent(
   runtime: Runtime,
   options: PersonalOptions,
-): Promise<AgentFeature & { journal: Journal }> {
+): Promise<AgentFeature & { journal: MessageStore }> {
   const { conversation, isPersonal } = options;
   const archive = openArchive(runtime);
   const features = [

@@ -10,7 +10,7 @@ import { cutPoint, summarise, summaryMessage } from './compaction.ts';
 import type { History } from './history.ts';
 import type { Tools } from './tools/types.ts';
 import { type AgentEvent, type AgentResult, addUsage, NO_TOTALS, type SendOptions, tokensOf } from './types.ts';
-import { gaveUp, NO_REPLY, whyUseless } from './useless-reply.ts';
+import { NO_REPLY, noAnswerError, whyUseless } from './useless-reply.ts';
 
 export type RunSettings = {
   model: Model;
@@ -98,7 +98,7 @@ export class AgentRun {
     if (cut < 2) return false;
 
     const own = await this.#settings.compressionModel?.();
-    const model = own ? await fitted(own, this.#signal) : main;
+    const model = own ? await fitModel(own, this.#signal) : main;
     const onUsage = (usage: Usage): void => this.charge('compression', model.name, usage);
     const summary = await summarise(messages.slice(0, cut), { model, signal: this.#signal, onUsage });
     const isKept = messages.slice(cut).some(({ role, content }) => role === 'user' && content === this.#request);
@@ -109,7 +109,7 @@ export class AgentRun {
   }
 
   #model(): Promise<FittedModel> {
-    this.#fitted ??= fitted(this.#settings.model, this.#signal);
+    this.#fitted ??= fitModel(this.#settings.model, this.#signal);
     return this.#fitted;
   }
 
@@ -130,7 +130,7 @@ export class AgentRun {
       const useless = isLast && !cutShort ? whyUseless(message.content, unfinished, toolNames) : undefined;
       if (useless) {
         this.#history.add(message.content.trim() ? message : { role: 'assistant', content: NO_REPLY, toolCalls: [] });
-        if (++uselessReplies === MAX_USELESS_REPLIES) throw gaveUp(model.name, useless, uselessReplies);
+        if (++uselessReplies === MAX_USELESS_REPLIES) throw noAnswerError(model.name, useless, uselessReplies);
         this.#emit({ type: 'retry', why: `${model.name} ${useless.what}. Asking again.` });
         correction = useless.correction;
         unfinished = '';
@@ -267,7 +267,7 @@ function usedAllOutput({ name }: Model): CordonError {
 /** A model as the loop uses it: its context is no larger than the server's, and its replies hold no reasoning. */
 type FittedModel = Model & { served?: ServedContext | undefined };
 
-async function fitted(model: Model, signal: AbortSignal): Promise<FittedModel> {
+async function fitModel(model: Model, signal: AbortSignal): Promise<FittedModel> {
   const served = await model.servedContext?.(signal);
   return {
     name: model.name,

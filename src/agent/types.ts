@@ -35,7 +35,7 @@ export type SendOptions = {
 };
 
 /** Where a conversation is kept. Each call has stored its part when it returns. */
-export type Journal = {
+export type MessageStore = {
   append(message: Message): void;
   /** From now on `summary` stands for all but the last `kept` messages. */
   compact(summary: string, kept: number): void;

@@ -37,7 +37,7 @@ export function whyUseless(content: string, start: string, tools: readonly strin
   return hasWrittenCall(start + content, tools) ? WRITTEN_CALL : undefined;
 }
 
-export function gaveUp(model: string, { what, fix }: UselessReply, tries: number): CordonError {
+export function noAnswerError(model: string, { what, fix }: UselessReply, tries: number): CordonError {
   return new CordonError('MODEL', `The task is not finished: after ${tries} tries, ${model} still ${what}. ${fix}`);
 }
 

@@ -67,7 +67,7 @@ function rootCause(error: unknown): string {
   return messageOf(error) || (codeOf(error) ?? 'no reason given');
 }
 
-export function openLink(
+export function openAttempt(
   endpoint: ModelEndpoint,
   options: { root: string; silenceMs: number; signal: AbortSignal | undefined; send: typeof fetch },
 ): Attempt {

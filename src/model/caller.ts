@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CordonError } from '../base/errors.ts';
-import { type Attempt, openLink } from './attempt.ts';
+import { type Attempt, openAttempt } from './attempt.ts';
 import { candidateRoots, type ModelEndpoint } from './endpoint.ts';
 import {
   attemptsFor,
@@ -8,7 +8,7 @@ import {
   errorFor,
   isWrongRoute,
   type ModelFailure,
-  mayBeMended,
+  mayBeFixable,
   needsResponses,
 } from './failure.ts';
 import type { ModelRequest } from './types.ts';
@@ -47,7 +47,7 @@ export function createCaller(endpoint: ModelEndpoint, send: typeof fetch): Calle
     let attemptsMade = 0;
     for (let root = roots.shift(); root !== undefined; ) {
       stopIfCancelled(signal);
-      const link = openLink(endpoint, { root, silenceMs, signal, send });
+      const link = openAttempt(endpoint, { root, silenceMs, signal, send });
       const adaptationsBefore = adaptations;
       let failure: ModelFailure;
       try {
@@ -64,7 +64,7 @@ export function createCaller(endpoint: ModelEndpoint, send: typeof fetch): Calle
 
       // A request made at the same time may have met this complaint first.
       const isOutdated = adaptations > adaptationsBefore;
-      if (mayBeMended(failure) && (isOutdated || adapt?.(failure.detail))) {
+      if (mayBeFixable(failure) && (isOutdated || adapt?.(failure.detail))) {
         if (!isOutdated) adaptations++;
         if (failure.kind === 'broken') onRetry?.(`${describeFailure(failure, endpoint)} Trying again.`);
         continue;

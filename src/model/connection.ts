@@ -19,13 +19,16 @@ const WIRES = {
 export type Received = WireReply & Pick<Prepared, 'replayFor'>;
 type Ask = (request: ModelRequest) => Promise<Received>;
 
-export async function connect(endpoint: ModelEndpoint, env: Environment): Promise<{ wire: Wire; call: Caller }> {
+export async function connectEndpoint(
+  endpoint: ModelEndpoint,
+  env: Environment,
+): Promise<{ wire: Wire; call: Caller }> {
   const wire = (await WIRES[endpoint.transport]()).createWire(endpoint);
   return { wire, call: createCaller(endpoint, await fetchFor(endpoint, env)) };
 }
 
 async function overOneTransport(endpoint: ModelEndpoint, model: string, env: Environment): Promise<Ask> {
-  const { wire, call } = await connect(endpoint, env);
+  const { wire, call } = await connectEndpoint(endpoint, env);
   const prepare = createDialect(endpoint.transport, endpoint.url.host, model);
   let effort = endpoint.reasoningEffort;
 

@@ -53,7 +53,7 @@ export function needsResponses(failure: ModelFailure): boolean {
 }
 
 /** Whether a request of another form may be accepted. Servers report a chat template's refusal as 500, or even 404. */
-export function mayBeMended(failure: ModelFailure): boolean {
+export function mayBeFixable(failure: ModelFailure): boolean {
   if (isOverflow(failure) || needsResponses(failure)) return false;
   return failure.kind === 'broken' || (failure.kind === 'refused' && [400, 404, 422, 500].includes(failure.status));
 }

@@ -2,7 +2,7 @@ import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
 import { countdownSignal } from '../base/waiting.ts';
 import type { ModelSettings } from '../config/settings.ts';
-import { connect, openConnection, type Received } from './connection.ts';
+import { connectEndpoint, openConnection, type Received } from './connection.ts';
 import { resolveEndpoint } from './endpoint.ts';
 import { withUniqueIds } from './sendable.ts';
 import { askServedContext } from './served-context.ts';
@@ -87,6 +87,6 @@ export function hasModel(role: Role, settings: ModelSettings, env: Environment):
 /** The sorted names that the main model's provider offers. No model need be named yet. */
 export async function listModels(settings: ModelSettings, env: Environment, signal?: AbortSignal): Promise<string[]> {
   const endpoint = { ...resolveEndpoint('main', settings, env), model: undefined, timeoutMs: LISTING_SILENCE_MS };
-  const { wire, call } = await connect(endpoint, env);
+  const { wire, call } = await connectEndpoint(endpoint, env);
   return [...new Set(await call((link) => wire.listModels(link), { signal }))].sort();
 }

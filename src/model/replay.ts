@@ -56,7 +56,7 @@ export const PARAGRAPH = '\n\n';
 export type TextPart = { type: 'text'; text: string; phase?: 'commentary' | 'final_answer' };
 
 /** A reply's parts in the order they came. A call's part only marks its place. */
-export type Part<Reasoning> = Reasoning | TextPart | { type: 'call' };
+export type ReplyPart<Reasoning> = Reasoning | TextPart | { type: 'call' };
 
 const isText = (part: { type: string }): part is TextPart => part.type === 'text';
 
@@ -70,7 +70,7 @@ export function inOrder<Reasoning extends { type: string }, Item>(
   message: AssistantMessage,
   to: { reasoning(part: Reasoning): Item; text(part: TextPart): Item; call(call: ToolCall): Item },
 ): Item[] {
-  const parts = (message.replay ?? []) as Part<Reasoning>[];
+  const parts = (message.replay ?? []) as ReplyPart<Reasoning>[];
   const texts = parts.filter(isText).map((part) => part.text);
   const hasSameText = [texts.join(''), texts.filter(Boolean).join(PARAGRAPH)].includes(message.content);
   const calls = [...message.toolCalls];

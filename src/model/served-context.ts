@@ -4,7 +4,7 @@
 
 import type { Environment } from '../base/environment.ts';
 import { digits } from '../base/text/format.ts';
-import { openLink } from './attempt.ts';
+import { openAttempt } from './attempt.ts';
 import { candidateRoots, type ModelEndpoint } from './endpoint.ts';
 import { fetchFor } from './fetch.ts';
 import { PRESETS } from './presets.ts';
@@ -56,7 +56,7 @@ export async function askServedContext(
   async function ask<Answer>(path: string, body?: object): Promise<Answer | undefined> {
     if (signal?.aborted) return undefined;
     const silenceMs = body ? timeoutMs : Math.min(timeoutMs, QUESTION_MS);
-    const link = openLink(endpoint, { root, silenceMs, signal, send });
+    const link = openAttempt(endpoint, { root, silenceMs, signal, send });
     const post = body && {
       method: 'POST',
       headers: { 'content-type': 'application/json' },

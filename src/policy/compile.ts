@@ -3,7 +3,7 @@ import { CordonError } from '../base/errors.ts';
 import { sha256 } from '../base/sha256.ts';
 import { narrowest } from './hosts.ts';
 import { Judge, NO_FACTS } from './judge.ts';
-import { changeOf, judgementOf } from './judgement.ts';
+import { howToAllow, judgementOf } from './judgement.ts';
 import { anchorOf, entriesOf, type GuardEntry, withLinks } from './paths/guard.ts';
 import { normalise } from './paths/path.ts';
 import { PathRules, rootsOf } from './paths/path-rules.ts';
@@ -18,37 +18,37 @@ export function compilePolicy(settings: PolicySettings): Policy {
   const books = [settings, ...(settings.machine ? [settings.machine] : [])].map((stack) => new Rulebook(stack));
   for (const book of books) checkExamples(book, book.written);
   const known = new Map<string, GuardEntry[]>();
-  const entries = (book: Rulebook, place: TargetPaths): GuardEntry[] => {
-    const key = `${books.indexOf(book)}\0${place.home}\0${place.workspace}`;
-    if (!known.has(key)) known.set(key, entriesOf(book.rules, settings.ownPaths, place));
+  const entries = (book: Rulebook, folders: TargetPaths): GuardEntry[] => {
+    const key = `${books.indexOf(book)}\0${folders.home}\0${folders.workspace}`;
+    if (!known.has(key)) known.set(key, entriesOf(book.rules, settings.ownPaths, folders));
     return known.get(key) ?? [];
   };
   return {
     hash: hashOf(settings),
     network: narrowest(books.map((book) => book.network)),
     requiresSandbox: books.some((book) => book.requiresSandbox),
-    protections: (place) =>
-      books.map((book) => protectionsOf(entries(book, place), rootsOf(book, place))).reduce(bothProtections),
-    anchors(place) {
-      const named = books.flatMap((book) => [...rootsOf(book, place), ...entries(book, place).map(anchorOf)]);
-      const all = [place.home, place.workspace, place.temp, ...(place.containerMounts ?? []), ...named];
+    protections: (folders) =>
+      books.map((book) => protectionsOf(entries(book, folders), rootsOf(book, folders))).reduce(bothProtections),
+    anchors(folders) {
+      const named = books.flatMap((book) => [...rootsOf(book, folders), ...entries(book, folders).map(anchorOf)]);
+      const all = [folders.home, folders.workspace, folders.temp, ...(folders.containerMounts ?? []), ...named];
       return [...new Set(all)].filter((path) => path !== '/' && !/^\/(dev|proc)(\/|$)/.test(path));
     },
-    at(place, anchors) {
+    at(folders, anchors) {
       const pathRulesOf = (book: Rulebook): PathRules =>
-        new PathRules(book, place, withLinks(entries(book, place), anchors), anchors);
+        new PathRules(book, folders, withLinks(entries(book, folders), anchors), anchors);
       return bound(
-        books.map((book) => new Judge(book, pathRulesOf(book), place)),
-        place,
+        books.map((book) => new Judge(book, pathRulesOf(book), folders)),
+        folders,
       );
     },
   };
 }
 
-function bound(judges: Judge[], place: TargetPaths): BoundPolicy {
+function bound(judges: Judge[], folders: TargetPaths): BoundPolicy {
   return {
     read(action, shell) {
-      const seen = effectsOf(action, shell, place);
+      const seen = effectsOf(action, shell, folders);
       const subject = { effects: seen.effects, script: action.kind === 'command' ? action.script : '' };
       const asked = { paths: new Set<string>(), tracked: new Set<string>(), programs: new Set<string>() };
       for (const judge of judges) judge.ask(subject, asked);
@@ -71,7 +71,7 @@ function bound(judges: Judge[], place: TargetPaths): BoundPolicy {
         .filter((it) => it !== undefined)
         .sort((a, b) => rankOf(b.decision) - rankOf(a.decision));
       if (!rule || rule.decision === 'allow') return undefined;
-      return { rule: rule.id, decision: rule.decision, why: rule.why, path, change: changeOf(rule, access) };
+      return { rule: rule.id, decision: rule.decision, why: rule.why, path, change: howToAllow(rule, access) };
     },
   };
 }
@@ -84,15 +84,15 @@ function hashOf(settings: PolicySettings): string {
   return sha256(`${manifest.version}\n${content}`).slice(0, 16);
 }
 
-const EXAMPLE_PLACE: TargetPaths = { home: '/home/user', workspace: '/home/user/project', temp: '/tmp' };
+const EXAMPLE_FOLDERS: TargetPaths = { home: '/home/user', workspace: '/home/user/project', temp: '/tmp' };
 
 /** Each example is judged as if typed in the workspace. */
 export function checkExamples(book: Rulebook, rules: { rule: Rule; source: string }[]): void {
   if (rules.length === 0) return;
-  const place = EXAMPLE_PLACE;
-  const judge = new Judge(book, new PathRules(book, place, entriesOf(book.rules, [], place), NO_FACTS), place);
+  const folders = EXAMPLE_FOLDERS;
+  const judge = new Judge(book, new PathRules(book, folders, entriesOf(book.rules, [], folders), NO_FACTS), folders);
   const fires = ({ id, decision }: Rule, script: string): boolean => {
-    const { effects } = effectsOf({ kind: 'command', script }, { cwd: place.workspace, env: {} }, place);
+    const { effects } = effectsOf({ kind: 'command', script }, { cwd: folders.workspace, env: {} }, folders);
     if (effects.some((effect) => effect.kind === 'run' && book.matching(effect).some((it) => it.id === id)))
       return true;
     const rulings = judge.rule({ effects, script }, NO_FACTS, { possibleHarms: [], grants: [] });

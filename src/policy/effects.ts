@@ -117,7 +117,7 @@ export type ProgramCall = {
   args: string[];
   input: StreamContent;
   cwd: string;
-  place: TargetPaths;
+  folders: TargetPaths;
   /** Its arguments hold the content of local files, as in `"$(cat notes)"`. */
   quotesFiles: boolean;
   variable(name: string): string;

@@ -1,7 +1,7 @@
 import type { Effect, Invocation, RunEffect } from './effects.ts';
 import { absolute, normalise } from './paths/path.ts';
 import { mayBeTracked, type PathHit, PathRules } from './paths/path-rules.ts';
-import { isLiteral, isUnknown, shown } from './placeholders.ts';
+import { displayText, isLiteral, isUnknown } from './placeholders.ts';
 import { familyOf, usageOf } from './programs/table.ts';
 import {
   type CommandPattern,
@@ -56,12 +56,12 @@ export class Judge {
   readonly #allowlist: CommandPattern[];
   readonly #denied: CommandPattern[];
 
-  constructor(book: Rulebook, pathRules: PathRules, place: TargetPaths) {
+  constructor(book: Rulebook, pathRules: PathRules, folders: TargetPaths) {
     this.book = book;
     this.pathRules = pathRules;
-    this.#home = place.home;
-    this.#allowlist = book.stack.allowlist.map((entry) => readPattern(entry, place.home));
-    this.#denied = book.stack.deniedCommands.map((entry) => readPattern(entry, place.home));
+    this.#home = folders.home;
+    this.#allowlist = book.stack.allowlist.map((entry) => readPattern(entry, folders.home));
+    this.#denied = book.stack.deniedCommands.map((entry) => readPattern(entry, folders.home));
   }
 
   /** Adds what this stack needs to know from the target. */
@@ -148,7 +148,7 @@ export class Judge {
       rules.push(settingRule('approvals.deny', 'deny', why, 'Take the pattern out of approvals.deny.'));
     }
     if (unlisted === 'allow' || by.builtin || rules.some((rule) => rule.decision === 'allow')) return rules;
-    const why = `No rule or allowlist entry allows \`${shown(by.name)}\`, and policy.unlisted is ${unlisted}.`;
+    const why = `No rule or allowlist entry allows \`${displayText(by.name)}\`, and policy.unlisted is ${unlisted}.`;
     return [
       ...rules,
       settingRule(
@@ -177,7 +177,9 @@ export class Judge {
     const { rule, path } = hit;
     const decision = hit.asks && rule.decision === 'deny' ? 'ask' : rule.decision;
     const why =
-      effect.kind === 'finding' ? rule.why.replace('{detail}', () => shown(effect.detail).slice(0, 200)) : rule.why;
+      effect.kind === 'finding'
+        ? rule.why.replace('{detail}', () => displayText(effect.detail).slice(0, 200))
+        : rule.why;
     const outside = !effect.elsewhere && (hit.outside || rule.outside);
     const ruling: Ruling = { effect, decision, rule, why, path, outside, person: hit.person || rule.person };
     if (decision === 'allow' || (decision === 'deny' && rule.id !== 'unlisted')) return ruling;

@@ -1,6 +1,6 @@
 import type { Effect } from './effects.ts';
 import type { Ruling } from './judge.ts';
-import { shown } from './placeholders.ts';
+import { displayText } from './placeholders.ts';
 import type { Effects } from './read.ts';
 import { quoteWords } from './rules/command-pattern.ts';
 import { type Rule, rankOf, stricter } from './rules/rule.ts';
@@ -10,7 +10,7 @@ const MAX_REASONS = 20;
 const MAX_PATHS = 1000;
 const VERBS = { read: 'read', write: 'write', delete: 'delete', move: 'move', alter: 'change', name: 'name' };
 
-export function changeOf(rule: Rule, access?: string): string {
+export function howToAllow(rule: Rule, access?: string): string {
   if (rule.change) return rule.change;
   if (access === 'read') return 'Add the path to policy.read.allow.';
   return `Override it under policy.rules: { id: ${rule.id}, decision: ${rule.decision === 'deny' ? 'ask' : 'allow'} }.`;
@@ -21,7 +21,7 @@ function inWords(effect: Effect, path: string | undefined): string {
   if (effect.kind === 'finding') return `${effect.finding.replaceAll('-', ' ')}${where}`;
   if (effect.kind === 'run') return `run ${quoteWords(effect.by.words).slice(0, 200)}${where}`;
   const tree = effect.recursive && effect.access !== 'write' && effect.access !== 'move' ? ' and all in it' : '';
-  return `${VERBS[effect.access]} ${shown(path ?? effect.path)}${tree}${where}`;
+  return `${VERBS[effect.access]} ${displayText(path ?? effect.path)}${tree}${where}`;
 }
 
 function distinct<T>(items: T[], keyOf: (item: T) => string): T[] {
@@ -35,13 +35,15 @@ export function judgementOf(rulings: Ruling[], { effects, hosts, readsCommands }
   const sorted = rulings.toSorted((a, b) => rankOf(b.decision) - rankOf(a.decision));
   const asks = sorted.filter((ruling) => ruling.decision === 'ask');
   const reasons = sorted.flatMap(({ rule, decision, why = '', path }): Reason[] =>
-    rule && rule.decision !== 'allow' ? [{ rule: rule.id, decision, why, ...(path && { path: shown(path) }) }] : [],
+    rule && rule.decision !== 'allow'
+      ? [{ rule: rule.id, decision, why, ...(path && { path: displayText(path) }) }]
+      : [],
   );
   const paths = (...accesses: string[]): string[] => {
     const here = sorted.filter(
       ({ effect }) => effect.kind === 'path' && !effect.elsewhere && accesses.includes(effect.access),
     );
-    return [...new Set(here.flatMap(({ path }) => (path?.[0] === '/' ? [shown(path)] : [])))].slice(0, MAX_PATHS);
+    return [...new Set(here.flatMap(({ path }) => (path?.[0] === '/' ? [displayText(path)] : [])))].slice(0, MAX_PATHS);
   };
   const lifted = sorted.flatMap((ruling) => ruling.liftedBy ?? []);
   const grants = asks.map((ruling) => ruling.grant);
@@ -49,7 +51,7 @@ export function judgementOf(rulings: Ruling[], { effects, hosts, readsCommands }
     verdict: { decision, reasons: distinct(reasons, (it) => `${it.rule} ${it.path ?? it.why}`).slice(0, MAX_REASONS) },
     writes: paths('write', 'delete', 'move', 'alter'),
     reads: paths('read'),
-    hosts: hosts.map(shown),
+    hosts: hosts.map(displayText),
     liftedBy: decision !== 'allow' ? null : lifted.includes('grant') ? 'grant' : (lifted[0] ?? null),
     grant: decision === 'ask' && grants.every((it) => it !== undefined) ? [...new Set(grants)] : [],
     needsPerson: asks.some((ruling) => ruling.person),
@@ -64,7 +66,7 @@ export function judgementOf(rulings: Ruling[], { effects, hosts, readsCommands }
         rulings.flatMap(({ effect, decision, rule, why, path, liftedBy, grant }) => {
           if (effect.kind === 'path' && effect.access === 'name' && !rule) return [];
           const access = effect.kind === 'path' ? effect.access : undefined;
-          const change = grant ? `Add \`${grant}\` to command_allowlist.` : rule && changeOf(rule, access);
+          const change = grant ? `Add \`${grant}\` to command_allowlist.` : rule && howToAllow(rule, access);
           return {
             effect: inWords(effect, path),
             decision,

@@ -17,21 +17,23 @@ export const DEEP = '\ufdd7';
 /** Process ids that were looked up by name, as `pgrep` prints them. */
 export const PIDS = '\ufdd8';
 
-const MARK = /[\ufdd0-\ufdd8]/;
-const MARKS = /[\ufdd0-\ufdd8]/g;
+const PLACEHOLDER = /[\ufdd0-\ufdd8]/;
+const PLACEHOLDERS = /[\ufdd0-\ufdd8]/g;
 const SHOWN = ['…', '…', '…', '*', '?', '[', ']', '**', '…'];
 
-export const isLiteral = (text: string): boolean => !MARK.test(text);
+export const isLiteral = (text: string): boolean => !PLACEHOLDER.test(text);
 export const isUnknown = (text: string): boolean =>
   text.includes(UNKNOWN) || text.includes(SETUP_CODE) || text.includes(PIDS);
 
 /** The text as a person would write it. */
-export function shown(text: string): string {
-  return isLiteral(text) ? text : text.replace(MARKS, (mark) => SHOWN[mark.charCodeAt(0) - 0xfdd0] ?? mark);
+export function displayText(text: string): string {
+  return isLiteral(text)
+    ? text
+    : text.replace(PLACEHOLDERS, (placeholder) => SHOWN[placeholder.charCodeAt(0) - 0xfdd0] ?? placeholder);
 }
 
 /** Keeps outside text from forging a mark. */
-export function unmarked(text: string): string {
+export function withoutPlaceholders(text: string): string {
   return text.replace(/[\ufdd0-\ufdef]/g, '\ufffd');
 }
 

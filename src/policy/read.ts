@@ -4,26 +4,26 @@ import { Recorder, type WalkContext } from './parse/recorder.ts';
 import { newShell, union } from './parse/state.ts';
 import { Walk } from './parse/walk.ts';
 import { withHome } from './paths/path.ts';
-import { unmarked } from './placeholders.ts';
+import { withoutPlaceholders } from './placeholders.ts';
 import type { Action, ShellState, TargetPaths } from './types.ts';
 
 export type Effects = { effects: Effect[]; hosts: string[]; readsCommands: boolean };
 
 /** Shells drop NUL bytes, so `r\0m` runs `rm`. */
-const cleaned = (script: string): string => unmarked(script).replaceAll('\0', '');
+const cleaned = (script: string): string => withoutPlaceholders(script).replaceAll('\0', '');
 
 /** What an action would run, read and write. */
-export function effectsOf(action: Action, shell: ShellState, place: TargetPaths): Effects {
-  const env = shell.env.HOME === undefined ? { ...shell.env, HOME: place.home } : shell.env;
+export function effectsOf(action: Action, shell: ShellState, folders: TargetPaths): Effects {
+  const env = shell.env.HOME === undefined ? { ...shell.env, HOME: folders.home } : shell.env;
   const context: WalkContext = {
-    state: newShell(unmarked(shell.cwd), env),
+    state: newShell(withoutPlaceholders(shell.cwd), env),
     scope: { input: { own: true }, output: [], calls: new Map(), forks: 0 },
   };
   const length = action.kind === 'command' ? action.script.length + (action.earlier?.length ?? 0) : MAX_BYTES;
-  const recorder = new Recorder(new Budget(length), place);
+  const recorder = new Recorder(new Budget(length), folders);
   try {
     if (action.kind === 'files') {
-      const bound = (path: string): string => withHome(unmarked(path), place.home);
+      const bound = (path: string): string => withHome(withoutPlaceholders(path), folders.home);
       for (const path of action.reads) recorder.touch(context, 'read', bound(path));
       for (const path of action.writes) recorder.touch(context, 'write', bound(path));
       for (const path of action.deletes ?? []) recorder.touch(context, 'delete', bound(path), { onEntry: true });

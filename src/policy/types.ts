@@ -130,8 +130,8 @@ export type Policy = {
   hash: string;
   network: Network;
   requiresSandbox: boolean;
-  protections(place: TargetPaths): Protections;
+  protections(folders: TargetPaths): Protections;
   /** The roots and protected paths to resolve once, since any of them may be a link. */
-  anchors(place: TargetPaths): string[];
-  at(place: TargetPaths, anchors: TargetFacts): BoundPolicy;
+  anchors(folders: TargetPaths): string[];
+  at(folders: TargetPaths, anchors: TargetFacts): BoundPolicy;
 };

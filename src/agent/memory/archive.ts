@@ -3,7 +3,7 @@ import { guarded } from '../../base/store/errors.ts';
 import type { Store } from '../../base/store/store.ts';
 import { clipLine } from '../../base/text/clip.ts';
 import type { ToolCall } from '../../model/types.ts';
-import { countPhrases, phrasesOf, wordsOf } from './search-tokens.ts';
+import { countPhrases, phrasesOf, searchTokensOf } from './search-tokens.ts';
 
 // The words come ready folded and spaced, so the tokenizer has only to split them. The text is not stored again.
 const MIGRATIONS = [
@@ -65,7 +65,7 @@ export class Archive {
       const indexSome = db.transaction(() => {
         const rows = db.prepare<[], Row>(`SELECT * ${unindexed} ORDER BY id LIMIT ${BATCH}`).all();
         const insert = db.prepare('INSERT INTO message_words (rowid, words) VALUES (?, ?)');
-        for (const row of rows) insert.run(row.id, wordsOf(this.#textOf(row)).join(' '));
+        for (const row of rows) insert.run(row.id, searchTokensOf(this.#textOf(row)).join(' '));
         if (rows.length > 0) db.prepare('UPDATE message_words_progress SET last_message = ?').run(rows.at(-1)?.id);
       });
       while (isBehind.get()) indexSome.immediate();

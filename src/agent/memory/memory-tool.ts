@@ -6,7 +6,7 @@ import type { MemoryChange, MemoryEntry, MemoryProvider, MemoryTarget, NewMemory
 
 type Operation = { action?: string; target?: MemoryTarget; content?: string; old_text?: string; scope?: string };
 type Args = Operation & { query?: string; operations?: Operation[] };
-type Kept = NewMemory & { id?: string };
+type DraftEntry = NewMemory & { id?: string };
 
 type MemoryParts = {
   provider: MemoryProvider;
@@ -80,7 +80,7 @@ async function change(
   const stored = (await provider.recall(project)).filter(({ target }) => limits.has(target));
   const { target, scope } = single;
   const wanted = single.action ? [single] : operations.map((each) => ({ target, scope, ...each }));
-  const after = wanted.reduce<Kept[]>((entries, each) => applyTo(entries, each, parts), stored);
+  const after = wanted.reduce<DraftEntry[]>((entries, each) => applyTo(entries, each, parts), stored);
   const changes = changesBetween(stored, after);
   if (changes.length === 0) return { success: true, message: 'Nothing changed: that is already remembered.' };
 
@@ -96,7 +96,11 @@ async function change(
   return { success: true, ...(erasable.length > 0 && { hint }) };
 }
 
-function applyTo(entries: Kept[], operation: Operation, { project, limits, redact, source }: MemoryParts): Kept[] {
+function applyTo(
+  entries: DraftEntry[],
+  operation: Operation,
+  { project, limits, redact, source }: MemoryParts,
+): DraftEntry[] {
   const { action, scope, content = '' } = operation;
   const old = action === 'add' ? undefined : theOneWith(entries, operation);
   const others = entries.filter((entry) => entry !== old);
@@ -113,10 +117,10 @@ function applyTo(entries: Kept[], operation: Operation, { project, limits, redac
   return others.some((other) => isSameEntry(other, entry)) ? others : [...others, { ...entry, id: old?.id }];
 }
 
-function theOneWith(entries: Kept[], { action, target, scope, old_text }: Operation): Kept {
+function theOneWith(entries: DraftEntry[], { action, target, scope, old_text }: Operation): DraftEntry {
   const part = old_text?.trim();
   if (!part) throw badCall(`Nothing was saved: ${action} needs old_text, a part of the entry.`);
-  const narrowings: ((entry: Kept) => boolean)[] = [
+  const narrowings: ((entry: DraftEntry) => boolean)[] = [
     (entry) => entry.content === part,
     (entry) => scopeOf(entry) === scope,
   ];
@@ -131,8 +135,8 @@ function theOneWith(entries: Kept[], { action, target, scope, old_text }: Operat
 }
 
 /** An entry of `after` that has an id and is not the stored object has replaced it. */
-function changesBetween(stored: readonly MemoryEntry[], after: readonly Kept[]): MemoryChange[] {
-  const [unchanged, ids] = [new Set<Kept>(stored), new Set(after.map(({ id }) => id))];
+function changesBetween(stored: readonly MemoryEntry[], after: readonly DraftEntry[]): MemoryChange[] {
+  const [unchanged, ids] = [new Set<DraftEntry>(stored), new Set(after.map(({ id }) => id))];
   return [
     ...stored.filter(({ id }) => !ids.has(id)).map(({ id }): MemoryChange => ({ action: 'remove', id })),
     ...after

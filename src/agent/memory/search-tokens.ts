@@ -21,7 +21,7 @@ const SPECIAL = new RegExp(`[${Object.keys(PLAIN).join('')}]`, 'g');
 const UNSPACED = /[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{sc=Hang}\p{sc=Thai}\p{sc=Laoo}\p{sc=Khmr}\p{sc=Mymr}\p{So}]/gu;
 const WORD = /[\p{L}\p{N}\p{M}\p{So}]+/gu;
 
-export function wordsOf(text: string): string[] {
+export function searchTokensOf(text: string): string[] {
   if (!/[\u0080-\uffff]/.test(text)) return text.toLowerCase().match(/[a-z0-9]+/g) ?? [];
   const folded = text.normalize('NFKD').toLowerCase().replace(MARKS, '').normalize('NFC');
   return (
@@ -34,12 +34,12 @@ export function wordsOf(text: string): string[] {
 
 /** A phrase for each part of a query between spaces. A phrase holds only words, so nothing in it is an operator. */
 export function phrasesOf(query: string): string[] {
-  const phrases = query.split(/\s+/).map((part) => wordsOf(part).join(' '));
+  const phrases = query.split(/\s+/).map((part) => searchTokensOf(part).join(' '));
   return [...new Set(phrases.filter(Boolean))];
 }
 
 /** How many of the phrases a text has. The last word of those among `starts` may go on. */
 export function countPhrases(text: string, phrases: readonly string[], starts: readonly string[]): number {
-  const words = ` ${wordsOf(text).join(' ')} `;
+  const words = ` ${searchTokensOf(text).join(' ')} `;
   return phrases.filter((phrase) => words.includes(starts.includes(phrase) ? ` ${phrase}` : ` ${phrase} `)).length;
 }

@@ -11,7 +11,7 @@ const ENDINGS: Record<RunStatus, string> = {
 
 const isoOf = (time: number | null): string | null => (time === null ? null : new Date(time).toISOString());
 
-export function stateOf({ paused, nextAt }: Schedule, last: ScheduledRun | undefined): string {
+export function scheduleStateOf({ paused, nextAt }: Schedule, last: ScheduledRun | undefined): string {
   if (last?.status === 'running') return 'running';
   if (nextAt === null) return 'completed';
   return paused ? 'paused' : 'scheduled';
@@ -32,7 +32,7 @@ export function describePlan(plan: SchedulePlan, now: number): string {
 
 export const headlineOf = ({ name, status }: ScheduledRun): string => `Schedule "${name}" ${ENDINGS[status]}.`;
 
-export function reportOf(run: ScheduledRun): string {
+export function runReportOf(run: ScheduledRun): string {
   const refused = run.blocked > 0 && `Actions refused: ${run.blocked}. \`cordon audit --blocked\` says why.`;
   return [headlineOf(run), run.answer.trim(), refused].filter(Boolean).join('\n\n');
 }
@@ -46,7 +46,7 @@ export function scheduleJson(schedule: Schedule, last: ScheduledRun | undefined)
   const { id, name, prompt, when, zone, skills, deliver, repeat, workspace, backend, model, paused, nextAt } = schedule;
   return {
     ...{ id, name, prompt, schedule: when, timezone: zone, skills, deliver, repeat, workspace, backend, model },
-    state: stateOf(schedule, last),
+    state: scheduleStateOf(schedule, last),
     nextRun: paused ? null : isoOf(nextAt),
     lastStatus: last?.status ?? null,
   };

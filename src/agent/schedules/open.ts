@@ -33,6 +33,6 @@ export const chatsOf = ({ gateway }: Settings): string[] => gateway.telegram.all
 /** `origin` is the chat that the agent is talking in. */
 export function scheduleTool(runtime: Runtime, origin?: string, scheduling = openScheduling(runtime)): Tool {
   const { settings, redact } = runtime;
-  const place = { zone: zoneNamed(settings.timezone), workspace: settings.workspace };
-  return cronjobTool({ ...scheduling, ...place, redact, origin, actOnHost, chats: chatsOf(settings) });
+  const defaults = { zone: zoneNamed(settings.timezone), workspace: settings.workspace };
+  return cronjobTool({ ...scheduling, ...defaults, redact, origin, actOnHost, chats: chatsOf(settings) });
 }

@@ -49,7 +49,7 @@ function deliveryOf(wanted: string, { chats, origin }: ScheduleContext): string 
 const oneLine = (text: string): string => text.replace(/[\s\p{Cc}]+/gu, ' ').trim();
 
 /** Lays a wish over a plan, or over the bare facts of a new one, and checks the whole. */
-export function planOf(wish: ScheduleInput, base: Base, around: ScheduleContext): SchedulePlan {
+export function planSchedule(wish: ScheduleInput, base: Base, around: ScheduleContext): SchedulePlan {
   const { zone, workspace, backend, model } = base;
   const prompt = (wish.prompt ?? base.prompt ?? '').trim();
   const skills = wish.skills ?? base.skills ?? [];

@@ -1,7 +1,7 @@
 import { CordonError } from '../../base/errors.ts';
 import type { Store } from '../../base/store/store.ts';
 import { atomically } from '../../base/store/transaction.ts';
-import { dropOrphanedRuns, migrate, type ScheduleRow, scheduleOf } from './tables.ts';
+import { dropOrphanedRuns, migrateSchedules, type ScheduleRow, scheduleOf } from './tables.ts';
 import { nextTime } from './timing.ts';
 import type { Presence, RunClaim, RunEnding, Schedule, ScheduledRun } from './types.ts';
 
@@ -26,7 +26,7 @@ export class Runs {
   readonly #presence: Presence;
 
   constructor(store: Store, presence: Presence) {
-    migrate(store);
+    migrateSchedules(store);
     this.#store = store;
     this.#presence = presence;
   }

@@ -52,7 +52,7 @@ async function attempt(schedule: Schedule, options: RunOptions): Promise<RunEndi
 }
 
 /** Carries out a claimed run in a conversation and a sandbox of its own, and stores how it ended. */
-export async function performRun(
+export async function runScheduled(
   { redact }: Runtime,
   runs: Runs,
   { runId, schedule }: RunClaim,

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { CordonError } from '../../base/errors.ts';
 import type { Store } from '../../base/store/store.ts';
 import { atomically } from '../../base/store/transaction.ts';
-import { dropOrphanedRuns, migrate, type ScheduleRow, scheduleOf } from './tables.ts';
+import { dropOrphanedRuns, migrateSchedules, type ScheduleRow, scheduleOf } from './tables.ts';
 import { nextTime } from './timing.ts';
 import type { Schedule, SchedulePlan } from './types.ts';
 
@@ -11,7 +11,7 @@ export class Schedules {
   readonly now: () => number;
 
   constructor(store: Store, now: () => number) {
-    migrate(store);
+    migrateSchedules(store);
     this.#store = store;
     this.now = now;
   }

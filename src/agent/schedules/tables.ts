@@ -32,7 +32,7 @@ const MIGRATIONS = [
 
 export type ScheduleRow = { id: string; plan: string; paused: number; next_at: number | null; started: number };
 
-export const migrate = (store: Store): void => store.migrate('schedules', MIGRATIONS);
+export const migrateSchedules = (store: Store): void => store.migrate('schedules', MIGRATIONS);
 
 export function scheduleOf({ id, plan, paused, next_at: nextAt, started }: ScheduleRow): Schedule {
   return { ...(JSON.parse(plan) as SchedulePlan), id, paused: paused === 1, nextAt, started };

@@ -2,8 +2,8 @@ import { CordonError } from '../../base/errors.ts';
 import { clip } from '../../base/text/clip.ts';
 import type { ActOnHost } from '../../sandbox/host-act.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';
-import { describePlan, stateOf } from './format.ts';
-import { planOf, type ScheduleContext, type ScheduleInput } from './plan.ts';
+import { describePlan, scheduleStateOf } from './format.ts';
+import { planSchedule, type ScheduleContext, type ScheduleInput } from './plan.ts';
 import type { Runs } from './runs.ts';
 import type { Schedules } from './schedules.ts';
 import { localTime } from './timing.ts';
@@ -57,7 +57,7 @@ export function cronjobTool(parts: Parts): Tool<Args> {
     return {
       ...{ job_id: id, name, prompt: clip(prompt, SHOWN_CHARS), schedule: when, skills, repeat },
       deliver: deliver ?? 'local',
-      state: stateOf(schedule, last),
+      state: scheduleStateOf(schedule, last),
       next_run_at: paused || nextAt === null ? null : localTime(nextAt, schedule.zone),
       ...(last && { last_status: last.status, last_answer: clip(last.answer, SHOWN_CHARS) }),
     };
@@ -91,7 +91,7 @@ export function cronjobTool(parts: Parts): Tool<Args> {
 
     if (action === 'create') {
       const base = { zone, workspace, backend: context.sandbox.info.backend, model: null };
-      const plan = planOf(args, base, { ...parts, now });
+      const plan = planSchedule(args, base, { ...parts, now });
       return change(plan, UNATTENDED, () => schedules.add(plan));
     }
     const wanted = args.job_id ?? args.name;
@@ -99,7 +99,7 @@ export function cronjobTool(parts: Parts): Tool<Args> {
     const old = schedules.find(wanted, workspace);
     switch (action) {
       case 'update': {
-        const plan = planOf(args, old, { ...parts, now });
+        const plan = planSchedule(args, old, { ...parts, now });
         return change(plan, UNATTENDED, () => schedules.update(old.id, plan));
       }
       case 'pause':

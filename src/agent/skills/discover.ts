@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { messageOf } from '../../base/errors.ts';
-import { follow, IGNORED } from './folder.ts';
+import { followLink, IGNORED } from './folder.ts';
 import { MANIFEST, parseManifest, type SkillManifest } from './manifest.ts';
 
 /** `category` is the folders between the root and the skill's own. */
@@ -30,7 +30,7 @@ export function discover(
 
   function load(path: string): FoundSkill {
     const folder = join(root, path);
-    const file = follow(join(folder, MANIFEST), bounds ?? realpathSync(folder));
+    const file = followLink(join(folder, MANIFEST), bounds ?? realpathSync(folder));
     if (!file?.stats.isFile()) throw new Error(`Its ${MANIFEST} is not a file, or is a link that leads outside.`);
     if (file.stats.size > MAX_MANIFEST_BYTES) throw new Error('It is over 1 MiB. Move the detail into references/.');
     const manifest = parseManifest(readFileSync(file.real), (!path && rootName) || basename(folder));
@@ -38,10 +38,10 @@ export function discover(
   }
 
   function visit(path: string): void {
-    const place = follow(join(root, path), bounds);
-    if (!place?.stats.isDirectory() || seen.has(place.real)) return;
-    seen.add(place.real);
-    const entries = readdirSync(place.real, { withFileTypes: true });
+    const target = followLink(join(root, path), bounds);
+    if (!target?.stats.isDirectory() || seen.has(target.real)) return;
+    seen.add(target.real);
+    const entries = readdirSync(target.real, { withFileTypes: true });
     if (entries.some(({ name }) => name === MANIFEST)) found.push(load(path));
     else if (path.split('/').length < MAX_DEPTH) {
       const names = entries.filter((entry) => !entry.isFile()).map(({ name }) => name);

@@ -27,7 +27,7 @@ const MAX_BYTES = 32 * 1024 * 1024;
 export const IGNORED = new Set(['.git', '.env', '.DS_Store', '.venv', 'node_modules', '__pycache__']);
 
 /** Where a path leads, unless that is nowhere, out of `bounds` (a real path) or into what is ignored. */
-export function follow(path: string, bounds: string | undefined): { real: string; stats: Stats } | undefined {
+export function followLink(path: string, bounds: string | undefined): { real: string; stats: Stats } | undefined {
   if (!existsSync(path)) return undefined;
   const real = realpathSync(path);
   const steps = bounds === undefined ? [] : relative(bounds, real).split('/');
@@ -46,7 +46,7 @@ export function onDisk<Result>(what: string, work: () => Result): Result {
   }
 }
 
-export function checkSize(name: string, files: number, bytes: number): void {
+export function checkSkillSize(name: string, files: number, bytes: number): void {
   if (files <= MAX_FILES && bytes <= MAX_BYTES) return;
   throw new CordonError(
     'TOO_LARGE',
@@ -61,14 +61,14 @@ export function readFolder(folder: string, bounds = realpathSync(folder)): { fil
   let [visited, size] = [0, 0];
 
   function visit(path: string, above: readonly string[]): void {
-    const found = follow(join(folder, path), bounds);
+    const found = followLink(join(folder, path), bounds);
     if (found?.stats.isFile()) {
       size += found.stats.size;
-      checkSize(folder, files.size + 1, size);
+      checkSkillSize(folder, files.size + 1, size);
       files.set(path, { bytes: readFileSync(found.real), executable: (found.stats.mode & 0o100) !== 0 });
     } else if (found?.stats.isDirectory() && !above.includes(found.real)) {
       // Links can make a few folders into very many.
-      checkSize(folder, ++visited, 0);
+      checkSkillSize(folder, ++visited, 0);
       for (const name of readdirSync(found.real).sort()) {
         if (!IGNORED.has(name)) visit(join(path, name), [...above, found.real]);
       }

@@ -4,7 +4,7 @@ import { basename, dirname, join, relative, resolve } from 'node:path';
 import type { Environment } from '../../base/environment.ts';
 import { CordonError, messageOf } from '../../base/errors.ts';
 import { discover, type FoundSkill, type SkillProblem } from './discover.ts';
-import { follow, listingOf, readFolder, type SkillFiles } from './folder.ts';
+import { followLink, listingOf, readFolder, type SkillFiles } from './folder.ts';
 import { checkOut, parseGitSource, withoutLogin } from './git-source.ts';
 import type { SkillLibrary } from './library.ts';
 import { MANIFEST } from './manifest.ts';
@@ -37,7 +37,7 @@ export async function installSkills(
   const remote = parseGitSource(written);
   if (!remote) {
     const path = resolve(basename(written) === MANIFEST ? dirname(written) : written);
-    const found = follow(path, undefined);
+    const found = followLink(path, undefined);
     if (!found?.stats.isDirectory()) {
       throw new CordonError(
         'NOT_FOUND',

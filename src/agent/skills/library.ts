@@ -7,13 +7,13 @@ import { plainText } from '../tools/edit/plain-text.ts';
 import { discover, type FoundSkill, type SkillProblem } from './discover.ts';
 import { listingOf, onDisk, readFolder, type SkillFile, type SkillFiles, updateFolder, writeFolder } from './folder.ts';
 import { checkName } from './manifest.ts';
-import { type Cause, Versions } from './versions.ts';
+import { SkillVersions, type VersionCause } from './versions.ts';
 
 export type Skill = FoundSkill & { source: 'installed' | 'external' | 'shipped' };
 
 type Scan = { skills: Skill[]; problems: SkillProblem[] };
 
-export type SkillChange = Cause & {
+export type SkillChange = VersionCause & {
   name: string;
   /** What the change was worked out from. Empty when there was no such skill. */
   before: SkillFiles;
@@ -23,7 +23,7 @@ export type SkillChange = Cause & {
 };
 
 export const NO_FILES: SkillFiles = new Map();
-const AS_FOUND: Cause = { note: 'as found on disk' };
+const AS_FOUND: VersionCause = { note: 'as found on disk' };
 
 const shippedFolder = (): string =>
   join(dirname(createRequire(import.meta.url).resolve('cordon/package.json')), 'skills');
@@ -73,12 +73,12 @@ export function skillFolderFor(
 
 /** A profile's skills. It writes only in the profile's own folder, where a copy hides a skill from elsewhere. */
 export class SkillLibrary {
-  readonly versions: Versions;
+  readonly versions: SkillVersions;
   readonly #home: string;
   readonly #externalDirs: readonly string[];
 
   constructor(store: Store, home: string, externalDirs: readonly string[] = []) {
-    this.versions = new Versions(store);
+    this.versions = new SkillVersions(store);
     this.#home = home;
     this.#externalDirs = externalDirs;
   }

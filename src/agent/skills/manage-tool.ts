@@ -4,11 +4,11 @@ import { sha256 } from '../../base/sha256.ts';
 import { isSame } from '../../base/text/change.ts';
 import { clipLine } from '../../base/text/clip.ts';
 import { badCall } from '../tools/arguments.ts';
-import { textOf, viewDiff } from '../tools/edit/change.ts';
+import { asTextFile, viewDiff } from '../tools/edit/change.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
 import { replaceText } from '../tools/edit/replace.ts';
 import type { Tool } from '../tools/types.ts';
-import { checkSize, IGNORED, listingOf, type SkillFiles } from './folder.ts';
+import { checkSkillSize, IGNORED, listingOf, type SkillFiles } from './folder.ts';
 import { NO_FILES } from './library.ts';
 import { checkName, MANIFEST, parseManifest } from './manifest.ts';
 import type { SkillParts } from './view-tools.ts';
@@ -118,7 +118,7 @@ function changed(name: string, before: SkillFiles, args: Args): SkillFiles {
   const bytes =
     action === 'patch'
       ? replaceText(
-          textOf(path, old?.bytes),
+          asTextFile(path, old?.bytes),
           needed(args, 'old_string'),
           needed(args, 'new_string'),
           args.replace_all ?? false,
@@ -126,7 +126,7 @@ function changed(name: string, before: SkillFiles, args: Args): SkillFiles {
       : Buffer.from(needed(args, isWhole ? 'content' : 'file_content'));
   if (path === MANIFEST) checkManifest(name, bytes);
   after.set(path, { bytes, executable: old?.executable ?? bytes.subarray(0, 2).toString() === '#!' });
-  checkSize(
+  checkSkillSize(
     name,
     after.size,
     [...after.values()].reduce((sum, file) => sum + file.bytes.length, 0),

@@ -24,7 +24,7 @@ const MIGRATIONS = [
 const ERASED = '[erased]';
 
 /** How a version came about. */
-export type Cause = { note: string; conversation?: string };
+export type VersionCause = { note: string; conversation?: string };
 export type SkillVersion = {
   version: number;
   time: string;
@@ -35,7 +35,7 @@ export type SkillVersion = {
 };
 
 /** Every state that a skill has had, with its files, and every use of it. */
-export class Versions {
+export class SkillVersions {
   readonly #store: Store;
 
   constructor(store: Store) {
@@ -49,7 +49,7 @@ export class Versions {
   }
 
   /** The version that has these files: the latest, or else a new one. */
-  record(name: string, files: SkillFiles, { note, conversation }: Cause): number {
+  record(name: string, files: SkillFiles, { note, conversation }: VersionCause): number {
     const { db } = this.#store;
     const listing = listingOf(files);
     const work = (): number => {

@@ -13,7 +13,7 @@ export function whyUnfinished(result: ExecResult): string | null {
 }
 
 /** Runs a program for a tool, and gives its whole output. It throws unless the program ran to its end. */
-export async function runProgram(
+export async function runForTool(
   { sandbox, call, onNotice }: ToolContext,
   words: readonly string[],
 ): Promise<ExecResult> {
@@ -36,8 +36,8 @@ export async function runProgram(
   return { ...result, stdout };
 }
 
-/** As `runProgram`, and it throws unless the exit code is 0. */
+/** As `runForTool`, and it throws unless the exit code is 0. */
 export async function mustRun(context: ToolContext, words: readonly string[]): Promise<void> {
-  const { exitCode, stderr } = await runProgram(context, words);
+  const { exitCode, stderr } = await runForTool(context, words);
   if (exitCode !== 0) throw new CordonError('IO', stderr.trim() || `${words[0]} exited with ${exitCode}.`);
 }

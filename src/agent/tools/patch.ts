@@ -2,7 +2,7 @@ import { isSame, type PlannedChange } from '../../base/text/change.ts';
 import { clip } from '../../base/text/clip.ts';
 import { badCall, PATH_PARAMETER, SUDO_PARAMETER } from './arguments.ts';
 import { applyPatch } from './edit/apply-patch.ts';
-import { changeFile, textOf, viewDiff } from './edit/change.ts';
+import { asTextFile, changeFile, viewDiff } from './edit/change.ts';
 import { replaceText } from './edit/replace.ts';
 import { parsePatch } from './edit/v4a.ts';
 import type { Tool, ToolContext } from './types.ts';
@@ -77,6 +77,6 @@ async function change(args: Args, context: ToolContext): Promise<PlannedChange[]
     throw badCall('Nothing was changed: replace mode needs path, old_string and new_string.');
   }
   const edit = (before: Buffer | undefined): Buffer =>
-    replaceText(textOf(path, before), old_string, new_string, replace_all);
+    replaceText(asTextFile(path, before), old_string, new_string, replace_all);
   return [await changeFile(context, { path, sudo }, edit)];
 }

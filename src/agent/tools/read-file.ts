@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import { codeOf, messageOf } from '../../base/errors.ts';
 import { clipLine } from '../../base/text/clip.ts';
-import { absolute, PATH_PARAMETER, SUDO_PARAMETER, shown } from './arguments.ts';
-import { runProgram } from './commands.ts';
+import { displayPath, PATH_PARAMETER, resolvePath, SUDO_PARAMETER } from './arguments.ts';
+import { runForTool } from './commands.ts';
 import { isBinary, TextFile } from './edit/text-file.ts';
 import type { Tool, ToolContext, ToolResult } from './types.ts';
 
@@ -77,10 +77,10 @@ function page(bytes: Buffer, { offset, limit }: Args, maxChars: number): ToolRes
 }
 
 async function similarFiles(path: string, context: ToolContext): Promise<string[]> {
-  const { dir, name } = posix.parse(absolute(context.sandbox, path));
+  const { dir, name } = posix.parse(resolvePath(context.sandbox, path));
   // A guess is not worth a prompt.
   if ((await context.sandbox.readable([dir])).length === 0) return [];
-  const listing = await runProgram(context, ['ls', '-A', dir]).catch(() => undefined);
+  const listing = await runForTool(context, ['ls', '-A', dir]).catch(() => undefined);
   const wanted = name.toLowerCase();
   return (listing?.stdout.split('\n') ?? [])
     .filter((entry) => {
@@ -88,5 +88,5 @@ async function similarFiles(path: string, context: ToolContext): Promise<string[
       return stem.includes(wanted) || (stem.length > 2 && wanted.includes(stem));
     })
     .slice(0, 5)
-    .map((entry) => shown(context.sandbox, `${dir}/${entry}`));
+    .map((entry) => displayPath(context.sandbox, `${dir}/${entry}`));
 }

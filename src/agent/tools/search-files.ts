@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import picomatch from 'picomatch';
 import { CordonError } from '../../base/errors.ts';
-import { absolute, shown } from './arguments.ts';
-import { type Engine, hasRipgrep, ripgrep } from './search/engines.ts';
+import { displayPath, resolvePath } from './arguments.ts';
+import { hasRipgrep, ripgrep, type SearchEngine } from './search/engines.ts';
 import { formatMatches, readMatches } from './search/matches.ts';
 import type { Tool, ToolContext, ToolResult } from './types.ts';
 
@@ -22,7 +22,7 @@ const MAX_LIMIT = 500;
 const AS_TEXT_FROM = 5;
 
 export function searchFilesTool(): Tool<Args> {
-  let engine: Engine | undefined;
+  let engine: SearchEngine | undefined;
   return {
     name: 'search_files',
     description:
@@ -52,7 +52,11 @@ export function searchFilesTool(): Tool<Args> {
     summarize: ({ pattern, path }) => (path === '.' ? pattern : `${pattern} in ${path}`),
     async run(given, context) {
       engine ??= (await hasRipgrep(context)) ? ripgrep : (await import('./search/engines.ts')).findAndGrep;
-      const args = { ...given, path: absolute(context.sandbox, given.path), limit: Math.min(given.limit, MAX_LIMIT) };
+      const args = {
+        ...given,
+        path: resolvePath(context.sandbox, given.path),
+        limit: Math.min(given.limit, MAX_LIMIT),
+      };
       return args.target === 'files' ? searchNames(engine, args, context) : searchContent(engine, args, context);
     },
   };
@@ -75,11 +79,11 @@ function paging(total: number, next: number): ToolResult {
 }
 
 function pageOfFiles(paths: readonly string[], { offset, limit }: Args, { sandbox }: ToolContext): ToolResult {
-  const files = paths.slice(offset, offset + limit).map((path) => shown(sandbox, path));
+  const files = paths.slice(offset, offset + limit).map((path) => displayPath(sandbox, path));
   return { total_count: paths.length, files, ...paging(paths.length, offset + limit) };
 }
 
-async function searchNames(engine: Engine, args: Args, context: ToolContext): Promise<ToolResult> {
+async function searchNames(engine: SearchEngine, args: Args, context: ToolContext): Promise<ToolResult> {
   const isPlain = !/[*?[{/]/.test(args.pattern);
   const filters = [isPlain ? `*${args.pattern}*` : args.pattern, args.file_glob].map((glob) =>
     globFilter(args.path, glob),
@@ -88,7 +92,7 @@ async function searchNames(engine: Engine, args: Args, context: ToolContext): Pr
   return pageOfFiles(paths.sort(), args, context);
 }
 
-async function searchContent(engine: Engine, args: Args, context: ToolContext): Promise<ToolResult> {
+async function searchContent(engine: SearchEngine, args: Args, context: ToolContext): Promise<ToolResult> {
   const { sandbox } = context;
   const { path: root, offset, limit } = args;
   const found = await engine.countMatches(root, args.pattern, context);
@@ -107,16 +111,17 @@ async function searchContent(engine: Engine, args: Args, context: ToolContext): 
       context,
     );
   if (args.output_mode === 'count') {
-    const page = counts.slice(offset, offset + limit).map(([path, count]) => [shown(sandbox, path), count]);
+    const page = counts.slice(offset, offset + limit).map(([path, count]) => [displayPath(sandbox, path), count]);
     return { total_count: total, counts: Object.fromEntries(page), ...paging(counts.length, offset + limit) };
   }
 
   const matches = await readMatches(engine, counts, args, context);
   if (matches.length < AS_TEXT_FROM && args.context === 0) {
-    const listed = matches.map(({ path, line, content }) => ({ path: shown(sandbox, path), line, content }));
+    const listed = matches.map(({ path, line, content }) => ({ path: displayPath(sandbox, path), line, content }));
     return { total_count: total, matches: listed, ...paging(total, offset + limit) };
   }
-  const format = (count: number): string => formatMatches(matches.slice(0, count), (path) => shown(sandbox, path));
+  const format = (count: number): string =>
+    formatMatches(matches.slice(0, count), (path) => displayPath(sandbox, path));
   let count = limit;
   while (count > 1 && format(count).length > context.maxChars) count = Math.ceil(count / 2);
   return { total_count: total, matches_text: format(count), ...paging(total, offset + count) };

@@ -3,7 +3,7 @@ import { type AgentEvent, type AgentResult, tokensOf } from '../../agent/types.t
 import { shorten } from '../../base/text/format.ts';
 import type { Message, Model } from '../../model/types.ts';
 import { tokenCeilingOf } from './allow.ts';
-import type { Step } from './plan.ts';
+import type { CiStep } from './plan.ts';
 import { type JobEnding, PASSED } from './result.ts';
 import type { StepContext, StepEnding } from './step-context.ts';
 
@@ -75,7 +75,7 @@ function endingOf({ status, limit, turns }: AgentResult, tokenBudget: number): J
 }
 
 /** `failure` tells of an earlier step that did not pass. */
-export async function runAgent(stage: StepContext, step: Step, failure: string | undefined): Promise<StepEnding> {
+export async function runAgentStep(stage: StepContext, step: CiStep, failure: string | undefined): Promise<StepEnding> {
   const { runtime, sandbox, log, secrets, signal } = stage;
   if (sandbox.cwd !== sandbox.info.workspace)
     await sandbox.exec(['cd', sandbox.info.workspace], { tool: 'job', signal });

@@ -11,7 +11,7 @@ import { titleOf } from './report/text.ts';
 import { bareResult, cancelledBy, type JobEnding, type JobResult, PASSED } from './result.ts';
 import type { Runtimes } from './runtimes.ts';
 import { type StepContext, stopwatch, withDeadline } from './step-context.ts';
-import { endingOf, runSteps } from './steps.ts';
+import { jobEndingOf, runSteps } from './steps.ts';
 
 type JobContext = {
   runtimes: Runtimes;
@@ -49,7 +49,7 @@ async function exportVariables({ sandbox, runtime, signal }: StepContext, job: C
   const script = `export ${variables.map(([name], index) => `${name}="$CORDON_VALUE_${index}"`).join(' ')}`;
   const env = Object.fromEntries(variables.map(([, value], index) => [`CORDON_VALUE_${index}`, value]));
   const result = await sandbox.exec(script, { tool: 'job_env', env, signal });
-  const { status, why } = endingOf(result);
+  const { status, why } = jobEndingOf(result);
   if (status === 'cancelled') return cancelledBy(signal);
   if (status !== 'passed') return { status, why: `env: ${result.stderr.trim() || why}` };
   const lost = variables.find(([name]) => result.notices.some((text) => text.startsWith(`${name} was not kept`)));

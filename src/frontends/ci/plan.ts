@@ -5,7 +5,7 @@ import { unique } from '../../config/plain.ts';
 import type { Network } from '../../policy/types.ts';
 import { type JobFile, refuseIfAny, type WrittenJob, type WrittenStep } from './file.ts';
 
-export type Step = {
+export type CiStep = {
   kind: 'run' | 'agent';
   /** The script, or the agent's task. */
   text: string;
@@ -30,7 +30,7 @@ export type CiJob = {
   env: Record<string, string>;
   secrets: string[];
   timeoutMs: number;
-  steps: Step[];
+  steps: CiStep[];
   artifacts: string[];
 };
 
@@ -50,7 +50,7 @@ function combinationsOf(matrix: Record<string, string[]>): Record<string, string
   );
 }
 
-function stepOf(written: WrittenStep, text: string): Step {
+function stepOf(written: WrittenStep, text: string): CiStep {
   const kind = written.run === undefined ? 'agent' : 'run';
   const [first = '', ...rest] = text.trim().split('\n');
   return {

@@ -1,12 +1,12 @@
 import { messageOf } from '../../base/errors.ts';
 import { shorten } from '../../base/text/format.ts';
 import type { ExecResult } from '../../sandbox/types.ts';
-import type { CiJob, Step } from './plan.ts';
+import type { CiJob, CiStep } from './plan.ts';
 import { timeOf } from './report/text.ts';
 import { cancelledBy, isFailure, type JobEnding, PASSED, type StepResult } from './result.ts';
 import { type StepContext, type StepEnding, stopwatch, withDeadline } from './step-context.ts';
 
-export function endingOf({ status, exitCode, notices }: ExecResult): JobEnding {
+export function jobEndingOf({ status, exitCode, notices }: ExecResult): JobEnding {
   switch (status) {
     case 'exited':
       return exitCode === 0 ? PASSED : { status: 'failed', why: `exit code ${exitCode}` };
@@ -32,7 +32,7 @@ async function runScript({ sandbox, log, signal }: StepContext, script: string):
       onOutput: ({ stream, bytes }) => outlets[stream].write(bytes),
     })
     .finally(() => Promise.all([outlets.stdout.end(), outlets.stderr.end()]));
-  const ending = endingOf(result);
+  const ending = jobEndingOf(result);
   for (const text of result.notices.filter((each) => each !== ending.why)) {
     // A job's own list takes the place of the operator's.
     await log.say(text.replace(/ to policy\.network\.$/, " to the job's network and to jobs.allow.hosts."));
@@ -40,11 +40,16 @@ async function runScript({ sandbox, log, signal }: StepContext, script: string):
   return { ...ending, exitCode: result.exitCode, auditId: result.auditId };
 }
 
-async function runStep(stage: StepContext, step: Step, limit: Limit, failure: string | undefined): Promise<StepEnding> {
+async function runStep(
+  stage: StepContext,
+  step: CiStep,
+  limit: Limit,
+  failure: string | undefined,
+): Promise<StepEnding> {
   const ending = await withDeadline(stage.signal, limit.ms, async (signal): Promise<StepEnding> => {
     try {
       if (step.kind === 'run') return await runScript({ ...stage, signal }, step.text);
-      return await (await import('./agent-step.ts')).runAgent({ ...stage, signal }, step, failure);
+      return await (await import('./agent-step.ts')).runAgentStep({ ...stage, signal }, step, failure);
     } catch (error) {
       return { status: signal.aborted ? 'cancelled' : 'error', why: messageOf(error) };
     }
@@ -56,7 +61,7 @@ async function runStep(stage: StepContext, step: Step, limit: Limit, failure: st
 
 type Limit = { ms: number; why: string; isTheJobs: boolean };
 
-function limitOf(job: CiJob, { timeoutMs = Infinity }: Step, usedMs: number): Limit {
+function limitOf(job: CiJob, { timeoutMs = Infinity }: CiStep, usedMs: number): Limit {
   const left = Math.max(0, job.timeoutMs - usedMs);
   return timeoutMs < left
     ? { ms: timeoutMs, why: `over the step's timeout of ${timeOf(timeoutMs)}`, isTheJobs: false }

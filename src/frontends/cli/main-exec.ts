@@ -1,11 +1,11 @@
-// The entry of the script that runs `cordon exec`, `check` and `cp`. See launcher.ts.
+// The entry of the script that runs `cordon exec`, `check` and `cp`. See bin.ts.
 import * as exec from './commands/exec.ts';
-import { runProgram } from './program.ts';
+import { runCli } from './program.ts';
 
 // With nothing left to do, there is no need to take the heap apart.
 process.once('beforeExit', () => process.exit());
 
-void runProgram(async (name) => {
+void runCli(async (name) => {
   if (name === 'check') return import('./commands/check.ts');
   return name === 'cp' ? import('./commands/cp.ts') : exec;
 });

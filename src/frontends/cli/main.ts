@@ -1,3 +1,3 @@
-import { runProgram } from './program.ts';
+import { runCli } from './program.ts';
 
-await runProgram((name) => import(`./commands/${name}.ts`));
+await runCli((name) => import(`./commands/${name}.ts`));

@@ -62,7 +62,7 @@ function onBrokenOutput(error: unknown): void {
   else exit();
 }
 
-export async function runProgram(load: LoadCommand): Promise<void> {
+export async function runCli(load: LoadCommand): Promise<void> {
   process.stdout.once('error', (error) => {
     if (codeOf(error) !== 'EPIPE') notice(`Cannot write the output: ${messageOf(error)}.`);
   });

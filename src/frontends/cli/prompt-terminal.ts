@@ -147,7 +147,7 @@ async function hold<Answer>(dialogue: Dialogue<Answer>): Promise<Answer | undefi
 let lastDialogue: Promise<unknown> = Promise.resolve();
 
 /** Asks on the controlling terminal, never on stdin. Undefined when there is none, or no answer came. */
-export function converse<Answer>(dialogue: Dialogue<Answer>): Promise<Answer | undefined> {
+export function askOnTerminal<Answer>(dialogue: Dialogue<Answer>): Promise<Answer | undefined> {
   const answer = lastDialogue.then(() => hold(dialogue));
   lastDialogue = answer.catch(() => {});
   return answer;

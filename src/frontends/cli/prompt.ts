@@ -2,7 +2,7 @@ import type { Question } from '../../../backends/contract.ts';
 import type { ApprovalAnswer, OnApproval } from '../../approval/types.ts';
 import { visibleLines } from '../../base/text/format.ts';
 import { approvalChoices, renderApproval } from '../shared/format/approval.ts';
-import { converse as converseOnTerminal } from './prompt-terminal.ts';
+import { askOnTerminal as converseOnTerminal } from './prompt-terminal.ts';
 
 export { approvalChoices, renderApproval } from '../shared/format/approval.ts';
 export { hasTerminal } from './prompt-terminal.ts';
@@ -13,15 +13,15 @@ function choose<Word extends string>(line: string, words: readonly Word[]): Word
   return words.find((word) => typed === word || typed === word[0]);
 }
 
-export type Converse = typeof converseOnTerminal;
+export type AskOnTerminal = typeof converseOnTerminal;
 
 const PLAIN_ANSWERS = { yes: 'once', no: 'deny' } as const satisfies Record<string, ApprovalAnswer>;
 
 /** The same questions and answers, wherever they are shown. */
-export function prompts(converse: Converse) {
+export function prompts(askOnTerminal: AskOnTerminal) {
   /** False when there is no terminal. */
   async function confirm(text: string): Promise<boolean> {
-    const answer = await converse({
+    const answer = await askOnTerminal({
       intro: `${visibleLines(text)} `,
       question: '[y]es or [n]o: ',
       accept: (line) => choose(line, ['yes', 'no']),
@@ -33,12 +33,12 @@ export function prompts(converse: Converse) {
   async function askPerson({ kind, text }: Question): Promise<string | undefined> {
     if (kind === 'confirm') return (await confirm(text)) ? 'yes' : undefined;
     const question = `${visibleLines(text).trimEnd()} `;
-    return (await converse({ question, secret: true, accept: (line) => line })) || undefined;
+    return (await askOnTerminal({ question, secret: true, accept: (line) => line })) || undefined;
   }
 
   const promptForApproval: OnApproval = async (request) => {
     const choices = approvalChoices(request);
-    const answer = await converse({
+    const answer = await askOnTerminal({
       intro: `\n${renderApproval(request)}\n`,
       question: `Allow? ${choices.map((word) => `[${word[0]}]${word.slice(1)}`).join(', ')}, then Enter: `,
       accept(line) {

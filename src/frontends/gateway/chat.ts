@@ -8,7 +8,7 @@ import type { LoadOptions } from '../../config/settings.ts';
 import type { Runtime } from '../../runtime/index.ts';
 import type { SlashRegistry } from '../shared/slash/registry.ts';
 import type { Adapter } from './adapter.ts';
-import type { Letter, Mailbox, Reply } from './mailbox.ts';
+import type { Mailbox, QueuedMessage, Reply } from './mailbox.ts';
 import type { ButtonQuestions } from './questions.ts';
 
 export type ChatParts = {
@@ -30,7 +30,7 @@ const INSTRUCTIONS =
 
 export const plain = (text: string): Reply => ({ text, fixedWidth: false });
 
-export function interrupted({ text }: Letter): Reply {
+export function interrupted({ text }: QueuedMessage): Reply {
   return plain(
     `The gateway stopped while working on this:\n\n${clipLine(text, 300)}\n\n` +
       'It may be partly done, and is not run again. Write again to go on.',
@@ -55,8 +55,8 @@ export class GatewayChat {
     this.#parts = parts;
   }
 
-  take(letter: Letter): void {
-    this.#queue = this.#queue.then(() => this.#answer(letter)).catch(this.#report);
+  take(queued: QueuedMessage): void {
+    this.#queue = this.#queue.then(() => this.#answer(queued)).catch(this.#report);
   }
 
   /** False when nothing was running. */
@@ -65,7 +65,7 @@ export class GatewayChat {
     return this.#turn !== undefined;
   }
 
-  /** Call it once the signal has aborted. Letters that have not begun stay in the store, for the next start. */
+  /** Call it once the signal has aborted. Messages that have not begun stay in the store, for the next start. */
   async close(): Promise<void> {
     await this.#queue;
     await this.#conversation?.close().catch(this.#report);
@@ -73,9 +73,9 @@ export class GatewayChat {
 
   readonly #report = (error: unknown): void => this.#parts.log(messageOf(error));
 
-  async #answer(letter: Letter): Promise<void> {
+  async #answer(queued: QueuedMessage): Promise<void> {
     const { mailbox, adapter, signal: closing } = this.#parts;
-    if (closing.aborted || !mailbox.begin(letter)) return;
+    if (closing.aborted || !mailbox.begin(queued)) return;
     const turn = new AbortController();
     const stop = (): void => turn.abort();
     this.#turn = turn;
@@ -83,14 +83,14 @@ export class GatewayChat {
     const showTyping = (): void => void adapter.showTyping(this.#user, turn.signal).catch(() => {});
     const typing = setInterval(showTyping, TYPING_MS);
     showTyping();
-    const reply = await this.#replyTo(letter.text, turn.signal).catch((error) =>
+    const reply = await this.#replyTo(queued.text, turn.signal).catch((error) =>
       turn.signal.aborted ? undefined : plain(messageOf(error)),
     );
     clearInterval(typing);
     closing.removeEventListener('abort', stop);
     this.#turn = undefined;
     this.#remember();
-    mailbox.finish(letter, reply ?? (closing.aborted ? interrupted(letter) : plain('Stopped.')));
+    mailbox.finish(queued, reply ?? (closing.aborted ? interrupted(queued) : plain('Stopped.')));
   }
 
   /** Undefined when it was cancelled. */

@@ -1,9 +1,9 @@
 import { headlineOf } from '../../agent/schedules/format.ts';
 import { openScheduling, type Scheduling } from '../../agent/schedules/open.ts';
-import { performRun } from '../../agent/schedules/scheduled-run.ts';
+import { runScheduled } from '../../agent/schedules/scheduled-run.ts';
 import type { LoadOptions } from '../../config/settings.ts';
 import { openRuntime, type Runtime } from '../../runtime/index.ts';
-import { pause, together } from './patience.ts';
+import { pause, runLoops } from './patience.ts';
 import { servePlatform } from './platform.ts';
 import { openTelegram } from './telegram.ts';
 
@@ -29,7 +29,7 @@ async function keepSchedules({ runtime, load, scheduling, log, tickMs }: Parts, 
       const claim = runs.claimDue();
       if (claim) {
         log(`Schedule "${claim.schedule.name}" is starting.`);
-        const run = await performRun(runtime, runs, claim, { ...load, onNotice: log, signal: stop });
+        const run = await runScheduled(runtime, runs, claim, { ...load, onNotice: log, signal: stop });
         log(run.status === 'failed' ? `${headlineOf(run)} ${run.answer}` : headlineOf(run));
       } else await pause(tickMs, stop);
     }
@@ -40,7 +40,7 @@ async function keepSchedules({ runtime, load, scheduling, log, tickMs }: Parts, 
       await pause(tickMs, stop);
     }
   }
-  await together(signal, [watch, ...Array.from({ length: MAX_RUNS_AT_ONCE }, () => work)]);
+  await runLoops(signal, [watch, ...Array.from({ length: MAX_RUNS_AT_ONCE }, () => work)]);
 }
 
 /** Runs the schedules and serves the platforms that are set up, until the signal aborts. */
@@ -55,7 +55,7 @@ export async function runGateway({ log: print, signal, now, tickMs = 1000, ...lo
       `The gateway is up, in ${workspace}, on ${backend.name}. Schedules: ${parts.scheduling.schedules.list().length}.`,
     );
     if (adapters.length === 0) log('Telegram is not set up, so it only runs schedules. See docs/reference/gateway.md.');
-    await together(signal, [
+    await runLoops(signal, [
       (stop) => keepSchedules(parts, stop),
       ...adapters.map((adapter) => (stop: AbortSignal) => servePlatform({ ...parts, adapter }, stop)),
     ]);

@@ -2,16 +2,16 @@ import type { Presence } from '../../agent/schedules/types.ts';
 import { atomically } from '../../base/store/transaction.ts';
 import type { Runtime } from '../../runtime/index.ts';
 import type { Adapter, Outgoing } from './adapter.ts';
-import { split } from './split.ts';
-import { migrate } from './tables.ts';
+import { splitMessage } from './split.ts';
+import { migrateGateway } from './tables.ts';
 
 /** Far longer than a platform keeps a message that was not confirmed. */
 const REMEMBERED_MS = 30 * 86_400_000;
 
-export type Letter = { id: number; user: string; text: string };
+export type QueuedMessage = { id: number; user: string; text: string };
 export type Reply = Omit<Outgoing, 'buttons'>;
 /** As much of a reply as fits in one message. The last piece has no `restAt`. */
-type Piece = Letter & Reply & { restAt: number | undefined };
+type Piece = QueuedMessage & Reply & { restAt: number | undefined };
 type ChatState = { conversation: string | null; backend: string | null };
 
 /** What one platform's chats keep in the store, so that a restart loses nothing. Secrets are masked on the way in. */
@@ -23,7 +23,7 @@ export class Mailbox {
   readonly #presence: Presence;
 
   constructor(runtime: Runtime, adapter: Adapter, presence: Presence) {
-    migrate(runtime.store);
+    migrateGateway(runtime.store);
     this.#runtime = runtime;
     this.#adapter = adapter;
     this.#presence = presence;
@@ -53,7 +53,7 @@ export class Mailbox {
   }
 
   /** Undefined for a message that has been here before. */
-  accept(key: string, user: string, text: string): Letter | undefined {
+  accept(key: string, user: string, text: string): QueuedMessage | undefined {
     const now = this.#presence.now();
     this.#run("DELETE FROM gateway_inbox WHERE state = 'done' AND received_at < @old", { old: now - REMEMBERED_MS });
     const [added] = this.#all<{ id: number }>(
@@ -64,7 +64,7 @@ export class Mailbox {
     return added && { id: added.id, user, text };
   }
 
-  letters(state: 'waiting' | 'running'): Letter[] {
+  messages(state: 'waiting' | 'running'): QueuedMessage[] {
     return this.#all(
       'SELECT id, user, text FROM gateway_inbox WHERE platform = @platform AND state = @state ORDER BY id',
       {
@@ -73,13 +73,13 @@ export class Mailbox {
     );
   }
 
-  /** True once for each letter, whoever asks. */
-  begin({ id }: Letter): boolean {
+  /** True once for each message, whoever asks. */
+  begin({ id }: QueuedMessage): boolean {
     return this.#run("UPDATE gateway_inbox SET state = 'running' WHERE id = @id AND state = 'waiting'", { id }) > 0;
   }
 
-  /** A letter is never done without its reply being queued. */
-  finish({ id, user }: Letter, reply: Reply): void {
+  /** A message is never done without its reply being queued. */
+  finish({ id, user }: QueuedMessage, reply: Reply): void {
     this.atomically(() => {
       this.#run("UPDATE gateway_inbox SET state = 'done', text = '' WHERE id = @id", { id });
       this.post(user, reply);
@@ -94,11 +94,11 @@ export class Mailbox {
   }
 
   nextToSend(): Piece | undefined {
-    const [row] = this.#all<Letter & { fixed_width: number; sent: number }>(
+    const [row] = this.#all<QueuedMessage & { fixed_width: number; sent: number }>(
       'SELECT * FROM gateway_outbox WHERE platform = @platform ORDER BY id LIMIT 1',
     );
     if (!row) return undefined;
-    const [text = '', another] = split(row.text.slice(row.sent), this.#adapter.maxChars);
+    const [text = '', another] = splitMessage(row.text.slice(row.sent), this.#adapter.maxChars);
     const restAt = another === undefined ? undefined : row.text.indexOf(text, row.sent) + text.length;
     return { id: row.id, user: row.user, text, fixedWidth: row.fixed_width === 1, restAt };
   }

@@ -10,7 +10,7 @@ export const pause = (ms: number, signal: AbortSignal): Promise<void> =>
   sleep(ms, undefined, { signal }).catch(() => {});
 
 /** Tries again for as long as the platform's trouble is of the passing kind. */
-export async function patiently<Result>(
+export async function withRetries<Result>(
   call: () => Promise<Result>,
   signal: AbortSignal,
   log: (text: string) => void,
@@ -30,7 +30,7 @@ export async function patiently<Result>(
 }
 
 /** Runs loops that end only when their signal aborts. The first to end ends the rest, and its failure is thrown. */
-export async function together(
+export async function runLoops(
   signal: AbortSignal,
   loops: readonly ((signal: AbortSignal) => Promise<void>)[],
 ): Promise<void> {

@@ -1,4 +1,4 @@
-import { reportOf } from '../../agent/schedules/format.ts';
+import { runReportOf } from '../../agent/schedules/format.ts';
 import { RENEW_MS } from '../../agent/schedules/open.ts';
 import { chatFor } from '../../agent/schedules/plan.ts';
 import type { ScheduledRun } from '../../agent/schedules/types.ts';
@@ -7,8 +7,8 @@ import { createSlashRegistry } from '../shared/slash/registry.ts';
 import type { SlashCommand } from '../shared/slash/types.ts';
 import { type Incoming, PlatformError } from './adapter.ts';
 import { type ChatParts, GatewayChat, interrupted, plain } from './chat.ts';
-import { type Letter, Mailbox } from './mailbox.ts';
-import { patiently, pause, together } from './patience.ts';
+import { Mailbox, type QueuedMessage } from './mailbox.ts';
+import { pause, runLoops, withRetries } from './patience.ts';
 import { ButtonQuestions } from './questions.ts';
 
 type PlatformParts = Omit<ChatParts, 'mailbox' | 'questions' | 'commands' | 'signal'> & { tickMs: number };
@@ -41,7 +41,7 @@ class Service {
   async run(signal: AbortSignal): Promise<void> {
     const { mailbox } = this.#parts;
     try {
-      await together(signal, [(stop) => this.#keepLease(stop), (stop) => this.#converse(stop)]);
+      await runLoops(signal, [(stop) => this.#keepLease(stop), (stop) => this.#converse(stop)]);
     } finally {
       await Promise.all([...this.#chats.values()].map((chat) => chat.close()));
     }
@@ -55,26 +55,26 @@ class Service {
 
   async #converse(signal: AbortSignal): Promise<void> {
     const { adapter, commands, log } = this.#parts;
-    const bot = await patiently(() => adapter.connect(commands.list, signal), signal, log);
+    const bot = await withRetries(() => adapter.connect(commands.list, signal), signal, log);
     log(`Listening on ${adapter.name} as ${bot}, to ${adapter.users.join(', ')}.`);
-    await together(signal, [(stop) => this.#listen(stop), (stop) => this.#deliver(stop)]);
+    await runLoops(signal, [(stop) => this.#listen(stop), (stop) => this.#deliver(stop)]);
   }
 
   async #listen(signal: AbortSignal): Promise<void> {
     const { adapter, mailbox, log } = this.#parts;
     for (const user of adapter.users) this.#chats.set(user, new GatewayChat(user, { ...this.#parts, signal }));
-    for (const letter of mailbox.letters('running')) mailbox.finish(letter, interrupted(letter));
-    for (const letter of mailbox.letters('waiting')) this.#pass(letter);
+    for (const queued of mailbox.messages('running')) mailbox.finish(queued, interrupted(queued));
+    for (const queued of mailbox.messages('waiting')) this.#pass(queued);
     for (;;) {
       // Each message is in the store before the next call confirms it to the platform.
-      for (const incoming of await patiently(() => adapter.receive(signal), signal, log)) this.#hear(incoming);
+      for (const incoming of await withRetries(() => adapter.receive(signal), signal, log)) this.#hear(incoming);
     }
   }
 
-  #pass(letter: Letter): void {
-    const chat = this.#chats.get(letter.user);
-    if (chat) chat.take(letter);
-    else this.#parts.mailbox.finish(letter, plain(''));
+  #pass(queued: QueuedMessage): void {
+    const chat = this.#chats.get(queued.user);
+    if (chat) chat.take(queued);
+    else this.#parts.mailbox.finish(queued, plain(''));
   }
 
   #hear(incoming: Incoming): void {
@@ -90,11 +90,11 @@ class Service {
     } else {
       const { key, text = '' } = incoming;
       mailbox.atomically(() => {
-        const letter = mailbox.accept(key, user, text);
-        if (!letter) return;
-        if (!text.trim()) mailbox.finish(letter, plain('Only text can be read here.'));
-        else if (/^\/stop$/i.test(text.trim())) mailbox.finish(letter, plain(chat.stop() ? '' : IDLE));
-        else chat.take(letter);
+        const queued = mailbox.accept(key, user, text);
+        if (!queued) return;
+        if (!text.trim()) mailbox.finish(queued, plain('Only text can be read here.'));
+        else if (/^\/stop$/i.test(text.trim())) mailbox.finish(queued, plain(chat.stop() ? '' : IDLE));
+        else chat.take(queued);
       });
     }
   }
@@ -120,7 +120,7 @@ class Service {
       // A stop does not cut a request short: there would be no knowing whether it had arrived.
       const send = () => withGrace(signal, (late) => adapter.send(user, { text, fixedWidth }, late));
       try {
-        if (adapter.users.includes(user)) await patiently(send, signal, log);
+        if (adapter.users.includes(user)) await withRetries(send, signal, log);
       } catch (error) {
         if (!(error instanceof PlatformError) || error.kind !== 'refused') throw error;
         log(`A message to ${adapter.name} user ${user} was not delivered. ${error.message}`);
@@ -134,7 +134,7 @@ class Service {
     const prefix = `${adapter.name}:`;
     const chats = adapter.users.map((user) => prefix + user);
     const chat = chatFor(run.deliver ?? '', chats);
-    if (chat) mailbox.post(chat.slice(prefix.length), plain(reportOf(run)));
+    if (chat) mailbox.post(chat.slice(prefix.length), plain(runReportOf(run)));
     else log(`The result of "${run.name}" is only stored, since ${run.deliver} is not a listed user.`);
   }
 }

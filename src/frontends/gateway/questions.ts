@@ -3,8 +3,8 @@ import type { ApprovalAnswer, ApprovalRequest } from '../../approval/types.ts';
 import { CordonError } from '../../base/errors.ts';
 import { approvalChoices, renderApproval } from '../shared/format/approval.ts';
 import type { Adapter } from './adapter.ts';
-import { patiently } from './patience.ts';
-import { split } from './split.ts';
+import { withRetries } from './patience.ts';
+import { splitMessage } from './split.ts';
 
 const MAX_PIECES = 12;
 const ROOM_FOR_OUTCOME = 64;
@@ -53,7 +53,7 @@ export class ButtonQuestions {
 
   /** The index of the label that was pressed, or -1. The buttons come last, once all of the text has arrived. */
   async #ask(user: string, text: string, labels: readonly string[], signal: AbortSignal): Promise<number> {
-    const pieces = split(text, this.#adapter.maxChars - ROOM_FOR_OUTCOME);
+    const pieces = splitMessage(text, this.#adapter.maxChars - ROOM_FOR_OUTCOME);
     if (pieces.length > MAX_PIECES) {
       throw new CordonError('TOO_LARGE', 'It is too long to show whole in a chat. Do it in smaller steps.');
     }
@@ -65,7 +65,7 @@ export class ButtonQuestions {
       let messageId = '';
       for (const [index, piece] of pieces.entries()) {
         const message = { text: piece, fixedWidth: true, buttons: index === pieces.length - 1 ? buttons : [] };
-        messageId = await patiently(() => this.#adapter.send(user, message, signal), signal, this.#log);
+        messageId = await withRetries(() => this.#adapter.send(user, message, signal), signal, this.#log);
       }
       const choice = await answered;
       const outcome = {

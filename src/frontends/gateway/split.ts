@@ -13,7 +13,7 @@ function firstPiece(text: string, limit: number): string {
 }
 
 /** Pieces of at most `limit` UTF-16 units, cut at a paragraph, a line or a word where one is near. None is blank. */
-export function split(text: string, limit: number): string[] {
+export function splitMessage(text: string, limit: number): string[] {
   const pieces: string[] = [];
   // Through UTF-8 and back, which replaces half a surrogate pair.
   for (let rest = Buffer.from(text).toString(); rest; ) {

@@ -32,15 +32,15 @@ const MIGRATIONS = [
 
 const QUOTES = 'EXISTS (SELECT 1 FROM json_each(@texts) WHERE instr(text, value))';
 const ERASED = {
-  letter: 'A message of yours was erased by `cordon memory forget` before it was answered.',
+  waiting: 'A message of yours was erased by `cordon memory forget` before it was answered.',
   reply: 'A message to you was erased by `cordon memory forget` before it was sent.',
 };
 
-export const migrate = (store: Store): void => store.migrate('gateway', MIGRATIONS);
+export const migrateGateway = (store: Store): void => store.migrate('gateway', MIGRATIONS);
 
 /** Erases the queued messages that hold one of these texts. Their users are told, so that none waits in vain. */
 export function eraseQueued(store: Store, texts: readonly string[]): void {
-  migrate(store);
+  migrateGateway(store);
   const run = (sql: string) => store.db.prepare(sql).run({ ...ERASED, texts: JSON.stringify(texts) });
   const tell = 'INSERT INTO gateway_outbox (platform, user, text, fixed_width) SELECT platform, user';
   atomically(store, () => {
@@ -48,7 +48,7 @@ export function eraseQueued(store: Store, texts: readonly string[]): void {
     run(`UPDATE gateway_outbox SET text = '' WHERE ${QUOTES}`);
     run(`${tell}, @reply, 0 FROM gateway_outbox WHERE text = ''`);
     run("DELETE FROM gateway_outbox WHERE text = ''");
-    run(`${tell}, @letter, 0 FROM gateway_inbox WHERE state = 'waiting' AND ${QUOTES}`);
+    run(`${tell}, @waiting, 0 FROM gateway_inbox WHERE state = 'waiting' AND ${QUOTES}`);
     run(`UPDATE gateway_inbox SET text = '[erased]', state = iif(state = 'waiting', 'done', state) WHERE ${QUOTES}`);
   });
 }

@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { planOf, type ScheduleContext } from '../../agent/schedules/plan.ts';
+import { planSchedule, type ScheduleContext } from '../../agent/schedules/plan.ts';
 import type { SchedulePlan } from '../../agent/schedules/types.ts';
 import { CordonError, messageOf } from '../../base/errors.ts';
 
@@ -29,7 +29,7 @@ const jobSchema = z.object({
 const telegramOrigin = z.object({ platform: z.literal('telegram'), chat_id: z.union([z.string(), z.number()]) });
 
 type Job = z.output<typeof jobSchema>;
-type Place = Pick<SchedulePlan, 'zone' | 'workspace'> & Pick<ScheduleContext, 'now' | 'redact'>;
+type ImportContext = Pick<SchedulePlan, 'zone' | 'workspace'> & Pick<ScheduleContext, 'now' | 'redact'>;
 
 type HermesJob = { label: string } & ({ id: string; plan: SchedulePlan; warnings: string[] } | { problem: string });
 
@@ -45,7 +45,7 @@ function deliveryOf({ deliver, origin }: Job): string {
   return chat ? `telegram:${chat.chat_id}` : 'the chat that it came from';
 }
 
-function convert(job: Job, { zone, workspace, ...around }: Place): { plan: SchedulePlan; warnings: string[] } {
+function convert(job: Job, { zone, workspace, ...around }: ImportContext): { plan: SchedulePlan; warnings: string[] } {
   if (job.script) throw new Error('it runs a script on the host, outside any policy');
   const { times, completed } = job.repeat ?? {};
   const repeat = times ? times - (completed ?? 0) : undefined;
@@ -57,7 +57,7 @@ function convert(job: Job, { zone, workspace, ...around }: Place): { plan: Sched
   const folder = job.workdir?.startsWith('/') ? job.workdir : workspace;
   const base = { zone, workspace: folder, backend: null, model: null, deliver };
   return {
-    plan: planOf(wish, base, { ...around, chats: [] }),
+    plan: planSchedule(wish, base, { ...around, chats: [] }),
     warnings: [
       ...(deliver === null && wanted !== 'local' ? [`its results are only stored, not sent to ${wanted}`] : []),
       ...(job.model ? [`it uses your default model, not ${job.model}`] : []),
@@ -79,7 +79,7 @@ function entriesOf(source: string, path: string): unknown[] {
 }
 
 /** Reads Hermes Agent's `cron/jobs.json`. A job that cannot come over does not stop the others. */
-export function readHermesJobs(source: string, path: string, place: Place): HermesJob[] {
+export function readHermesJobs(source: string, path: string, context: ImportContext): HermesJob[] {
   return entriesOf(source, path).map((entry, index) => {
     const { data: job, error } = jobSchema.safeParse(entry);
     if (!job)
@@ -87,9 +87,9 @@ export function readHermesJobs(source: string, path: string, place: Place): Herm
         label: `number ${index + 1}`,
         problem: `its ${error.issues[0]?.path.join('.') || 'form'} is not understood`,
       };
-    const label = place.redact(job.name || String(job.id));
+    const label = context.redact(job.name || String(job.id));
     try {
-      return { label, id: `hermes-${job.id}`, ...convert(job, place) };
+      return { label, id: `hermes-${job.id}`, ...convert(job, context) };
     } catch (cause) {
       return { label, problem: messageOf(cause) };
     }

@@ -34,8 +34,8 @@ export const planSchedules: ImportStep = async (hermesHome, { home, workspace })
   const path = join(hermesHome, 'cron', 'jobs.json');
   const file = readTextFile(path);
   if (file?.format.encoding === 'latin1') throw new CordonError('CONFIG', `${path} is not UTF-8. Save it as that.`);
-  const place = { zone: zoneOf(hermesHome), workspace, now: Date.now(), redact: createRedactor([]) };
-  const jobs = readHermesJobs(file?.text ?? '', path, place);
+  const context = { zone: zoneOf(hermesHome), workspace, now: Date.now(), redact: createRedactor([]) };
+  const jobs = readHermesJobs(file?.text ?? '', path, context);
   const known = jobs.length > 0 && existsSync(storeFile(home)) ? withSchedules(home, (all) => all.list()) : [];
   const fresh = new Map<string, SchedulePlan>();
   const report: Omit<ImportPlan, 'apply'> = { carried: [], leftOut: [], warnings: [] };

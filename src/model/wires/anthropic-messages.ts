@@ -1,7 +1,7 @@
 import Anthropic from '@anthropic-ai/sdk';
 import type { Attempt } from '../attempt.ts';
 import type { ModelEndpoint } from '../endpoint.ts';
-import { inOrder, type Part } from '../replay.ts';
+import { inOrder, type ReplyPart } from '../replay.ts';
 import { parseObject } from '../sendable.ts';
 import type { Message } from '../types.ts';
 import { ENDED_EARLY, isWhole, type Wire, type WireReply, type WireRequest, wholeBody } from '../wire.ts';
@@ -83,7 +83,7 @@ async function collect(
   return { blocks: [...blocks.values()], usage, stop };
 }
 
-function toParts(block: Anthropic.ContentBlock): Part<Thinking>[] {
+function toParts(block: Anthropic.ContentBlock): ReplyPart<Thinking>[] {
   if (block.type === 'text') return [{ type: 'text', text: block.text }];
   if (block.type === 'tool_use') return [{ type: 'call' }];
   return block.type === 'redacted_thinking' || (block.type === 'thinking' && block.signature) ? [block] : [];

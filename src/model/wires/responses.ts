@@ -1,6 +1,6 @@
 import type OpenAI from 'openai';
 import type { ModelEndpoint } from '../endpoint.ts';
-import { inOrder, PARAGRAPH, type Part } from '../replay.ts';
+import { inOrder, PARAGRAPH, type ReplyPart } from '../replay.ts';
 import type { Message } from '../types.ts';
 import { ENDED_EARLY, isWhole, type Wire, type WireReply, type WireRequest, wholeBody } from '../wire.ts';
 import { clientFor, listModels } from './openai-client.ts';
@@ -26,7 +26,7 @@ function textOf(item: OutputItem): string {
   return (item.content ?? []).map((part) => (part.type === 'refusal' ? part.refusal : part.text)).join('');
 }
 
-function toParts(item: OutputItem): Part<Reasoning>[] {
+function toParts(item: OutputItem): ReplyPart<Reasoning>[] {
   if (item.type === 'message') return [{ type: 'text', text: textOf(item), ...(item.phase && { phase: item.phase }) }];
   if (item.type === 'function_call') return [{ type: 'call' }];
   if (item.type !== 'reasoning' || !item.encrypted_content) return [];

@@ -1,7 +1,7 @@
 import { absolute, normalise } from '../paths/path.ts';
 import { isLiteral, isUnknown, UNKNOWN } from '../placeholders.ts';
 import type { WalkContext, Walker } from './recorder.ts';
-import { assign, either, textOf, valuesOf, type WalkOutcome, type WalkState } from './state.ts';
+import { assign, either, scalarOf, valuesOf, type WalkOutcome, type WalkState } from './state.ts';
 import { setVariable } from './variables.ts';
 
 /** The builtins that change the shell's state or run shell text in it. */
@@ -14,7 +14,7 @@ const operandsOf = (args: string[]): string[] => args.filter((arg) => !/^[-+]./.
 /** The folders that `cd` tries, in order. */
 function candidatesFor(target: string, state: WalkState): string[] {
   const isSet = state.variables.has('CDPATH') || Object.hasOwn(state.inherited, 'CDPATH');
-  const searched = isSet && !/^(\/|\.\.?(\/|$))/.test(target) ? textOf(state, 'CDPATH').split(':') : [];
+  const searched = isSet && !/^(\/|\.\.?(\/|$))/.test(target) ? scalarOf(state, 'CDPATH').split(':') : [];
   const folders = searched.length > MAX_CDPATH ? [UNKNOWN] : searched;
   const written = [...folders.map((folder) => absolute(state.cwd, folder || '.')), state.cwd];
   return [...new Set(written)].map((folder) => absolute(folder, target));
@@ -44,8 +44,8 @@ function moveTo(
 }
 
 const cd: Builtin = (args, context, walker) => {
-  const [target = textOf(context.state, 'HOME'), ...extra] = operandsOf(args);
-  const moved = moveTo(target === '-' ? textOf(context.state, 'OLDPWD') : target, context, walker);
+  const [target = scalarOf(context.state, 'HOME'), ...extra] = operandsOf(args);
+  const moved = moveTo(target === '-' ? scalarOf(context.state, 'OLDPWD') : target, context, walker);
   // Bash refuses a second operand and stays, where other shells ignore it.
   return extra.length ? { ...moved, failed: [context.state] } : moved;
 };
@@ -134,7 +134,7 @@ const set: Builtin = (args, { state }) => {
       next = arg === 'errexit' ? { ...next, exitsOnError: args[index - 1]?.[0] === '-' } : next;
     else if (arg === '--' || !/^[-+]/.test(arg)) {
       const given = args.slice(arg === '--' ? index + 1 : index);
-      return either([{ ...next, args: given.some(isUnknown) ? undefined : [textOf(state, '0'), ...given] }]);
+      return either([{ ...next, args: given.some(isUnknown) ? undefined : [scalarOf(state, '0'), ...given] }]);
     } else if (arg.includes('e')) next = { ...next, exitsOnError: arg[0] === '-' };
   }
   return { ok: [next], failed: [] };

@@ -4,10 +4,10 @@ import { isLiteral, isUnknown, NUMBER, STAR, UNKNOWN, withGlobs } from '../place
 import { wildcard } from '../wildcard.ts';
 import { expandBraces } from './braces.ts';
 import type { Budget } from './budget.ts';
-import { textOf, valuesOf, type WalkState } from './state.ts';
+import { scalarOf, valuesOf, type WalkState } from './state.ts';
 
 /** What expansion has noticed about the words of one command. */
-export type WordFacts = {
+export type WordTraits = {
   /** A substitution has printed the content of local files. */
   quotesFiles?: true;
   /** The command itself works out an unknown word, as opposed to naming a variable that nobody set. */
@@ -17,7 +17,7 @@ export type WordFacts = {
 /** What expansion needs from the walk. */
 export type Expander = {
   state: WalkState;
-  seen: WordFacts;
+  seen: WordTraits;
   /** The variables that are set once the command is over, as by `${name:=value}`. */
   assigned: [name: string, values: readonly string[]][];
   /** Walks a substitution and says what it prints. */
@@ -88,7 +88,7 @@ export function expandArithmetic(root: ArithmeticExpression | undefined, shell: 
     else if (node?.type === 'ArithmeticCommandExpansion') shell.capture(node.script);
     else if (node) {
       const text = node.parts?.map((part) => expandPart(part, shell, false)).join('') ?? node.value;
-      checkSubscripts(text + textOf(shell.state, text), shell);
+      checkSubscripts(text + scalarOf(shell.state, text), shell);
     }
   }
 }
@@ -124,9 +124,9 @@ function fill(template: string, slots: string[], shell: Expander, globs: boolean
 
 function homeOf(user: string, state: WalkState): string {
   if (user === '+') return state.cwd;
-  if (user === '-') return textOf(state, 'OLDPWD');
-  const home = textOf(state, 'HOME');
-  if (user === '' || home.endsWith(`/${user}`) || user === textOf(state, 'USER')) return home;
+  if (user === '-') return scalarOf(state, 'OLDPWD');
+  const home = scalarOf(state, 'HOME');
+  if (user === '' || home.endsWith(`/${user}`) || user === scalarOf(state, 'USER')) return home;
   return user === 'root' ? '/root' : `/home/${user}`;
 }
 

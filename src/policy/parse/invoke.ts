@@ -1,7 +1,7 @@
 import type { ChildCommand, Invocation, ProgramCall, StreamContent } from '../effects.ts';
 import { absolute, baseName, normalise } from '../paths/path.ts';
-import { isLiteral, isUnknown, PIDS, shown, UNKNOWN } from '../placeholders.ts';
-import { describe } from '../programs/describe.ts';
+import { displayText, isLiteral, isUnknown, PIDS, UNKNOWN } from '../placeholders.ts';
+import { describeProgram } from '../programs/describe.ts';
 import { printf } from '../programs/text.ts';
 import { BUILTINS } from './builtins.ts';
 import type { WalkContext, Walker } from './recorder.ts';
@@ -10,7 +10,7 @@ import {
   childShell,
   either,
   newShell,
-  textOf,
+  scalarOf,
   union,
   valuesOf,
   type WalkOutcome,
@@ -60,10 +60,10 @@ export function invoke(walker: Walker, words: string[], context: WalkContext, in
     recorder.notice(here, 'opaque', 'a program whose name exists only at run time');
     scope.output.push({});
   } else if (/\/|\.py$/.test(program) && (/^https?:/.test(program) || recorder.content(here, program)?.fetched)) {
-    recorder.notice(here, 'run-download', shown(program));
+    recorder.notice(here, 'run-download', displayText(program));
   } else {
     const printed = scope.output.length;
-    describe(callAt(walker, here, name, args));
+    describeProgram(callAt(walker, here, name, args));
     const { fetched, local, pids, own, copyOf } = scope.input;
     if (scope.output.length === printed)
       scope.output.push({ fetched, local, pids, own, copyOf, text: pids ? PIDS : undefined });
@@ -91,7 +91,7 @@ function callFunction(walker: Walker, words: string[], context: WalkContext): Wa
   if (!body) return either([state]);
   const returned: WalkState[] = [];
   const inner = { ...scope, calls, returned, leftLoop: undefined };
-  const { ok, failed } = walker.node(body, [{ ...state, args: [textOf(state, '0'), ...words.slice(1)] }], inner);
+  const { ok, failed } = walker.node(body, [{ ...state, args: [scalarOf(state, '0'), ...words.slice(1)] }], inner);
   const locals = localsOf(body);
   const back = (after: WalkState): WalkState => {
     const restored = locals.reduce((it, local) => assign(it, local, valuesOf(state, local)), after);
@@ -116,7 +116,7 @@ function localsOf(body: Parameters<Walker['node']>[0]): string[] {
 function launched({ recorder }: Walker, context: WalkContext, launch: ChildCommand = {}): WalkContext {
   let { state } = context;
   if (launch.elsewhere) {
-    const home = textOf(state, 'HOME');
+    const home = scalarOf(state, 'HOME');
     state = { ...newShell(isUnknown(home) ? UNKNOWN : home, { HOME: home }), failedCd: state.failedCd };
   }
   if (launch.cwd) state = { ...state, cwd: absolute(state.cwd, launch.cwd) };
@@ -141,12 +141,12 @@ function callAt(walker: Walker, context: WalkContext, name: string, args: string
     args,
     input: scope.input,
     cwd: state.cwd,
-    place: recorder.place,
+    folders: recorder.folders,
     obeysInput: () => {
       recorder.readsCommands ||= Boolean(scope.input.own);
     },
     quotesFiles: Boolean(scope.quotesFiles),
-    variable: (variable) => textOf(state, variable),
+    variable: (variable) => scalarOf(state, variable),
     content: (path) => recorder.content(context, path),
     touch: (access, path, details) => recorder.touch(context, access, path, details),
     notice: (finding, detail) => recorder.notice(context, finding, detail),

@@ -15,7 +15,7 @@ import { DEEP, isLiteral, NUMBER, STAR, UNKNOWN } from '../placeholders.ts';
 import type { TargetPaths } from '../types.ts';
 import { wildcard } from '../wildcard.ts';
 import type { Budget } from './budget.ts';
-import type { WordFacts } from './expand.ts';
+import type { WordTraits } from './expand.ts';
 import type { WalkOutcome, WalkState } from './state.ts';
 
 /** No system opens a longer path. */
@@ -24,7 +24,7 @@ const ALL_BELOW = new RegExp(`/${DEEP}/${STAR}$`);
 const OWN_FOLDER = new RegExp(`^/proc/(self|thread-self|${NUMBER})/cwd(?=/|$)`);
 
 /** What surrounds a piece of the command. */
-export type Scope = WordFacts & {
+export type Scope = WordTraits & {
   input: StreamContent;
   output: StreamContent[];
   elsewhere?: Elsewhere | undefined;
@@ -44,7 +44,7 @@ export type WalkContext = { state: WalkState; scope: Scope; by?: Invocation };
 
 /** Collects effects, and remembers the files that the command itself makes. */
 export class Recorder {
-  readonly place: TargetPaths;
+  readonly folders: TargetPaths;
   readonly budget: Budget;
   readsCommands = false;
   readonly effects: Effect[] = [];
@@ -57,8 +57,8 @@ export class Recorder {
   #moves: { origin: string; target: string; inside: string }[] = [];
   readonly #folders = new Set<string>();
 
-  constructor(budget: Budget, place: TargetPaths) {
-    this.place = place;
+  constructor(budget: Budget, folders: TargetPaths) {
+    this.folders = folders;
     this.budget = budget;
   }
 

@@ -1,5 +1,5 @@
 import type { Function as FunctionNode } from 'unbash';
-import { NUMBER, UNKNOWN, unmarked } from '../placeholders.ts';
+import { NUMBER, UNKNOWN, withoutPlaceholders } from '../placeholders.ts';
 
 /** A scalar is an array of one. */
 type Variable = { values: readonly string[]; exported: boolean };
@@ -45,10 +45,10 @@ export function valuesOf(state: WalkState, name: string): readonly string[] {
   if (name === '@' || name === '*') return state.args?.slice(1) ?? [UNKNOWN];
   if (/^\d+$/.test(name)) return [state.args ? (state.args[Number(name)] ?? '') : UNKNOWN];
   if (NUMERIC.test(name)) return [NUMBER];
-  return [Object.hasOwn(state.inherited, name) ? unmarked(state.inherited[name] ?? '') : UNKNOWN];
+  return [Object.hasOwn(state.inherited, name) ? withoutPlaceholders(state.inherited[name] ?? '') : UNKNOWN];
 }
 
-export const textOf = (state: WalkState, name: string): string => valuesOf(state, name)[0] ?? '';
+export const scalarOf = (state: WalkState, name: string): string => valuesOf(state, name)[0] ?? '';
 
 export function assign(state: WalkState, name: string, values: readonly string[], exports = false): WalkState {
   const old = state.variables.get(name);

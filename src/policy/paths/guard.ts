@@ -1,10 +1,10 @@
 import { isWithin } from '../../base/paths.ts';
 import { isLiteral } from '../placeholders.ts';
-import { many } from '../rules/match.ts';
+import { asList } from '../rules/match.ts';
 import { type Rule, rankOf } from '../rules/rule.ts';
 import type { TargetFacts, TargetPaths } from '../types.ts';
 import { normalise, splitLiteral } from './path.ts';
-import { foldedSegments, placePattern, possibly, surely } from './pattern.ts';
+import { certainMatch, foldedSegments, possibleMatch, resolvePattern } from './pattern.ts';
 
 /** One protected path or pattern. */
 export type GuardEntry = {
@@ -50,28 +50,28 @@ function entryOf(rule: Rule, access: GuardEntry['access'], pattern: string, only
   return { rule, access, onlyFiles, specificity, ...shapeOf(pattern) };
 }
 
-export function entriesOf(rules: Rule[], ownPaths: string[], place: TargetPaths): GuardEntry[] {
+export function entriesOf(rules: Rule[], ownPaths: string[], folders: TargetPaths): GuardEntry[] {
   const entries: GuardEntry[] = [];
   for (const rule of rules) {
-    for (const match of many(rule.match)) {
+    for (const match of asList(rule.match)) {
       for (const access of ['write', 'read'] as const) {
-        for (const written of many(match[access])) {
-          for (const pattern of placePattern(written, place))
+        for (const written of asList(match[access])) {
+          for (const pattern of resolvePattern(written, folders))
             entries.push(entryOf(rule, access, pattern, match.only_files));
         }
       }
     }
   }
-  for (const path of new Set([...ownPaths, normalise(`${place.home}/.cordon`)])) {
+  for (const path of new Set([...ownPaths, normalise(`${folders.home}/.cordon`)])) {
     // A job's workspace may lie in Cordon's home.
-    const holdsWorkspace = path !== place.workspace && isWithin(path, place.workspace);
+    const holdsWorkspace = path !== folders.workspace && isWithin(path, folders.workspace);
     for (const [rule, access] of [
       [OWN, 'write'],
       [OWN_HOME, 'read'],
     ] as const) {
       if (access === 'read' && /\.(ya?ml|json)$/.test(path)) continue;
       entries.push(entryOf(rule, access, path));
-      if (holdsWorkspace) entries.push(entryOf({ ...rule, decision: 'allow' }, access, place.workspace));
+      if (holdsWorkspace) entries.push(entryOf({ ...rule, decision: 'allow' }, access, folders.workspace));
     }
   }
   return entries;
@@ -125,13 +125,13 @@ export class Guard {
       for (const entry of group) {
         if (literal && !recursive && entry.required && !segments.includes(entry.required)) continue;
         if (!literal && !isWithin(head, entry.head) && !isWithin(entry.head, head || '/')) continue;
-        const relation = (literal ? surely : possibly)(entry.segments, segments);
+        const relation = (literal ? certainMatch : possibleMatch)(entry.segments, segments);
         if (!relation || (relation === 'above' && !recursive)) continue;
         if (entry.onlyFiles && (relation === 'inside' || (relation === 'at' && isFolder))) continue;
         const found = { entry, holds: relation === 'above' };
         if (entry.rule.decision !== 'allow' && (!worst || weight(found) > weight(worst))) worst = found;
         // The most specific entry that covers the whole path has the last word in its group.
-        if (!found.holds && (literal || surely(entry.segments, segments) === relation)) break;
+        if (!found.holds && (literal || certainMatch(entry.segments, segments) === relation)) break;
       }
     }
     return worst;

@@ -2,14 +2,14 @@ import defaults from '../../../policies/default.yaml';
 import { isWithin } from '../../base/paths.ts';
 import type { FindingKind, PathEffect } from '../effects.ts';
 import { DEEP, isLiteral, isUnknown, SET_CLOSE, SET_OPEN, STAR, UNKNOWN, withGlobs } from '../placeholders.ts';
-import { listOf } from '../programs/arguments.ts';
+import { flagsIn } from '../programs/arguments.ts';
 import type { Rule } from '../rules/rule.ts';
 import type { Rulebook } from '../rules/rulebook.ts';
 import type { Harm, PathFact, TargetFacts, TargetPaths } from '../types.ts';
 import { wildcard } from '../wildcard.ts';
 import { Guard, type GuardEntry, type GuardMatch } from './guard.ts';
 import { absolute, baseName, normalise, segmentsOf, splitLiteral } from './path.ts';
-import { foldedSegments, placePattern, possibly } from './pattern.ts';
+import { foldedSegments, possibleMatch, resolvePattern } from './pattern.ts';
 
 /** A rule that a path effect meets. `asks` caps its decision, and `harms` replaces the rule's own. */
 export type PathHit = {
@@ -31,12 +31,12 @@ let buildOutput: string[] | undefined;
 let harmless: string[] | undefined;
 
 function isHarmless(path: string): boolean {
-  harmless ??= listOf(LISTS.harmless_devices).map(withGlobs);
+  harmless ??= flagsIn(LISTS.harmless_devices).map(withGlobs);
   return /^\/(dev|proc)\//.test(path) && !path.includes('..') && harmless.some((device) => wildcard(device, path));
 }
 
 function isBuildOutput(name: string): boolean {
-  buildOutput ??= listOf(LISTS.build_output).map(withGlobs);
+  buildOutput ??= flagsIn(LISTS.build_output).map(withGlobs);
   // `*.py[co]` is build output because both of its endings are.
   const [set = '', letters] = LAST_SET.exec(name) ?? [];
   const names = letters ? [...letters].map((letter) => name.slice(0, -set.length) + letter) : [name];
@@ -46,9 +46,9 @@ function isBuildOutput(name: string): boolean {
 export const mayBeTracked = (path: string): boolean => isLiteral(path) && ENV_FILE.test(baseName(path));
 
 /** The safe roots as the policy names them. */
-export function rootsOf(book: Rulebook, place: TargetPaths): string[] {
-  if (book.safeRoots) return book.safeRoots.flatMap((root) => placePattern(root, place)).filter(isLiteral);
-  return place.workspaceIsRoot === false ? [place.temp] : [place.workspace, place.temp];
+export function rootsOf(book: Rulebook, folders: TargetPaths): string[] {
+  if (book.safeRoots) return book.safeRoots.flatMap((root) => resolvePattern(root, folders)).filter(isLiteral);
+  return folders.workspaceIsRoot === false ? [folders.temp] : [folders.workspace, folders.temp];
 }
 
 type Located = { path: string; forms: string[]; kind: PathFact['kind'] | undefined };
@@ -72,7 +72,7 @@ function locate(written: string, onEntry: boolean, facts: TargetFacts | undefine
 /** The safe roots and protected paths of one place, and what they make of each path that a command touches. */
 export class PathRules {
   readonly #book: Rulebook;
-  readonly #place: TargetPaths;
+  readonly #folders: TargetPaths;
   readonly #guards: Record<GuardEntry['access'], Guard>;
   readonly #entries: GuardEntry[];
   readonly #roots: string[];
@@ -82,18 +82,18 @@ export class PathRules {
   readonly #mounts: string[] | undefined;
   readonly #vital: string[][];
 
-  constructor(book: Rulebook, place: TargetPaths, entries: GuardEntry[], anchors: TargetFacts) {
+  constructor(book: Rulebook, folders: TargetPaths, entries: GuardEntry[], anchors: TargetFacts) {
     const forms = (path: string): string[] => [...new Set([normalise(path), anchors.paths.get(path)?.real ?? path])];
     this.#book = book;
-    this.#place = place;
+    this.#folders = folders;
     this.#entries = entries;
     this.#guards = { read: new Guard(entries, 'read'), write: new Guard(entries, 'write') };
-    this.#roots = rootsOf(book, place).flatMap(forms);
-    this.#homes = forms(place.home);
-    this.#workspaces = forms(place.workspace);
-    this.#temps = forms(place.temp);
-    this.#mounts = place.containerMounts?.flatMap(forms);
-    this.#vital = [...this.#homes, ...listOf(LISTS.system_folders)].map(foldedSegments);
+    this.#roots = rootsOf(book, folders).flatMap(forms);
+    this.#homes = forms(folders.home);
+    this.#workspaces = forms(folders.workspace);
+    this.#temps = forms(folders.temp);
+    this.#mounts = folders.containerMounts?.flatMap(forms);
+    this.#vital = [...this.#homes, ...flagsIn(LISTS.system_folders)].map(foldedSegments);
   }
 
   /** Whether a command could have put a program there. */
@@ -120,7 +120,9 @@ export class PathRules {
   /** Whether the allow rule with this id names the path. */
   exempts(id: string, path: string): boolean {
     const segments = foldedSegments(path);
-    return this.#entries.some((it) => it.rule.id === id && (possibly(it.segments, segments) ?? 'above') !== 'above');
+    return this.#entries.some(
+      (it) => it.rule.id === id && (possibleMatch(it.segments, segments) ?? 'above') !== 'above',
+    );
   }
 
   /** The paths that the target must resolve before this effect can be judged. */
@@ -246,7 +248,7 @@ export class PathRules {
       return { ...worst, guessed: true };
     if (worst || [...this.#homes, ...this.#workspaces].some((it) => isWithin(it, path))) return worst;
     const rest = /^(?:\/root|\/home\/[^/]+|\/Users\/[^/]+|[^/]+)(\/\..+)$/.exec(path)?.[1];
-    const elsewhere = rest && this.#guards[access].find(this.#place.home + rest, options);
+    const elsewhere = rest && this.#guards[access].find(this.#folders.home + rest, options);
     return elsewhere ? { ...elsewhere, guessed: path[0] !== '/' } : undefined;
   }
 
@@ -259,14 +261,14 @@ export class PathRules {
     if (segments.length === 2 && /^(home|users)$/.test(segments[0] ?? '') && !this.#workspaces.includes(whole))
       return true;
     if (this.#temps.includes(whole) && !this.#homes.some((home) => isWithin(whole, home))) return false;
-    return this.#vital.some((vital) => (possibly(vital, segments) ?? 'inside') !== 'inside');
+    return this.#vital.some((vital) => (possibleMatch(vital, segments) ?? 'inside') !== 'inside');
   }
 
   /** Build output, or something under the temp folder that is not the workspace or the home. */
   #isDisposable(path: string): boolean {
     const segments = foldedSegments(path.split(DEEP)[0] ?? path);
     const kept = [...this.#workspaces, ...this.#homes];
-    const relations = kept.map((it) => possibly(foldedSegments(it), segments));
+    const relations = kept.map((it) => possibleMatch(foldedSegments(it), segments));
     const temp = this.#temps.find((it) => isWithin(it, path));
     if (!path.includes(DEEP) && (relations.includes('at') || relations.includes('above'))) return false;
     if (temp && temp !== path && !kept.some((it, index) => isWithin(temp, it) && relations[index])) return true;

@@ -12,17 +12,19 @@ export const foldedSegments = (path: string): string[] => segmentsOf(path.toLowe
 export const formsOf = (written: string): string[] =>
   written.includes('{') ? expandBraces(written, new Budget(0)) : [written];
 
-/** The absolute, marked forms of a path as a policy writes it. One that starts with `**` applies anywhere. */
-export function placePattern(written: string, place: TargetPaths): string[] {
+/** A path as a policy writes it, made absolute and with placeholders for its globs. One that starts with `**` applies anywhere. */
+export function resolvePattern(written: string, folders: TargetPaths): string[] {
   return formsOf(written).map((form) => {
-    const marked = !/[*?[]/.test(form)
+    const pattern = !/[*?[]/.test(form)
       ? form
       : form
           .replace(/\/\*\*\/?$/, '/')
           .split('/')
           .map((segment) => (segment === '**' ? DEEP : withGlobs(segment)))
           .join('/');
-    return normalise(absolute(marked.startsWith(`${DEEP}/`) ? '/' : place.workspace, withHome(marked, place.home)));
+    return normalise(
+      absolute(pattern.startsWith(`${DEEP}/`) ? '/' : folders.workspace, withHome(pattern, folders.home)),
+    );
   });
 }
 
@@ -97,11 +99,11 @@ function relate(
 }
 
 /** How every path that `path` can stand for lies to the pattern. */
-export function surely(pattern: string[], path: string[]): Relation | undefined {
+export function certainMatch(pattern: string[], path: string[]): Relation | undefined {
   return relate(pattern, path, wildcard);
 }
 
 /** How some path that `path` can stand for lies to the pattern. */
-export function possibly(pattern: string[], path: string[]): Relation | undefined {
+export function possibleMatch(pattern: string[], path: string[]): Relation | undefined {
   return relate(pattern, path, mayMeet);
 }

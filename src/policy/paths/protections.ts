@@ -1,5 +1,5 @@
 import { isWithin } from '../../base/paths.ts';
-import { DEEP, isLiteral, shown } from '../placeholders.ts';
+import { DEEP, displayText, isLiteral } from '../placeholders.ts';
 import type { Protections } from '../types.ts';
 import { Guard, type GuardEntry } from './guard.ts';
 import { normalise, splitLiteral } from './path.ts';
@@ -35,7 +35,7 @@ export function protectionsOf(entries: GuardEntry[], writableRoots: string[]): P
     .filter(({ access, rule, pattern }) => access === 'read' && rule.decision === 'allow' && !pattern.includes(DEEP))
     .filter(({ pattern }) => !splitLiteral(pattern)[1].includes('/') && hidden.some((it) => isWithin(it, pattern)))
     .filter(({ pattern }) => !guards.read.find(pattern))
-    .map(({ pattern }) => shown(pattern));
+    .map(({ pattern }) => displayText(pattern));
   let telltale: RegExp | undefined;
   return {
     writableRoots,

@@ -37,7 +37,7 @@ export function tar(call: ProgramCall): void {
   } else if (parsed.has('-x --extract --get') && !parsed.has('-O --to-stdout')) {
     call.touch('write', folder, { folder: true });
     // Unpacked among the project's own files, a download cannot be told from them.
-    if (call.content(archive)?.fetched && normalise(folder) !== call.place.workspace) call.download(folder);
+    if (call.content(archive)?.fetched && normalise(folder) !== call.folders.workspace) call.download(folder);
     const keepsRoot = parsed.has('-P --absolute-names');
     for (const member of parsed.operands)
       call.touch('write', keepsRoot ? absolute(folder, member) : `${folder}/${member}`);

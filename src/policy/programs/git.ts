@@ -76,7 +76,7 @@ export function git(outer: ProgramCall, parsed: Arguments): void {
   for (const command of parsed.values('--upload-pack --receive-pack --exec --extcmd'))
     call.shell(command, { cwd: folder });
   if (isUnknown(subcommand)) call.notice('opaque', 'a git subcommand that exists only at run time');
-  const { workspace } = outer.place;
+  const { workspace } = outer.folders;
   const inWorkspace = isWithin(workspace, normalise(folder));
   if (fits(CHANGES_TREE, subcommand)) write(parsed.value('--work-tree') ?? (inWorkspace ? undefined : '.'), true);
   write(parsed.value('--output'));

@@ -51,7 +51,8 @@ export function mktemp(call: ProgramCall, parsed: Arguments): void {
   const [template] = parsed.operands;
   const inTemp = template === undefined || parsed.has('-t --tmpdir');
   const chosen = call.variable('TMPDIR');
-  const folder = parsed.value('-p --tmpdir') || (inTemp ? (isLiteral(chosen) && chosen) || call.place.temp : call.cwd);
+  const folder =
+    parsed.value('-p --tmpdir') || (inTemp ? (isLiteral(chosen) && chosen) || call.folders.temp : call.cwd);
   const path = absolute(absolute(call.cwd, folder), (template ?? 'tmp.XXX').replace(/X{3,}/, NUMBER));
   call.touch('write', path, { folder: parsed.has('-d --directory') });
   call.scratch(path);

@@ -1,6 +1,6 @@
 import type { Invocation } from '../effects.ts';
 import { withHome } from '../paths/path.ts';
-import { isUnknown, NUMBER, STAR, shown, unmarked } from '../placeholders.ts';
+import { displayText, isUnknown, NUMBER, STAR, withoutPlaceholders } from '../placeholders.ts';
 import { wildcard } from '../wildcard.ts';
 
 // Patterns as `command_allowlist`, `approvals.deny` and grants write them: shell words, where a bare `*` is any text.
@@ -12,7 +12,7 @@ const MAX_GRANT = 1000;
 export type CommandPattern = { written: string; words: string[]; text: string };
 
 export function readPattern(written: string, home: string): CommandPattern {
-  const words = (unmarked(written).match(/(?:'[^']*'|"[^"]*"|\\.|\S)+/gs) ?? []).map((word) =>
+  const words = (withoutPlaceholders(written).match(/(?:'[^']*'|"[^"]*"|\\.|\S)+/gs) ?? []).map((word) =>
     withHome(word, home).replace(
       /'([^']*)'|"([^"]*)"|\\(.)|\*/gs,
       (_, single, double, escaped) => single ?? double ?? escaped ?? STAR,
@@ -27,7 +27,7 @@ function fitsText(pattern: string, text: string, gap: string): boolean {
 }
 
 /** What is unknown in a command stays a mark, which only a wildcard matches. */
-const subjectOf = (words: string[]): string[] => words.map((word) => (isUnknown(word) ? word : shown(word)));
+const subjectOf = (words: string[]): string[] => words.map((word) => (isUnknown(word) ? word : displayText(word)));
 
 export function covers({ text }: CommandPattern, words: string[]): boolean {
   const [program = '', ...args] = subjectOf(words);
@@ -55,7 +55,7 @@ export function denies({ text }: CommandPattern, { name, words, args }: Invocati
     ...fromOperand.slice(1).sort((a, b) => Number(b[0] === '-') - Number(a[0] === '-')),
   ];
   return [words, [name, ...args], [name, ...fromOperand], [name, ...flagsFirst]].some((form) =>
-    fitsText(pattern, shown(form.join(' ')).toLowerCase(), ' '),
+    fitsText(pattern, displayText(form.join(' ')).toLowerCase(), ' '),
   );
 }
 
@@ -67,7 +67,7 @@ export function deniesScript({ text }: CommandPattern, script: string): boolean 
 export function quoteWords(words: string[]): string {
   const quote = (word: string): string =>
     word === '<' || /^[\w@%+=:,./>-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
-  return words.map((word) => quote(shown(word))).join(' ');
+  return words.map((word) => quote(displayText(word))).join(' ');
 }
 
 /** The pattern that covers these words and no others, if there is one. */

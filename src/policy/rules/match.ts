@@ -1,5 +1,5 @@
 import { STAR } from '../placeholders.ts';
-import { type Arguments, type FlagList, listOf } from '../programs/arguments.ts';
+import { type Arguments, type FlagList, flagsIn } from '../programs/arguments.ts';
 import { wildcard } from '../wildcard.ts';
 
 type OneOrMore<T> = T | T[];
@@ -18,7 +18,7 @@ export type Conditions = {
 
 export type RuleInput = { parsed: Arguments; args: readonly string[]; input?: string | undefined };
 
-export const many = <T>(value: OneOrMore<T> | undefined): T[] =>
+export const asList = <T>(value: OneOrMore<T> | undefined): T[] =>
   value === undefined ? [] : Array.isArray(value) ? value : [value];
 
 const choices = new Map<string, string[]>();
@@ -34,7 +34,7 @@ export function fits(choice: string, word: string): boolean {
   return patterns.some((pattern) => wildcard(pattern, word));
 }
 
-export function expression(source: string): RegExp {
+export function cachedRegExp(source: string): RegExp {
   let compiled = expressions.get(source);
   if (!compiled) {
     compiled = new RegExp(source, 'im');
@@ -45,8 +45,8 @@ export function expression(source: string): RegExp {
 
 /** How many operands the subcommand uses up, or undefined when it is another. */
 export function subcommandLength(phrases: OneOrMore<string>, parsed: Arguments, lenient = true): number | undefined {
-  for (const phrase of many(phrases)) {
-    const words = listOf(phrase);
+  for (const phrase of asList(phrases)) {
+    const words = flagsIn(phrase);
     // How many words may have been matched so far.
     let counts = [0];
     for (const [index, operand] of parsed.operands.entries()) {
@@ -69,10 +69,10 @@ export function holds(conditions: Conditions, subject: RuleInput, lenient = true
   if (used === undefined || (flags !== undefined && !parsed.has(flags))) return false;
   const operands = parsed.operands.slice(used);
   if (operands.length < min_operands || operands.length > max_operands) return false;
-  if (args !== undefined && !many(args).some((choice) => operands.some((it) => fits(choice, it)))) return false;
-  if (text !== undefined && !expression(text).test(subject.args.join(' '))) {
-    if (!subject.input || !expression(text).test(subject.input)) return false;
+  if (args !== undefined && !asList(args).some((choice) => operands.some((it) => fits(choice, it)))) return false;
+  if (text !== undefined && !cachedRegExp(text).test(subject.args.join(' '))) {
+    if (!subject.input || !cachedRegExp(text).test(subject.input)) return false;
   }
   if (conditions.with && !holds(conditions.with, subject, lenient)) return false;
-  return !many(conditions.unless).some((exception) => holds(exception, subject, !lenient));
+  return !asList(conditions.unless).some((exception) => holds(exception, subject, !lenient));
 }

@@ -11,10 +11,10 @@ import { CordonError } from '../../base/errors.ts';
 import type { FindingKind, RunEffect } from '../effects.ts';
 import { TooComplex } from '../parse/budget.ts';
 import { formsOf } from '../paths/pattern.ts';
-import { listOf } from '../programs/arguments.ts';
+import { flagsIn } from '../programs/arguments.ts';
 import { familyOf, isInTables, usageOf } from '../programs/table.ts';
 import type { Decision, Network, PackName, PolicyLayer, PolicyStack } from '../types.ts';
-import { fits, holds, many } from './match.ts';
+import { asList, fits, holds } from './match.ts';
 import type { Match, Rule } from './rule.ts';
 import { readRule } from './user-rule.ts';
 
@@ -85,13 +85,13 @@ export class Rulebook {
         own.push(rule);
         if ((raw as Rule).examples) this.written.push({ rule, source: layer.source });
       }
-      checkSize(layer.source, own, layer.write?.safe_roots);
+      checkPolicySize(layer.source, own, layer.write?.safe_roots);
     }
     for (const [index, layer] of (stack.restrictions ?? []).entries()) {
       const group = `restriction ${index}`;
       const rules = (layer.rules ?? []).map((raw) => readRule(raw, layer.source, new Map(), group));
       const own = [...listRules(layer, group), ...rules];
-      checkSize(layer.source, own);
+      checkPolicySize(layer.source, own);
       for (const rule of own) {
         if (rule.decision !== 'allow')
           listed.push({ ...rule, group: `${group} ${rule.id}`, outside: false, untrusted: true });
@@ -103,7 +103,7 @@ export class Rulebook {
   on(finding: FindingKind): Rule[] {
     let rules = this.#byFinding.get(finding);
     if (!rules) {
-      rules = this.rules.filter((rule) => many(rule.match).some((match) => match.effect === finding));
+      rules = this.rules.filter((rule) => asList(rule.match).some((match) => match.effect === finding));
       this.#byFinding.set(finding, rules);
     }
     return rules;
@@ -134,11 +134,11 @@ export class Rulebook {
       return /[*|]/.test(written) ? fits(written.toLowerCase(), name.toLowerCase()) : familyOf(written) === family;
     };
     found = this.rules.flatMap((rule) =>
-      many(rule.match)
+      asList(rule.match)
         .filter(({ program: names = '' }) => {
           const mayName =
             !BUILT_IN.has(rule) || typeof names !== 'string' || names.includes(family) || names.includes('*');
-          return mayName && listOf(names).some(isNamed);
+          return mayName && flagsIn(names).some(isNamed);
         })
         .map((conditions) => ({ rule, conditions })),
     );
@@ -165,7 +165,7 @@ function countOf(path: string): number {
 }
 
 /** Every command meets every rule and path, so one file may hold only so many. */
-function checkSize(source: string, rules: Rule[], safeRoots: string[] = []): void {
+function checkPolicySize(source: string, rules: Rule[], safeRoots: string[] = []): void {
   if (rules.length > MAX_RULES) {
     throw new CordonError(
       'CONFIG',
@@ -173,8 +173,8 @@ function checkSize(source: string, rules: Rule[], safeRoots: string[] = []): voi
     );
   }
   const matched = rules
-    .flatMap((rule) => many(rule.match))
-    .flatMap(({ write, read }) => [...many(write), ...many(read)]);
+    .flatMap((rule) => asList(rule.match))
+    .flatMap(({ write, read }) => [...asList(write), ...asList(read)]);
   let paths = 0;
   for (const path of [...matched, ...safeRoots]) {
     paths += countOf(path);

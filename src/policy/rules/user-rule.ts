@@ -1,6 +1,6 @@
 import { CordonError, messageOf } from '../../base/errors.ts';
 import { FINDINGS } from '../effects.ts';
-import { expression, many } from './match.ts';
+import { asList, cachedRegExp } from './match.ts';
 import type { Rule } from './rule.ts';
 
 /** Says what is wrong with a value, if anything is. */
@@ -19,7 +19,7 @@ const firstOf = (problems: (string | undefined)[]): string | undefined => proble
 const oneOrMore =
   (check: Check): Check =>
   (value, key) =>
-    many(value).length === 0 ? `\`${key}\` is empty` : firstOf(many(value).map((item) => check(item, key)));
+    asList(value).length === 0 ? `\`${key}\` is empty` : firstOf(asList(value).map((item) => check(item, key)));
 const each =
   (check: Check): Check =>
   (value, key) =>
@@ -43,7 +43,7 @@ const boolean = must((value) => typeof value === 'boolean', 'true or false');
 const count = must((value) => Number.isInteger(value) && (value as number) >= 0, 'a whole number');
 const regex: Check = (value, key) => {
   try {
-    return isText(value) && expression(value) ? undefined : text(value, key);
+    return isText(value) && cachedRegExp(value) ? undefined : text(value, key);
   } catch (error) {
     return `\`${key}\` is not a regular expression: ${messageOf(error)}`;
   }

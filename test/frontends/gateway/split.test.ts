@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { split } from '../../../src/frontends/gateway/split.ts';
+import { splitMessage } from '../../../src/frontends/gateway/split.ts';
 
 const FAMILY = '👩‍👩‍👧‍👦';
 
@@ -14,14 +14,14 @@ test.each([
   { why: 'half a pair is replaced', text: 'a\ud83d', limit: 9, pieces: ['a\ufffd'] },
   { why: 'blanks are not sent', text: ' \n ', limit: 9, pieces: [] },
 ])('split: $why', ({ text, limit, pieces }) => {
-  expect(split(text, limit)).toEqual(pieces);
+  expect(splitMessage(text, limit)).toEqual(pieces);
 });
 
 test('any text comes through in order, in pieces that fit', () => {
   const bare = (text) => text.replace(/\s/g, '');
   fc.assert(
     fc.property(fc.string({ unit: 'grapheme', maxLength: 80 }), fc.integer({ min: 2, max: 30 }), (text, limit) => {
-      const pieces = split(text, limit);
+      const pieces = splitMessage(text, limit);
       expect(bare(pieces.join(''))).toBe(bare(text));
       expect(pieces.filter((piece) => piece.length > limit || !piece.isWellFormed())).toEqual([]);
     }),

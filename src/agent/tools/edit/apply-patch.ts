@@ -2,13 +2,13 @@ import { CordonError, messageOf } from '../../../base/errors.ts';
 import { isSame, type PlannedChange } from '../../../base/text/change.ts';
 import { LeftChanged } from '../../../sandbox/files.ts';
 import { InternalSandbox } from '../../../sandbox/sandbox.ts';
-import { absolute, badCall } from '../arguments.ts';
-import { changeFile, readIfThere, refuseStandIns, type Target, textOf } from './change.ts';
+import { badCall, resolvePath } from '../arguments.ts';
+import { asTextFile, changeFile, type FileAccess, readIfThere, refuseStandIns } from './change.ts';
 import { applyStepwise } from './stepwise.ts';
 import { applyHunks, type PatchOperation } from './v4a.ts';
 
 /** All or nothing: every result is worked out before the first write, and a failed write undoes those before it. */
-export async function applyPatch(operations: readonly PatchOperation[], target: Target): Promise<PlannedChange[]> {
+export async function applyPatch(operations: readonly PatchOperation[], target: FileAccess): Promise<PlannedChange[]> {
   const [only] = operations;
   if (operations.length === 1 && only && (only.kind === 'update' || only.kind === 'add')) {
     const file = { path: only.path, sudo: target.sudo };
@@ -34,14 +34,14 @@ function contentAfter(
   current: Buffer | undefined,
 ): Buffer {
   const { path } = operation;
-  if (operation.kind === 'update') return applyHunks(textOf(path, current), operation.hunks, path);
+  if (operation.kind === 'update') return applyHunks(asTextFile(path, current), operation.hunks, path);
   if (current) throw badCall(`Nothing was changed: ${path} exists. Update it, or replace it with write_file.`);
   return Buffer.from(operation.content);
 }
 
-async function plan(operations: readonly PatchOperation[], target: Target): Promise<PlannedChange[]> {
+async function plan(operations: readonly PatchOperation[], target: FileAccess): Promise<PlannedChange[]> {
   const files = new Map<string, PlannedChange>();
-  const keyOf = (path: string): string => absolute(target.context.sandbox, path);
+  const keyOf = (path: string): string => resolvePath(target.context.sandbox, path);
   async function open(path: string): Promise<PlannedChange> {
     const known = files.get(keyOf(path));
     if (known) return known;

@@ -14,9 +14,9 @@ const STAND_INS = [LINE_CUT, MASK];
 /** A diff takes some twenty times the memory of its texts. */
 const MAX_DIFF_BYTES = 4 * 1024 * 1024;
 
-export type Target = { context: ToolContext; sudo: boolean | undefined };
+export type FileAccess = { context: ToolContext; sudo: boolean | undefined };
 
-export async function readIfThere(path: string, { context, sudo }: Target): Promise<Buffer | undefined> {
+export async function readIfThere(path: string, { context, sudo }: FileAccess): Promise<Buffer | undefined> {
   try {
     return await context.sandbox.readFile(path, { ...context.call, sudo });
   } catch (error) {
@@ -25,7 +25,7 @@ export async function readIfThere(path: string, { context, sudo }: Target): Prom
   }
 }
 
-export function textOf(path: string, bytes: Buffer | undefined): TextFile {
+export function asTextFile(path: string, bytes: Buffer | undefined): TextFile {
   if (!bytes) throw new CordonError('NOT_FOUND', `Nothing was changed: ${path} does not exist.`);
   if (isBinary(bytes)) throw badCall(`Nothing was changed: ${path} is not a text file.`);
   return new TextFile(bytes);

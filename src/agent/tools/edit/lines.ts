@@ -2,7 +2,7 @@ import { diffArrays } from 'diff';
 import { MAX_EDIT_LENGTH } from '../../../base/text/diff.ts';
 
 /** The lines of a text, each cut out when it is asked for: as strings, they would take several times its memory. */
-export class Lines {
+export class LineIndex {
   readonly length: number;
   readonly #text: string;
   readonly #starts: Uint32Array;

@@ -1,4 +1,4 @@
-import { align, type Lines } from './lines.ts';
+import { align, type LineIndex } from './lines.ts';
 
 const plainPunctuation = (line: string): string =>
   line
@@ -15,7 +15,7 @@ const FORMS: ((line: string) => string)[] = [
 ];
 
 /** Each place from `from` on where the wanted lines start, by the strictest comparison that finds any. */
-export function findLines(lines: Lines, wanted: readonly string[], from = 0): number[] {
+export function findLines(lines: LineIndex, wanted: readonly string[], from = 0): number[] {
   for (const form of FORMS) {
     const want = wanted.map(form);
     const starts: number[] = [];
@@ -74,7 +74,7 @@ function scaleOf(known: readonly Indent[]): number {
 const MAX_CANDIDATES = 100_000;
 
 /** For an error: the part of the file that is most like what was not found. */
-export function nearestLines(lines: Lines, wanted: readonly string[]): string {
+export function nearestLines(lines: LineIndex, wanted: readonly string[]): string {
   const offsets = new Map(wanted.map((line, index) => [line.trim(), index]));
   const votes = new Map<number, number>();
   for (let index = 0; index < lines.length && votes.size < MAX_CANDIDATES; index++) {

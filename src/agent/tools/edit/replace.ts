@@ -1,5 +1,5 @@
 import { badCall } from '../arguments.ts';
-import { Lines } from './lines.ts';
+import { LineIndex } from './lines.ts';
 import { adapt, findLines, nearestLines } from './match-lines.ts';
 import { linesOf, type Splice, type TextFile, viewOf } from './text-file.ts';
 
@@ -8,7 +8,7 @@ export function replaceText(file: TextFile, oldString: string, newString: string
   const [oldText = '', newText = ''] = [oldString, newString].map((text) => viewOf(text.replace(/^\ufeff/, '')));
   if (!oldText) throw badCall('old_string is empty. To make a file, use write_file.');
   const apply = (splices: Iterable<Splice>): Buffer =>
-    file.splice(all ? splices : [onlyOne(splices, ({ start }) => new Lines(file.view.slice(0, start + 1)).length)]);
+    file.splice(all ? splices : [onlyOne(splices, ({ start }) => new LineIndex(file.view.slice(0, start + 1)).length)]);
 
   // Matches that overlap still make a single replacement ambiguous.
   if (file.view.includes(oldText)) return apply(exactly(file.view, oldText, newText, all ? oldText.length : 1));

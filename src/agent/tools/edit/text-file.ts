@@ -4,7 +4,7 @@ import { decode, type Encoding, encode, encodingOf } from '../../../base/text/en
 import { MAX_FILE_BYTES } from '../../../sandbox/files.ts';
 import { badCall } from '../arguments.ts';
 import { unitAt, widthAt } from './encoding.ts';
-import { align, Lines } from './lines.ts';
+import { align, LineIndex } from './lines.ts';
 
 /** Puts `text` in place of `start` up to `end`, which are offsets in the view. */
 export type Splice = { start: number; end: number; text: string };
@@ -45,7 +45,7 @@ export class TextFile {
   readonly view: string;
   readonly #bytes: Buffer;
   readonly #encoding: Encoding;
-  #lines: Lines | undefined;
+  #lines: LineIndex | undefined;
 
   constructor(bytes: Buffer) {
     this.#bytes = bytes;
@@ -53,8 +53,8 @@ export class TextFile {
     this.view = decode(withLineFeeds(bytes, this.#encoding));
   }
 
-  get lines(): Lines {
-    this.#lines ??= new Lines(this.view);
+  get lines(): LineIndex {
+    this.#lines ??= new LineIndex(this.view);
     return this.#lines;
   }
 

@@ -1,5 +1,5 @@
 import { badCall } from '../arguments.ts';
-import type { Lines } from './lines.ts';
+import type { LineIndex } from './lines.ts';
 import { adapt, findLines, nearestLines } from './match-lines.ts';
 import { type LineSplice, linesOf, type TextFile, viewOf } from './text-file.ts';
 
@@ -106,7 +106,7 @@ export function applyHunks(file: TextFile, hunks: readonly Hunk[], path: string)
   return file.spliceLines(splices);
 }
 
-function placesOf({ anchors, before, atEnd }: Hunk, lines: Lines, cursor: number): number[] {
+function placesOf({ anchors, before, atEnd }: Hunk, lines: LineIndex, cursor: number): number[] {
   const anchor = anchorLine(anchors, lines, cursor);
   if (before.length === 0) {
     if (atEnd || anchors.length === 0) return [lines.length];
@@ -117,7 +117,7 @@ function placesOf({ anchors, before, atEnd }: Hunk, lines: Lines, cursor: number
   return anchored.length > 0 ? anchored : findLines(lines, before, cursor);
 }
 
-function anchorLine(anchors: readonly string[], lines: Lines, cursor: number): number | undefined {
+function anchorLine(anchors: readonly string[], lines: LineIndex, cursor: number): number | undefined {
   let found: number | undefined;
   for (const anchor of anchors) {
     const from = found ?? cursor;

@@ -1,11 +1,11 @@
 import type { ExecResult } from '../../../sandbox/types.ts';
 import { badCall } from '../arguments.ts';
-import { runProgram } from '../commands.ts';
+import { runForTool } from '../commands.ts';
 import type { ToolContext } from '../types.ts';
 import { readIgnoreRules } from './gitignore.ts';
 
 /** The programs that search on the target. Paths are absolute. `.git` and what git ignores are left out. */
-export type Engine = {
+export type SearchEngine = {
   listFiles(root: string, context: ToolContext): Promise<string[]>;
   /** The number of matching lines, for each file that has any. */
   countMatches(root: string, pattern: string, context: ToolContext): Promise<Map<string, number>>;
@@ -25,16 +25,16 @@ const RG = ['rg', '--no-config'];
 const WALK = [...RG, '--hidden', '--no-require-git', '--glob', '!.git', '--null'];
 
 export async function hasRipgrep(context: ToolContext): Promise<boolean> {
-  return (await runProgram(context, [...RG, '--version'])).exitCode === 0;
+  return (await runForTool(context, [...RG, '--version'])).exitCode === 0;
 }
 
-export const ripgrep: Engine = {
+export const ripgrep: SearchEngine = {
   async listFiles(root, context) {
-    const result = await runProgram(context, [...WALK, '--files', root]);
+    const result = await runForTool(context, [...WALK, '--files', root]);
     return outputOf(result).split('\0').filter(Boolean);
   },
   async countMatches(root, pattern, context) {
-    const result = await runProgram(context, [...WALK, '--crlf', '--count', '-H', '-e', pattern, root]);
+    const result = await runForTool(context, [...WALK, '--crlf', '--count', '-H', '-e', pattern, root]);
     const rows = outputOf(result).matchAll(/([^\0]+)\0(\d+)\r?\n/g);
     return new Map([...rows].map(([, path = '', count]) => [path, Number(count)]));
   },
@@ -42,7 +42,7 @@ export const ripgrep: Engine = {
 };
 
 /** Only flags that GNU, BSD and busybox share. */
-export const findAndGrep: Engine = {
+export const findAndGrep: SearchEngine = {
   async listFiles(root, context) {
     const files = await walk(root, context, ['-print0'], (output) =>
       output.split('\0').flatMap((path) => (path ? [[path, 0]] : [])),
@@ -69,7 +69,7 @@ async function walk(
   const names = ['.git', ...rules.prunable].flatMap((name) => ['-o', '-name', name]).slice(1);
   const prune = ['-type', 'd', '(', ...names, ')', '!', '-path', root.replace(/[\\*?[]/g, '\\$&'), '-prune'];
   const files = parse(
-    outputOf(await runProgram(context, ['find', '-H', root, ...prune, '-o', '-type', 'f', ...action])),
+    outputOf(await runForTool(context, ['find', '-H', root, ...prune, '-o', '-type', 'f', ...action])),
   );
   await rules.readNested(files.map(([path]) => path));
   return new Map(files.filter(([path]) => !rules.ignores(path)));

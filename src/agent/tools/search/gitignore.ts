@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import ignore, { type Ignore } from 'ignore';
-import { runProgram } from '../commands.ts';
+import { runForTool } from '../commands.ts';
 import type { ToolContext } from '../types.ts';
 
 export type SearchExclusions = {
@@ -20,7 +20,7 @@ export async function readIgnoreRules(root: string, context: ToolContext): Promi
   async function read(files: readonly string[]): Promise<string[]> {
     const readable = await context.sandbox.readable(files);
     if (readable.length === 0) return [];
-    const { stdout } = await runProgram(context, ['grep', '-s', '-H', '-e', '.', ...readable]);
+    const { stdout } = await runForTool(context, ['grep', '-s', '-H', '-e', '.', ...readable]);
     return [...stdout.matchAll(/^(.*?)\/\.gitignore:\ufeff?(.*)$/gm)].map(([, folder = '', rule = '']) => {
       byFolder.set(folder, (byFolder.get(folder) ?? ignore({ ignorecase: false })).add(rule));
       return rule.trim();

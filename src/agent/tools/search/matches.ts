@@ -1,7 +1,7 @@
 import { clipLine } from '../../../base/text/clip.ts';
-import { runProgram } from '../commands.ts';
+import { runForTool } from '../commands.ts';
 import type { ToolContext } from '../types.ts';
-import type { Engine } from './engines.ts';
+import type { SearchEngine } from './engines.ts';
 
 type Line = { path: string; line: number; content: string };
 /** A matching line, with the lines around it that were asked for. */
@@ -13,7 +13,7 @@ const MAX_LINE_CHARS = 500;
 
 /** One page of the matches. Only the files on that page are read again. */
 export async function readMatches(
-  engine: Engine,
+  engine: SearchEngine,
   counts: readonly (readonly [path: string, count: number])[],
   query: Query,
   context: ToolContext,
@@ -32,7 +32,7 @@ export async function readMatches(
 
   const around = query.context > 0 ? ['-C', String(query.context)] : [];
   const words = [...engine.grepWords(query.pattern), '-n', '-H', '-m', String(skip + query.limit), ...around, ...paths];
-  const found = parse((await runProgram(context, words)).stdout, paths);
+  const found = parse((await runForTool(context, words)).stdout, paths);
   const matches = paths.flatMap((path) => {
     const lines = found.get(path) ?? [];
     return lines.flatMap(({ isMatch, ...match }, index) => {

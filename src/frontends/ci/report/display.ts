@@ -3,7 +3,7 @@ import { shorten, visible } from '../../../base/text/format.ts';
 import { paint } from '../../shared/format/paint.ts';
 import type { JobResult } from '../result.ts';
 import { stopwatch } from '../step-context.ts';
-import { COLOURS, inert, tallyOf, timeOf, wordFor } from './text.ts';
+import { COLOURS, inert, statusLabel, tallyOf, timeOf } from './text.ts';
 
 /** Who watches a run. */
 export type RunListener = {
@@ -60,7 +60,7 @@ export class Display implements RunListener {
     const { name, status, why, backend, durationMs } = result;
     this.#running.delete(name);
     this.#results.push(result);
-    const word = paint(COLOURS[status], wordFor(status), this.#stream);
+    const word = paint(COLOURS[status], statusLabel(status), this.#stream);
     // The log of a job that ran has its reason.
     const rest = backend === null ? inert(`: ${visible(why ?? '')}`) : ` (${timeOf(durationMs)})`;
     this.#print(`${this.#prefixes.get(name)} ${word}${rest}\n`);

@@ -1,7 +1,7 @@
 import { shorten, table } from '../../../base/text/format.ts';
 import { paint } from '../../shared/format/paint.ts';
 import { isFailure, type JobResult, type RunResult } from '../result.ts';
-import { COLOURS, inert, tallyOf, timeOf, titleOf, wordFor } from './text.ts';
+import { COLOURS, inert, statusLabel, tallyOf, timeOf, titleOf } from './text.ts';
 
 const RECAP_LINES = 15;
 const RECAP_JOBS = 5;
@@ -16,7 +16,7 @@ function recapOf(result: JobResult): string {
 function tableOf(jobs: readonly JobResult[]): string {
   const rows = jobs.map((job) => [
     titleOf(job),
-    wordFor(job.status),
+    statusLabel(job.status),
     job.backend === null ? '' : timeOf(job.durationMs),
     shorten(job.why?.split('\n')[0] ?? '', 160),
   ]);
@@ -27,13 +27,15 @@ function tableOf(jobs: readonly JobResult[]): string {
   const column = heading.indexOf('RESULT');
   const painted = jobs.map(({ status }, row) => {
     const line = shorten(lines[row] ?? '', Math.max(process.stdout.columns ?? Infinity, column + 40));
-    return line.slice(0, column) + line.slice(column).replace(wordFor(status), (word) => paint(COLOURS[status], word));
+    return (
+      line.slice(0, column) + line.slice(column).replace(statusLabel(status), (word) => paint(COLOURS[status], word))
+    );
   });
   return [paint('bold', heading), ...painted].join('\n');
 }
 
 /** What closes a run. */
-export function summaryOf({ jobs, durationMs }: RunResult): string {
+export function markdownSummaryOf({ jobs, durationMs }: RunResult): string {
   const recapped = jobs.length > 1 ? jobs.filter((job) => isFailure(job) && job.output).slice(0, RECAP_JOBS) : [];
   return `${recapped.map(recapOf).join('')}\n${tableOf(jobs)}\n\n${tallyOf(jobs).join(', ')} in ${timeOf(durationMs)}\n`;
 }

@@ -12,7 +12,7 @@ export const COLOURS = {
   skipped: 'yellow',
 } as const satisfies Record<JobStatus, string>;
 
-export const wordFor = (status: JobStatus): string => status.replace('_', ' ');
+export const statusLabel = (status: JobStatus): string => status.replace('_', ' ');
 
 export function timeOf(milliseconds: number): string {
   const seconds = Math.round(milliseconds / 100) / 10;
@@ -31,7 +31,7 @@ export function titleOf({ name, matrix }: Pick<CiJob, 'name' | 'matrix'>): strin
 export function tallyOf(results: readonly JobResult[]): string[] {
   return (Object.keys(COLOURS) as JobStatus[]).flatMap((status) => {
     const count = results.filter((result) => result.status === status).length;
-    return count > 0 ? [`${count} ${wordFor(status)}`] : [];
+    return count > 0 ? [`${count} ${statusLabel(status)}`] : [];
   });
 }
 

@@ -11,7 +11,7 @@ import { visible } from '../../../base/text/format.ts';
 import { describeSandbox } from '../../shared/slash/commands.ts';
 import { createSlashRegistry } from '../../shared/slash/registry.ts';
 import type { SlashCommand } from '../../shared/slash/types.ts';
-import { type Converse, prompts } from '../prompt.ts';
+import { type AskOnTerminal, prompts } from '../prompt.ts';
 import { MessageEditor, slashCompletion } from './editor.ts';
 import { TerminalQuestions } from './questions.ts';
 import { activityLine, ChatScreen, footer, SPIN_MS } from './screen.ts';
@@ -40,7 +40,7 @@ export class TerminalChat {
   #hint = '';
   #contextTokens = 0;
 
-  readonly #converse: Converse = async (dialogue) => {
+  readonly #converse: AskOnTerminal = async (dialogue) => {
     // Outside a turn, as while the sandbox closes, nobody is at the keyboard for us.
     if (!this.#turn) return undefined;
     const signals = [this.#turn.controller.signal, ...(dialogue.signal ? [dialogue.signal] : [])];

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { openSkills } from '../../../agent/personal.ts';
-import { reportOf, runJson, scheduleJson, stateOf } from '../../../agent/schedules/format.ts';
+import { runJson, runReportOf, scheduleJson, scheduleStateOf } from '../../../agent/schedules/format.ts';
 import { chatsOf, openScheduling, type Scheduling } from '../../../agent/schedules/open.ts';
-import { planOf } from '../../../agent/schedules/plan.ts';
+import { planSchedule } from '../../../agent/schedules/plan.ts';
 import { localTime, zoneNamed } from '../../../agent/schedules/timing.ts';
 import type { Schedule } from '../../../agent/schedules/types.ts';
 import { table, visibleLines } from '../../../base/text/format.ts';
@@ -41,7 +41,7 @@ function add(context: Context): Listing {
   const { runtime, schedules, flags, args } = context;
   const { settings, redact } = runtime;
   const { name, skill: skills, deliver, repeat, timezone = settings.timezone, model = null } = flags;
-  const plan = planOf(
+  const plan = planSchedule(
     { schedule: args[0], prompt: args.slice(1).join(' '), name, skills, deliver, repeat },
     { zone: zoneNamed(timezone), workspace: settings.workspace, backend: settings.backend.name, model },
     { now: schedules.now(), redact, chats: chatsOf(settings) },
@@ -56,7 +56,7 @@ function list({ schedules, runs }: Context): Listing {
   if (all.length === 0) notice("There are no schedules. Try: cordon cron add 'weekdays at 9am' 'run the tests'");
   const rows = all.map(({ schedule, last }) => {
     const { id, name, when, backend } = schedule;
-    return [id, name, when, backend ?? '-', stateOf(schedule, last), nextOf(schedule), last?.status ?? '-'];
+    return [id, name, when, backend ?? '-', scheduleStateOf(schedule, last), nextOf(schedule), last?.status ?? '-'];
   });
   return {
     items: all.map(({ schedule, last }) => scheduleJson(schedule, last)),
@@ -66,12 +66,12 @@ function list({ schedules, runs }: Context): Listing {
 
 async function run(context: Context): Promise<Listing> {
   const { runtime, runs, flags } = context;
-  const { performRun } = await import('../../../agent/schedules/scheduled-run.ts');
+  const { runScheduled } = await import('../../../agent/schedules/scheduled-run.ts');
   const options = { ...loadOptionsOf(flags), onNotice: notice, signal: interruptSignal() };
-  const ended = await performRun(runtime, runs, runs.claim(named(context)), options);
+  const ended = await runScheduled(runtime, runs, runs.claim(named(context)), options);
   const isAnswered = ended.status === 'completed';
   process.exitCode = EXIT_CODES[ended.status];
-  notice(reportOf(isAnswered ? { ...ended, answer: '' } : ended));
+  notice(runReportOf(isAnswered ? { ...ended, answer: '' } : ended));
   return { items: [runJson(ended)], text: isAnswered ? `${visibleLines(ended.answer.trimEnd())}\n` : '' };
 }
 
@@ -79,7 +79,7 @@ function results(context: Context): Listing {
   const { id, name, zone } = named(context);
   const found = context.runs.of(id, context.flags.limit ?? 5).reverse();
   if (found.length === 0) notice(`"${name}" has not run yet.`);
-  const reports = found.map((each) => `${localTime(each.startedAt, zone)}  ${reportOf(each)}\n`);
+  const reports = found.map((each) => `${localTime(each.startedAt, zone)}  ${runReportOf(each)}\n`);
   return { items: found.map(runJson), text: visibleLines(reports.join('\n')) };
 }
 

@@ -31,7 +31,7 @@ function listOf(pattern: Pick<RegExp, 'test'>, expected: string): (text: string,
 
 async function run(file: string, flags: Flags): Promise<void> {
   const signal = interruptSignal();
-  const [{ runJobFile }, { Display }, { summaryOf }] = await Promise.all([
+  const [{ runJobFile }, { Display }, { markdownSummaryOf }] = await Promise.all([
     import('../../ci/run.ts'),
     import('../../ci/report/display.ts'),
     import('../../ci/report/summary.ts'),
@@ -52,7 +52,7 @@ async function run(file: string, flags: Flags): Promise<void> {
     watcher: display,
     notice: (text) => display.notice(text),
   }).finally(() => display.close());
-  await write(flags.json ? `${inertJson(result)}\n` : summaryOf(result));
+  await write(flags.json ? `${inertJson(result)}\n` : markdownSummaryOf(result));
   process.exitCode = EXIT_CODES[result.status];
 }
 

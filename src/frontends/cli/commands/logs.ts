@@ -1,7 +1,7 @@
 import { StringDecoder } from 'node:string_decoder';
 import { readJobLog } from '../../../sessions/detached/follow.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
-import { jobJson } from '../exec/jobs.ts';
+import { detachedJson } from '../exec/jobs.ts';
 import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
 import { notice, printJson, write } from '../output.ts';
 
@@ -26,7 +26,7 @@ const define: DefineCommand = (command) =>
           onGap: (bytes) => notice(`${bytes} bytes of the log are no longer kept.`),
         },
       );
-      if (flags.json) await printJson({ ...jobJson(job), output: output + decoder.end() });
+      if (flags.json) await printJson({ ...detachedJson(job), output: output + decoder.end() });
     });
 
 export default define;

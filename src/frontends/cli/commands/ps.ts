@@ -2,7 +2,7 @@ import { shorten, table } from '../../../base/text/format.ts';
 import type { SandboxListing } from '../../../sessions/find-sandboxes.ts';
 import { listSandboxes } from '../../../sessions/sessions.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
-import { describeEnding, jobJson } from '../exec/jobs.ts';
+import { describeEnding, detachedJson } from '../exec/jobs.ts';
 import { runtimeOptionsOf } from '../flags.ts';
 import { notice, printJson, write } from '../output.ts';
 
@@ -33,7 +33,8 @@ const define: DefineCommand = (command) =>
   command.action(async () => {
     const flags = command.optsWithGlobals<CommonFlags>();
     const listings = await listSandboxes(runtimeOptionsOf(flags));
-    if (flags.json) for (const listing of listings) await printJson({ ...listing, jobs: listing.jobs.map(jobJson) });
+    if (flags.json)
+      for (const listing of listings) await printJson({ ...listing, jobs: listing.jobs.map(detachedJson) });
     else if (listings.length) await write(tables(listings));
     else notice('There are no sessions or sandboxes.');
     if (listings.some(({ state }) => state === 'orphaned')) notice('`cordon gc` removes those that are orphaned.');

@@ -25,7 +25,7 @@ async function run(task: string, flags: Flags): Promise<void> {
     notice(`Conversation ${conversationId}`);
     const result = await send(task, { signal, onEvent: report.progressReporter() });
     if (flags.json) await printJson({ ...result, conversationId });
-    else if (result.status === 'completed' && result.answer.trim()) await write(report.printable(result.answer));
+    else if (result.status === 'completed' && result.answer.trim()) await write(report.printableReply(result.answer));
     notice(report.closingLine(result, conversationId));
     process.exitCode = EXIT_CODES[result.status];
   });

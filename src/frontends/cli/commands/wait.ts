@@ -1,6 +1,6 @@
 import { waitForJob } from '../../../sessions/detached/follow.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
-import { describeEnding, jobJson } from '../exec/jobs.ts';
+import { describeEnding, detachedJson } from '../exec/jobs.ts';
 import { interruptSignal, runtimeOptionsOf, timeLimit } from '../flags.ts';
 import { notice, printJson } from '../output.ts';
 
@@ -12,7 +12,7 @@ const define: DefineCommand = (command) =>
       const flags = command.optsWithGlobals<CommonFlags & { timeout?: number }>();
       const job = await waitForJob(name, { ...runtimeOptionsOf(flags), signal: interruptSignal() }, flags.timeout);
       process.exitCode = job.ending?.exitCode ?? EXIT.timedOut;
-      if (flags.json) await printJson(jobJson(job));
+      if (flags.json) await printJson(detachedJson(job));
       else if (job.ending?.status === 'lost') notice(`${job.id} was lost: its sandbox or machine went down under it.`);
       else if (job.ending?.status !== 'exited') notice(`${job.id}: ${describeEnding(job.ending)}.`);
     });

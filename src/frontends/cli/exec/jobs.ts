@@ -4,7 +4,7 @@ export function describeEnding(ending: DetachedCommand['ending']): string {
   return ending?.status === 'exited' ? `exited ${ending.exitCode}` : (ending?.status.replace('_', ' ') ?? 'running');
 }
 
-export function jobJson({ id, session, command, startedAt, auditId, ending }: DetachedCommand): object {
+export function detachedJson({ id, session, command, startedAt, auditId, ending }: DetachedCommand): object {
   return {
     job: id,
     session,

@@ -25,21 +25,21 @@ export const isOwnerProcess = (): boolean => process.env[ROLE] !== undefined && 
 /** Runs this same command line again, in a process that no terminal can end, and speaks for it until the job runs. */
 export function startOwnerProcess(options: RuntimeOptions): Promise<DetachOutcome> {
   const { signal, onApproval, onQuestion } = options;
-  const holder = forkSelf({
+  const owner = forkSelf({
     detached: true,
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     env: { ...process.env, [ROLE]: onApproval ? 'attended' : 'alone' },
   });
-  const cancel = (): boolean => holder.kill();
+  const cancel = (): boolean => owner.kill();
   signal?.addEventListener('abort', cancel);
-  const answer = (value: string | undefined): boolean => holder.connected && holder.send({ value }, () => {});
+  const answer = (value: string | undefined): boolean => owner.connected && owner.send({ value }, () => {});
   const refuse = (): boolean => answer(undefined);
   let prompt = new AbortController();
   return new Promise<DetachOutcome>((resolve, reject) => {
     const died = (): void =>
       reject(new CordonError('BACKEND_FAILED', 'The process that was to hold the job ended early.'));
-    holder.on('error', died).on('disconnect', died);
-    holder.on('message', (message: Message) => {
+    owner.on('error', died).on('disconnect', died);
+    owner.on('message', (message: Message) => {
       if ('notice' in message) options.onNotice?.(message.notice);
       else if ('progress' in message) options.onProgress?.(message.progress);
       else if ('question' in message) onQuestion?.(message.question).then(answer, refuse);
@@ -53,8 +53,8 @@ export function startOwnerProcess(options: RuntimeOptions): Promise<DetachOutcom
   }).finally(() => {
     prompt.abort();
     signal?.removeEventListener('abort', cancel);
-    if (holder.connected) holder.disconnect();
-    holder.unref();
+    if (owner.connected) owner.disconnect();
+    owner.unref();
   });
 }
 

@@ -8,7 +8,7 @@ import { notice, progress, write } from '../output.ts';
 const MAX_DIFF_LINES = 60;
 
 /** A model's text, safe for a terminal, with one line end. */
-export function printable(text: string): string {
+export function printableReply(text: string): string {
   return `${visibleLines(text.replaceAll('\r\n', '\n').trimEnd())}\n`;
 }
 
@@ -27,7 +27,7 @@ function showLatest(text: string): void {
 }
 
 function formatDiff(diff: string): string {
-  const lines = printable(diff).trimEnd().split('\n');
+  const lines = printableReply(diff).trimEnd().split('\n');
   const shown = lines.slice(0, MAX_DIFF_LINES).map((line) => {
     const colour = line.startsWith('+') ? 'green' : line.startsWith('-') ? 'red' : 'dim';
     return `  ${paint(colour, clipLine(line, 300), process.stderr)}\n`;
@@ -37,7 +37,7 @@ function formatDiff(diff: string): string {
 }
 
 function indented(style: 'red' | 'yellow', text: string): string {
-  return `${paint(style, printable(clipLine(text, 1000)).trimEnd().replace(/^/gm, '  '), process.stderr)}\n`;
+  return `${paint(style, printableReply(clipLine(text, 1000)).trimEnd().replace(/^/gm, '  '), process.stderr)}\n`;
 }
 
 function formatOutcome({ result, failed, diff, notices }: Extract<AgentEvent, { type: 'tool_result' }>): string {
@@ -53,7 +53,7 @@ export function progressReporter(): (event: AgentEvent) => Promise<void> | undef
   let started: string | undefined;
 
   function heading(name: string, summary: string): string {
-    const remark = said.trim() ? printable(said) : '';
+    const remark = said.trim() ? printableReply(said) : '';
     said = '';
     return `${remark}${paint('cyan', `> ${visible(name)}`, process.stderr)} ${visible(clipLine(summary, 300))}\n`;
   }

@@ -114,9 +114,9 @@ export const backendCommand: SlashCommand = {
   suggest: choices,
   async run(name, { conversation, signal }) {
     if (name) await conversation.switchBackend(name, signal);
-    const place = await conversation.use(({ sandbox }) => describeSandbox(sandbox.info), signal);
-    if (name) return { text: `Commands now run on ${place}` };
-    return { text: `Commands run on ${place}\nBackends: ${choices(conversation).join(', ')}.` };
+    const where = await conversation.use(({ sandbox }) => describeSandbox(sandbox.info), signal);
+    if (name) return { text: `Commands now run on ${where}` };
+    return { text: `Commands run on ${where}\nBackends: ${choices(conversation).join(', ')}.` };
   },
 };
 
