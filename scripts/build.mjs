@@ -70,7 +70,7 @@ async function buildModules() {
 const buildBin = () =>
   build({
     ...shared,
-    entryPoints: ['src/frontends/cli/launcher.ts'],
+    entryPoints: ['src/frontends/cli/bin.ts'],
     outfile: 'dist/cordon.cjs',
     format: 'cjs',
   });

@@ -3,7 +3,7 @@ import { openScheduling, type Scheduling } from '../../agent/schedules/open.ts';
 import { runScheduled } from '../../agent/schedules/scheduled-run.ts';
 import type { LoadOptions } from '../../config/settings.ts';
 import { openRuntime, type Runtime } from '../../runtime/index.ts';
-import { pause, runLoops } from './patience.ts';
+import { pause, runLoops } from './loops.ts';
 import { servePlatform } from './platform.ts';
 import { openTelegram } from './telegram.ts';
 

@@ -7,8 +7,8 @@ import { createSlashRegistry } from '../shared/slash/registry.ts';
 import type { SlashCommand } from '../shared/slash/types.ts';
 import { type Incoming, PlatformError } from './adapter.ts';
 import { type ChatParts, GatewayChat, interrupted, plain } from './chat.ts';
+import { pause, runLoops, withRetries } from './loops.ts';
 import { Mailbox, type QueuedMessage } from './mailbox.ts';
-import { pause, runLoops, withRetries } from './patience.ts';
 import { ButtonQuestions } from './questions.ts';
 
 type PlatformParts = Omit<ChatParts, 'mailbox' | 'questions' | 'commands' | 'signal'> & { tickMs: number };

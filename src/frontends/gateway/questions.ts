@@ -3,7 +3,7 @@ import type { ApprovalAnswer, ApprovalRequest } from '../../approval/types.ts';
 import { CordonError } from '../../base/errors.ts';
 import { approvalChoices, renderApproval } from '../shared/format/approval.ts';
 import type { Adapter } from './adapter.ts';
-import { withRetries } from './patience.ts';
+import { withRetries } from './loops.ts';
 import { splitMessage } from './split.ts';
 
 const MAX_PIECES = 12;

@@ -6,11 +6,11 @@ import type { Arguments } from './arguments.ts';
 import { chmod, copy, dd, link, move } from './copy.ts';
 import { git } from './git.ts';
 import { evaluate, interpreter, java } from './interpreters.ts';
-import { env, flock, later, screen, shell, shellWithFlag, sudo, tmux } from './launchers.ts';
 import { fd, find, parallel, xargs } from './search.ts';
 import type { Program } from './table.ts';
 import { awk, jq, list, mktemp, print, sed, tee, which, yq } from './text.ts';
 import { curl, httpie, remoteCopy, socket, ssh, wget } from './transfers.ts';
+import { env, flock, later, screen, shell, shellWithFlag, sudo, tmux } from './wrappers.ts';
 
 /** A makefile can do anything, but `make install PREFIX=/opt` says where. */
 function make(call: ProgramCall, parsed: Arguments): void {

@@ -3,7 +3,7 @@ import { absolute, baseName, withHome } from '../paths/path.ts';
 import { isUnknown, STAR } from '../placeholders.ts';
 import type { Arguments } from './arguments.ts';
 import { writeCopies } from './copy.ts';
-import { runContent } from './launchers.ts';
+import { runContent } from './wrappers.ts';
 
 const LOOPBACK = /^(localhost|127\.\d+\.\d+\.\d+|0\.0\.0\.0|\[::1\]|)$/;
 

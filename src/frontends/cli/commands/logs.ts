@@ -1,7 +1,7 @@
 import { StringDecoder } from 'node:string_decoder';
 import { readJobLog } from '../../../sessions/detached/follow.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
-import { detachedJson } from '../exec/jobs.ts';
+import { detachedJson } from '../exec/status.ts';
 import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
 import { notice, printJson, write } from '../output.ts';
 

@@ -2,7 +2,7 @@ import { shorten, table } from '../../../base/text/format.ts';
 import type { SandboxListing } from '../../../sessions/find-sandboxes.ts';
 import { listSandboxes } from '../../../sessions/sessions.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
-import { describeEnding, detachedJson } from '../exec/jobs.ts';
+import { describeEnding, detachedJson } from '../exec/status.ts';
 import { runtimeOptionsOf } from '../flags.ts';
 import { notice, printJson, write } from '../output.ts';
 

@@ -1,6 +1,6 @@
 import { waitForJob } from '../../../sessions/detached/follow.ts';
 import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
-import { describeEnding, detachedJson } from '../exec/jobs.ts';
+import { describeEnding, detachedJson } from '../exec/status.ts';
 import { interruptSignal, runtimeOptionsOf, timeLimit } from '../flags.ts';
 import { notice, printJson } from '../output.ts';
 
