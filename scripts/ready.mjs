@@ -1,9 +1,10 @@
 // Installs and builds whatever is missing or out of date, so that `npm start` and `npm test` work on a fresh clone.
-import { spawnSync } from 'node:child_process';
-import { readdirSync, statSync } from 'node:fs';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { cpSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { ensureSqlite, lacksSqlitePackage } from './sqlite.mjs';
+import { ensureSqlite, lacksSqlitePackage, NODE_20_HOME, USES_NODE_API } from './sqlite.mjs';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
@@ -11,16 +12,34 @@ const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?
 const filesIn = (folder) =>
   (changedAt(folder) ? readdirSync(folder, { recursive: true }) : []).map((name) => join(folder, name));
 
-function run(program, ...args) {
+async function succeeds(program, ...args) {
   // Stdin and stdout belong to the command that follows.
-  const { status } = spawnSync(program, args, { stdio: ['ignore', 2, 2] });
-  if (status !== 0) process.exit(status ?? 1);
+  const [status] = await once(spawn(program, args, { stdio: ['ignore', 2, 2] }), 'exit');
+  return status === 0;
+}
+
+/**
+ * Runs `npm ci` and, on Node 20, gets SQLite meanwhile, since compiling it takes longer than all the rest.
+ * `npm ci` empties node_modules, so SQLite is moved in afterwards.
+ */
+async function install() {
+  const staging = '.sqlite-node20';
+  const [hasPackages, hasSqlite] = await Promise.all([
+    // No dependency needs its install script, and an older npm would compile addons in spite of `allowScripts`.
+    succeeds('npm', 'ci', '--include=dev', '--include=optional', '--ignore-scripts', '--no-audit', '--no-fund'),
+    USES_NODE_API || succeeds(process.execPath, 'scripts/sqlite.mjs', staging),
+  ]);
+  // Copied, since node_modules may be a volume of its own.
+  if (hasPackages && hasSqlite && changedAt(staging)) {
+    cpSync(staging, NODE_20_HOME, { recursive: true, verbatimSymlinks: true });
+  }
+  rmSync(staging, { recursive: true, force: true });
+  if (!hasPackages || !hasSqlite) process.exit(1);
 }
 
 if (!changedAt('node_modules/.package-lock.json') || lacksSqlitePackage()) {
   console.error('cordon: Installing dependencies. This happens once.');
-  // No dependency needs its install script, and an older npm would compile addons in spite of `allowScripts`.
-  run('npm', 'ci', '--include=dev', '--include=optional', '--ignore-scripts', '--no-audit', '--no-fund');
+  await install();
 }
 ensureSqlite({ say: console.error });
 
@@ -28,5 +47,5 @@ const builtAt = changedAt('dist/cordon.cjs');
 const sources = ['package.json', ...['src', 'backends', 'policies', 'scripts'].flatMap(filesIn)];
 if (sources.some((path) => changedAt(path) > builtAt)) {
   console.error('cordon: Building.');
-  run(process.execPath, 'scripts/build.mjs');
+  if (!(await succeeds(process.execPath, 'scripts/build.mjs'))) process.exit(1);
 }

@@ -6,13 +6,16 @@
 import { spawnSync } from 'node:child_process';
 import { copyFileSync, existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const USES_NODE_API = Number(process.versions.napi) >= 10;
 
 const ROOT = fileURLToPath(new URL('..', import.meta.url));
-const HOME = USES_NODE_API ? ROOT : join(ROOT, 'node_modules/.sqlite-node20');
+export const NODE_20_HOME = join(ROOT, 'node_modules/.sqlite-node20');
+/** `node scripts/sqlite.mjs FOLDER` installs version 12 there instead. */
+const elsewhere = process.argv[1] === fileURLToPath(import.meta.url) ? resolve(process.argv[2]) : undefined;
+const HOME = USES_NODE_API ? ROOT : (elsewhere ?? NODE_20_HOME);
 const DOWNLOAD_LIMIT_MS = 20_000;
 /** Settings of the npm that runs this script, which would send the inner one elsewhere. */
 const NOT_INHERITED = /^npm_config_(global|location|(local_)?prefix|workspaces?|package_lock|allow_scripts)$/i;
@@ -103,3 +106,5 @@ export function ensureSqlite({ say }) {
   say('cordon: No prebuilt SQLite could be had for this Node and system. Compiling it, which takes under a minute.');
   compile(folder);
 }
+
+if (elsewhere) ensureSqlite({ say: console.error });

@@ -13,7 +13,10 @@ const inCheckout = (path) => new URL(`../../${path}`, import.meta.url);
 const NPM = `#!/bin/sh
 echo "$* headers=$npm_config_nodedir global=$npm_config_global" >>"$HOME/calls"
 if [ "$1" = run ]; then [ -z "$NO_COMPILER" ] && exec touch binary; echo 'make: not found' >&2; exit 1; fi
-mkdir -p node_modules && touch node_modules/.package-lock.json
+if [ -n "$SLOW_INSTALL" ] && [ -d scripts ]; then
+  timeout 60 sh -c 'until grep -q build-release "$HOME/calls"; do sleep 0.05; done' || exit 1
+fi
+rm -rf node_modules && mkdir node_modules && touch node_modules/.package-lock.json
 case $NAPI$PWD in 10*) version=13.2.0 ;; *sqlite-node20) version=12.9.0 ;; *) exit ;; esac
 cd node_modules && mkdir better-sqlite3 prebuild-install
 echo "{ \\"version\\": \\"$version\\" }" >better-sqlite3/package.json
@@ -46,12 +49,18 @@ test('the first run names each step, runs no install script, and the second says
   const { exitCode, stderr, calls } = await start({ NAPI: '9' });
   expect(exitCode).toBe(0);
   expect(stderr).toMatch(/Installing dependencies.*\n.*Fetching SQLite.*\n.*Compiling it.*\n.*Building/);
-  expect(calls).toEqual([
+  expect(calls.toSorted()).toEqual([
     expect.stringMatching(/^ci .*--ignore-scripts/),
     expect.stringMatching(/^ci .*--ignore-scripts/),
     `run build-release headers=${ownHeaders} global=`,
   ]);
   expect(await start({ NAPI: '9' })).toEqual({ exitCode: 0, stderr: '', calls: [] });
+});
+
+test('on Node 20, SQLite compiles while npm ci runs, and only once', async () => {
+  const { exitCode, calls } = await clone()({ NAPI: '9', SLOW_INSTALL: 'yes' });
+  expect(exitCode).toBe(0);
+  expect(calls.filter((call) => call.includes('build-release'))).toHaveLength(1);
 });
 
 test.each(['9', '10'])(
@@ -62,7 +71,7 @@ test.each(['9', '10'])(
     expect(prebuilt.calls.join()).not.toContain('build-release');
     const compiled = await clone()({ NAPI, npm_config_nodedir: '/opt/headers', npm_config_global: 'true' });
     expect(compiled.exitCode).toBe(0);
-    expect(compiled.calls.at(-1)).toBe('run build-release headers=/opt/headers global=');
+    expect(compiled.calls).toContain('run build-release headers=/opt/headers global=');
   },
 );
 
