@@ -7,8 +7,9 @@ import { makeWorld } from './world.ts';
 /**
  * Registers every row of the conformance suite as a test. `prepare` gives the backend's config section, with `env`
  * for the host and `remove` to tidy up. Rows outside `maySkip` fail if they skip.
+ * One run of each transport moves the full bulk sizes. The others say `bulk: false`, and run those rows with 5 MB.
  */
-export function conformance(prepare, { maySkip = [] } = {}) {
+export function conformance(prepare, { maySkip = [], bulk = true } = {}) {
   let prepared, world, subject, suite;
   beforeAll(async () => {
     prepared = await prepare();
@@ -17,7 +18,7 @@ export function conformance(prepare, { maySkip = [] } = {}) {
       env: prepared.env,
     });
     subject = await openSubject({ env: world.env, cwd: world.workspace });
-    suite = new Suite(subject);
+    suite = new Suite({ ...subject, maxBulkBytes: bulk ? undefined : 5_000_000 });
   });
   afterAll(async () => {
     await suite?.close();

@@ -13,6 +13,8 @@ export type BackendUnderTest = {
   open(variation?: Variation): Promise<InternalSandbox>;
   /** Ends a named session for good. */
   stop(session: string): Promise<void>;
+  /** The most that a bulk transfer moves, where another run has put the full sizes through the same transport. */
+  maxBulkBytes?: number;
 };
 
 export type Check = { id: string; title: string; run(trial: Trial): Promise<void> };
@@ -35,6 +37,11 @@ export class Trial {
     this.subject = subject;
     this.sandbox = sandbox;
     this.dir = dir;
+  }
+
+  /** The size to use for a bulk transfer of so many bytes. */
+  bulk(bytes: number): number {
+    return Math.min(bytes, this.subject.maxBulkBytes ?? bytes);
   }
 
   exec(command: string | string[], options: ExecOptions = {}): Promise<ExecResult> {

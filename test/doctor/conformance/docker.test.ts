@@ -8,5 +8,5 @@ const docker = (image) => () => ({
 
 describeWith(['docker'], 'Docker, Debian', () => conformance(docker(process.env.LAB_IMAGE)));
 describeWith(['docker'], 'Docker, busybox alone', () =>
-  conformance(docker(process.env.LAB_IMAGE_BUSYBOX), { maySkip: ['E6'] }),
+  conformance(docker(process.env.LAB_IMAGE_BUSYBOX), { maySkip: ['E6'], bulk: false }),
 );

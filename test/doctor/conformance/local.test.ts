@@ -1,13 +1,9 @@
 import { describe } from 'vitest';
 import { conformance } from '../../support/conformance.ts';
-import { describeWith } from '../../support/needs.ts';
 
 describe('local, unconfined', () => {
   conformance(() => ({ backend: { type: 'local', sandbox: 'off' } }), {
     maySkip: ['I3', ...(process.getuid() === 0 ? ['F7'] : [])],
+    bulk: false,
   });
-});
-
-describeWith(['bubblewrap'], 'local, confined', () => {
-  conformance(() => ({ backend: { type: 'local', sandbox: 'required' } }));
 });

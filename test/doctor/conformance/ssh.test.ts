@@ -5,5 +5,7 @@ import { sshLab } from '../../support/ssh-lab.ts';
 const LOGINS = { bash: {}, fish: { login: 'fish' }, tcsh: { login: 'tcsh' }, 'a jump host': { jump: true } };
 
 for (const [name, options] of Object.entries(LOGINS)) {
-  describeWith(['ssh'], `SSH, through ${name}`, () => conformance(() => sshLab(options), { maySkip: ['I3', 'I8'] }));
+  describeWith(['ssh'], `SSH, through ${name}`, () =>
+    conformance(() => sshLab(options), { maySkip: ['I3', 'I8'], bulk: name === 'bash' }),
+  );
 }

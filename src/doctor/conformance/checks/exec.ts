@@ -114,7 +114,14 @@ export const EXEC_CHECKS: Check[] = [
     id: 'E10',
     title: 'stdin arrives whole, then ends',
     async run(t) {
-      const inputs = ['text\n', '', '$(id) `id` \'"; &\n', '\0a\0\0', [0xff, 0xfe, 0xc3], randomBytes(50 * MIB)];
+      const inputs = [
+        'text\n',
+        '',
+        '$(id) `id` \'"; &\n',
+        '\0a\0\0',
+        [0xff, 0xfe, 0xc3],
+        randomBytes(t.bulk(50 * MIB)),
+      ];
       for (const stdin of inputs.map((input) => Buffer.from(input))) {
         await t.out('cat >input', { stdin, timeoutMs: 600_000 });
         await t.expectContent('input', stdin);

@@ -11,7 +11,7 @@ export const FILE_CHECKS: Check[] = [
     id: 'F1',
     title: 'bytes go in and come back the same',
     async run(t) {
-      for (const bytes of ['text\n', '😀', [0xff, 0, 0xc3], '', randomBytes(50 * MIB)].map((each) =>
+      for (const bytes of ['text\n', '😀', [0xff, 0, 0xc3], '', randomBytes(t.bulk(50 * MIB))].map((each) =>
         Buffer.from(each),
       )) {
         await t.sandbox.writeFile('f', bytes);

@@ -65,9 +65,10 @@ export const OUTPUT_CHECKS: Check[] = [
       const onOutput = ({ bytes }: OutputChunk): void => {
         size += bytes.length;
       };
-      const flood = `echo first; yes ${'日'.repeat(333)} | head -c 100000000; echo last; exit 5`;
+      const length = t.bulk(100_000_000);
+      const flood = `echo first; yes ${'日'.repeat(333)} | head -c ${length}; echo last; exit 5`;
       const { stdout } = await t.expect(flood, { truncated: true, exitCode: 5 }, { onOutput, timeoutMs: 600_000 });
-      assert.equal(size, 100_000_011);
+      assert.equal(size, length + 'first\nlast\n'.length);
       assert.ok(stdout.startsWith('first\n') && stdout.endsWith('last\n'), 'The head or the tail is missing');
       assert.ok(
         stdout.length < 2_000_000 && !stdout.includes('\ufffd'),
