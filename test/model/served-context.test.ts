@@ -7,7 +7,7 @@ import { call } from '../support/agent-task.ts';
 import { MODEL_KEY, modelServer } from '../support/model-server.ts';
 import { world } from '../support/world.ts';
 
-/** A stand-in for the routes that tell the context, in front of the scripted model. test/models has the real ones. */
+/** A stand-in for the routes that tell the context, in front of the scripted model. test/model/real has the real ones. */
 async function selfHosted(kind, tokens, script = []) {
   const model = await modelServer(script);
   const loaded = [{ name: 'other:latest', context_length: 1 }];

@@ -1,7 +1,7 @@
 // `npm run test:models`: the built command against real model servers. See docs/reference/local-models.md.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { TRANSPORTS } from '../support/model-server.ts';
-import { world } from '../support/world.ts';
+import { TRANSPORTS } from '../../support/model-server.ts';
+import { world } from '../../support/world.ts';
 import { CONTEXT, MODEL, startLlamaCpp, startOllama } from './servers.ts';
 
 const LIMIT_FIELD = {
