@@ -1,5 +1,7 @@
 import { defineConfig } from 'vitest/config';
-import base from '../../../vitest.config.ts';
+import baseFor from '../../../vitest.config.ts';
+
+const base = baseFor({ mode: 'test' });
 
 export default defineConfig({
   ...base,
