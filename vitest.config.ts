@@ -24,7 +24,7 @@ const QUICK = [
   'test/model/!(served-context).test.ts',
   'test/network/{addresses,filter}.test.ts',
   'test/policy/!(differential|limits).test.ts',
-  'test/sandbox/{capture,gate,mounts}.test.ts',
+  'test/sandbox/{capture,gate}.test.ts',
   'test/shell/{exports,files,frames}.test.ts',
   'test/workspace/transfer/*.test.ts',
 ];
