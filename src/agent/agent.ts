@@ -8,12 +8,12 @@ import { type Agent, type AgentEvent, addUsage, type MessageStore, NO_TOTALS, ty
 type AgentSettings = RunSettings & {
   /** To go on from. A tool call among them that has no result is never run. */
   messages?: readonly Message[];
-  journal?: MessageStore;
+  messageStore?: MessageStore;
 };
 
 export function createAgent(settings: AgentSettings): Agent {
   const promptTokens = estimateTokens(settings.system + JSON.stringify(definitionsOf(settings.tools)));
-  const history = new History(settings.messages ?? [], settings.journal, promptTokens);
+  const history = new History(settings.messages ?? [], settings.messageStore, promptTokens);
   const closing = new AbortController();
   let usage = NO_TOTALS;
   let current: AgentRun | undefined;

@@ -5,14 +5,14 @@ import type { MessageStore } from './types.ts';
 /** The messages that the model is sent, kept in step with the journal. */
 export class History {
   #messages: Message[];
-  readonly #journal: MessageStore | undefined;
+  readonly #messageStore: MessageStore | undefined;
   readonly #promptTokens: number;
   /** The endpoint's own count for the first `messages` messages, with the prompt. */
   #measured: { tokens: number; messages: number } | undefined;
 
-  constructor(messages: readonly Message[], journal: MessageStore | undefined, promptTokens: number) {
+  constructor(messages: readonly Message[], messageStore: MessageStore | undefined, promptTokens: number) {
     this.#messages = [...messages];
-    this.#journal = journal;
+    this.#messageStore = messageStore;
     this.#promptTokens = promptTokens;
   }
 
@@ -32,7 +32,7 @@ export class History {
   }
 
   add(message: Message): void {
-    this.#journal?.append(message);
+    this.#messageStore?.append(message);
     this.#messages = [...this.#messages, message];
   }
 
@@ -50,7 +50,7 @@ export class History {
   }
 
   replaceStart(count: number, summary: string): void {
-    this.#journal?.compact(summary, this.#messages.length - count);
+    this.#messageStore?.compact(summary, this.#messages.length - count);
     this.#messages = [{ role: 'user', content: summary }, ...this.#messages.slice(count)];
     this.#measured = undefined;
   }

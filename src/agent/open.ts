@@ -75,7 +75,7 @@ export async function openAgent(runtime: Runtime, options: AgentOptions): Promis
     tools,
     system: await systemPrompt(sandbox, [...(personal?.sections ?? []), instructions], { signal, onNotice }),
     messages: conversation.messages,
-    journal: personal?.journal ?? conversation,
+    messageStore: personal?.messageStore ?? conversation,
     maxTurns: options.maxTurns ?? limits.maxTurns,
     tokenBudget: options.tokenBudget ?? limits.tokenBudget,
     beforeFirstChange: async (cancel) =>

@@ -46,7 +46,7 @@ export function openSkills({ store, settings }: Runtime): SkillLibrary {
 export async function openPersonalAgent(
   runtime: Runtime,
   options: PersonalOptions,
-): Promise<AgentFeature & { journal: MessageStore }> {
+): Promise<AgentFeature & { messageStore: MessageStore }> {
   const { conversation, isPersonal } = options;
   const archive = openArchive(runtime);
   const features = [
@@ -58,7 +58,7 @@ export async function openPersonalAgent(
   return {
     tools: features.flatMap(({ tools }) => tools),
     sections: features.flatMap(({ sections }) => sections),
-    journal: {
+    messageStore: {
       append(message) {
         conversation.append(message);
         archive.catchUp();

@@ -22,7 +22,7 @@ export const withCheckpointArguments = (command: Command): Command =>
     .option('--session <name>', "keep this session's copy of the workspace in step");
 
 /** Starts a sandbox only where the workspace may be on another machine, or a session may have a copy of it. */
-export async function withSubject<Result>(
+export async function withUndoTarget<Result>(
   flags: CheckpointFlags,
   work: (subject: UndoTarget, settings: Settings) => Promise<Result>,
 ): Promise<Result> {

@@ -21,7 +21,7 @@ const PLATFORMS = [openTelegram];
 /** After downtime every schedule is due at once. */
 const MAX_RUNS_AT_ONCE = 4;
 
-async function keepSchedules({ runtime, load, scheduling, log, tickMs }: Parts, signal: AbortSignal): Promise<void> {
+async function runSchedules({ runtime, load, scheduling, log, tickMs }: Parts, signal: AbortSignal): Promise<void> {
   const { runs } = scheduling;
   // A worker ends the gateway if it cannot store a result: its schedule would stay claimed for ever.
   async function work(stop: AbortSignal): Promise<void> {
@@ -56,7 +56,7 @@ export async function runGateway({ log: print, signal, now, tickMs = 1000, ...lo
     );
     if (adapters.length === 0) log('Telegram is not set up, so it only runs schedules. See docs/reference/gateway.md.');
     await runLoops(signal, [
-      (stop) => keepSchedules(parts, stop),
+      (stop) => runSchedules(parts, stop),
       ...adapters.map((adapter) => (stop: AbortSignal) => servePlatform({ ...parts, adapter }, stop)),
     ]);
   } finally {

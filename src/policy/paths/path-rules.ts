@@ -2,7 +2,7 @@ import defaults from '../../../policies/default.yaml';
 import { isWithin } from '../../base/paths.ts';
 import type { FindingKind, PathEffect } from '../effects.ts';
 import { DEEP, isLiteral, isUnknown, SET_CLOSE, SET_OPEN, STAR, UNKNOWN, withGlobs } from '../placeholders.ts';
-import { flagsIn } from '../programs/arguments.ts';
+import { itemsOf } from '../programs/arguments.ts';
 import type { Rule } from '../rules/rule.ts';
 import type { Rulebook } from '../rules/rulebook.ts';
 import type { Harm, PathFact, TargetFacts, TargetPaths } from '../types.ts';
@@ -31,12 +31,12 @@ let buildOutput: string[] | undefined;
 let harmless: string[] | undefined;
 
 function isHarmless(path: string): boolean {
-  harmless ??= flagsIn(LISTS.harmless_devices).map(withGlobs);
+  harmless ??= itemsOf(LISTS.harmless_devices).map(withGlobs);
   return /^\/(dev|proc)\//.test(path) && !path.includes('..') && harmless.some((device) => wildcard(device, path));
 }
 
 function isBuildOutput(name: string): boolean {
-  buildOutput ??= flagsIn(LISTS.build_output).map(withGlobs);
+  buildOutput ??= itemsOf(LISTS.build_output).map(withGlobs);
   // `*.py[co]` is build output because both of its endings are.
   const [set = '', letters] = LAST_SET.exec(name) ?? [];
   const names = letters ? [...letters].map((letter) => name.slice(0, -set.length) + letter) : [name];
@@ -93,7 +93,7 @@ export class PathRules {
     this.#workspaces = forms(folders.workspace);
     this.#temps = forms(folders.temp);
     this.#mounts = folders.containerMounts?.flatMap(forms);
-    this.#vital = [...this.#homes, ...flagsIn(LISTS.system_folders)].map(foldedSegments);
+    this.#vital = [...this.#homes, ...itemsOf(LISTS.system_folders)].map(foldedSegments);
   }
 
   /** Whether a command could have put a program there. */

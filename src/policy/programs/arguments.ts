@@ -14,7 +14,7 @@ export type Syntax = {
 
 const lists = new Map<string, string[]>();
 
-export function flagsIn(list: FlagList): readonly string[] {
+export function itemsOf(list: FlagList): readonly string[] {
   if (typeof list !== 'string') return list ?? [];
   let words = lists.get(list);
   if (!words) {
@@ -40,12 +40,12 @@ export class Arguments {
   readonly #flags: [flag: string, value: string | undefined][] = [];
 
   constructor(args: readonly string[], syntax: Syntax = {}) {
-    const optional = flagsIn(syntax.optional_values);
+    const optional = itemsOf(syntax.optional_values);
     let afterFlag = false;
     for (let at = 0; at < args.length; at++) {
       const arg = args[at] as string;
       const isGlobal = syntax.global_values !== undefined && this.operands.length === 0;
-      const valued = flagsIn(isGlobal ? syntax.global_values : syntax.values);
+      const valued = itemsOf(isGlobal ? syntax.global_values : syntax.values);
       if (arg === '--' && this.dashesAt === undefined) this.dashesAt = this.operands.length;
       else if (arg[0] !== '-' || arg === '-' || this.dashesAt !== undefined) {
         if (this.operands.length === syntax.stopsAfter) {
@@ -91,12 +91,12 @@ export class Arguments {
   }
 
   has(list: FlagList): boolean {
-    const wanted = flagsIn(list);
+    const wanted = itemsOf(list);
     return this.#flags.some(([given]) => wanted.some((flag) => given === flag || abbreviates(given, flag)));
   }
 
   values(list: FlagList): string[] {
-    const wanted = flagsIn(list);
+    const wanted = itemsOf(list);
     const found: string[] = [];
     for (const [given, value] of this.#flags) {
       if (value !== undefined && wanted.some((flag) => given === flag || abbreviates(given, flag))) found.push(value);

@@ -2,7 +2,7 @@ import type { PathDetails, ProgramCall } from '../effects.ts';
 import { absolute, withHome } from '../paths/path.ts';
 import { NUMBER, PIDS, SETUP_CODE, STAR } from '../placeholders.ts';
 import { subcommandLength } from '../rules/match.ts';
-import { type Arguments, flagsIn } from './arguments.ts';
+import { type Arguments, itemsOf } from './arguments.ts';
 import { HANDLERS } from './handlers.ts';
 import { someFilesIn, someOf } from './search.ts';
 import { isInTables, type Program, usageOf } from './table.ts';
@@ -40,8 +40,8 @@ export function describeProgram(call: ProgramCall): void {
   for (const path of parsed.values(program.writes)) touch('write', path);
   for (const path of parsed.values(program.folders)) touch('write', path, { folder: true });
   if (program.writes_here && parsed.values(program.folders).length === 0) touch('write', '.', { folder: true });
-  for (const path of flagsIn(program.always_reads)) touch('read', withHome(path, call.variable('HOME')));
-  for (const path of flagsIn(program.always_writes)) touch('write', withHome(path, call.variable('HOME')));
+  for (const path of itemsOf(program.always_reads)) touch('read', withHome(path, call.variable('HOME')));
+  for (const path of itemsOf(program.always_writes)) touch('write', withHome(path, call.variable('HOME')));
   const launch = { cwd: folder, elsewhere: program.elsewhere };
   for (const text of parsed.values(program.shell)) call.shell(text, launch);
 
@@ -55,7 +55,7 @@ export function describeProgram(call: ProgramCall): void {
 }
 
 function touchOperands(call: ProgramCall, parsed: Arguments, program: Program): void {
-  const roles = flagsIn(program.operands).slice(parsed.has(program.first_given_by) ? 1 : 0);
+  const roles = itemsOf(program.operands).slice(parsed.has(program.first_given_by) ? 1 : 0);
   const operands = parsed.operands.slice(subcommandLength(program.if?.subcommand ?? [], parsed) ?? 0);
   const recursive = program.recursive === true || parsed.has(program.recursive);
   const sources: string[] = [];

@@ -3,7 +3,7 @@ import files from '../../../policies/programs/files.yaml';
 import runners from '../../../policies/programs/runners.yaml';
 import services from '../../../policies/programs/services.yaml';
 import { type Conditions, holds } from '../rules/match.ts';
-import { Arguments, type FlagList, flagsIn, type Syntax } from './arguments.ts';
+import { Arguments, type FlagList, itemsOf, type Syntax } from './arguments.ts';
 
 /** What one program does with its arguments. policies/programs/files.yaml describes the fields. */
 export type Program = Omit<Syntax, 'stopsAfter'> & {
@@ -65,9 +65,9 @@ function syntaxOf(program: Program): Syntax {
   let syntax = syntaxes.get(program);
   if (!syntax) {
     const { values, reads, writes, folders, chdir, shell, code, global_values, optional_values } = program;
-    const valued = [values, reads, writes, folders, chdir, shell, code].flatMap((list) => flagsIn(list));
+    const valued = [values, reads, writes, folders, chdir, shell, code].flatMap((list) => itemsOf(list));
     syntax = { values: valued, global_values, optional_values };
-    if (program.wraps !== undefined) syntax.stopsAfter = program.wraps + flagsIn(firstPhrase(program)).length;
+    if (program.wraps !== undefined) syntax.stopsAfter = program.wraps + itemsOf(firstPhrase(program)).length;
     syntaxes.set(program, syntax);
   }
   return syntax;
@@ -90,7 +90,7 @@ export function usageOf(name: string, args: readonly string[]): ParsedProgram {
   const variant = base?.when?.find((it) => holds(it.if ?? {}, { parsed, args }));
   usage = { program: base, parsed };
   if (base && variant) {
-    const values = [base.values, variant.values].flatMap((list) => flagsIn(list));
+    const values = [base.values, variant.values].flatMap((list) => itemsOf(list));
     const program = variants.get(variant) ?? { ...base, ...variant, values };
     variants.set(variant, program);
     usage = { program, parsed: new Arguments(args, syntaxOf(program)) };

@@ -1,5 +1,5 @@
 import { STAR } from '../placeholders.ts';
-import { type Arguments, type FlagList, flagsIn } from '../programs/arguments.ts';
+import { type Arguments, type FlagList, itemsOf } from '../programs/arguments.ts';
 import { wildcard } from '../wildcard.ts';
 
 type OneOrMore<T> = T | T[];
@@ -46,7 +46,7 @@ export function cachedRegExp(source: string): RegExp {
 /** How many operands the subcommand uses up, or undefined when it is another. */
 export function subcommandLength(phrases: OneOrMore<string>, parsed: Arguments, lenient = true): number | undefined {
   for (const phrase of asList(phrases)) {
-    const words = flagsIn(phrase);
+    const words = itemsOf(phrase);
     // How many words may have been matched so far.
     let counts = [0];
     for (const [index, operand] of parsed.operands.entries()) {

@@ -11,7 +11,7 @@ import { CordonError } from '../../base/errors.ts';
 import type { FindingKind, RunEffect } from '../effects.ts';
 import { TooComplex } from '../parse/budget.ts';
 import { formsOf } from '../paths/pattern.ts';
-import { flagsIn } from '../programs/arguments.ts';
+import { itemsOf } from '../programs/arguments.ts';
 import { familyOf, isInTables, usageOf } from '../programs/table.ts';
 import type { Decision, Network, PackName, PolicyLayer, PolicyStack } from '../types.ts';
 import { asList, fits, holds } from './match.ts';
@@ -138,7 +138,7 @@ export class Rulebook {
         .filter(({ program: names = '' }) => {
           const mayName =
             !BUILT_IN.has(rule) || typeof names !== 'string' || names.includes(family) || names.includes('*');
-          return mayName && flagsIn(names).some(isNamed);
+          return mayName && itemsOf(names).some(isNamed);
         })
         .map((conditions) => ({ rule, conditions })),
     );

@@ -2,7 +2,7 @@ import { table, visibleLines } from '../../../base/text/format.ts';
 import { describeCheckpoint, describeNotCovered } from '../../../workspace/checkpoints/format.ts';
 import { diffWorkspace } from '../../../workspace/checkpoints/undo.ts';
 import { paint } from '../../shared/format/paint.ts';
-import { type CheckpointFlags, withCheckpointArguments, withSubject } from '../checkpoints.ts';
+import { type CheckpointFlags, withCheckpointArguments, withUndoTarget } from '../checkpoints.ts';
 import type { DefineCommand } from '../command.ts';
 import { notice, printJson, write } from '../output.ts';
 
@@ -22,7 +22,7 @@ const define: DefineCommand = (command) =>
     .action(async (id: number | undefined) => {
       const flags = command.optsWithGlobals<CheckpointFlags & { names?: boolean }>();
       const onPatch = flags.json || flags.names ? undefined : patchPrinter();
-      const comparison = await withSubject(flags, (subject) => diffWorkspace(subject, { id, onPatch }));
+      const comparison = await withUndoTarget(flags, (subject) => diffWorkspace(subject, { id, onPatch }));
       if (flags.json) return printJson(comparison);
       const { checkpoint, changes, omissions } = comparison;
       if (flags.names) await write(table(changes.map(({ change, path }) => [change, path])));

@@ -3,14 +3,14 @@ import { table, visible } from '../../../base/text/format.ts';
 import { describeUndo } from '../../../workspace/checkpoints/format.ts';
 import { listCheckpoints, undoWorkspace } from '../../../workspace/checkpoints/undo.ts';
 import { keptFolder } from '../../../workspace/keep.ts';
-import { type CheckpointFlags, withCheckpointArguments, withSubject } from '../checkpoints.ts';
+import { type CheckpointFlags, withCheckpointArguments, withUndoTarget } from '../checkpoints.ts';
 import type { DefineCommand } from '../command.ts';
 import { interruptSignal } from '../flags.ts';
 import { notice, printJson, write } from '../output.ts';
 import { confirm } from '../prompt.ts';
 
 async function list(flags: CheckpointFlags): Promise<void> {
-  const { checkpoints, home } = await withSubject(flags, async (subject, { home }) => ({
+  const { checkpoints, home } = await withUndoTarget(flags, async (subject, { home }) => ({
     checkpoints: await listCheckpoints(subject),
     home,
   }));
@@ -34,7 +34,7 @@ const define: DefineCommand = (command) =>
     .action(async (id: number | undefined) => {
       const flags = command.optsWithGlobals<CheckpointFlags & { list?: boolean }>();
       if (flags.list) return list(flags);
-      const undone = await withSubject(flags, (subject) =>
+      const undone = await withUndoTarget(flags, (subject) =>
         undoWorkspace(subject, {
           id,
           confirm: async (text) => flags.yes || confirm(text),
