@@ -1,42 +1,42 @@
 /** Every command by its group in `--help`. The code of each is `commands/NAME.ts`. */
 export const COMMANDS: Record<string, Record<string, string>> = {
-  Run: {
-    chat: 'talk with the agent; `cordon` alone does the same',
-    exec: 'run one command under the policy',
-    run: 'give the agent one task',
+  'Run commands and tasks': {
+    chat: 'chat with the agent (the default command)',
+    exec: 'run one shell command in a sandbox',
+    run: 'have the agent do one task, and print its answer',
     job: 'run CI jobs, each in a throwaway sandbox',
-    mcp: 'serve the tools to an MCP client, over stdio',
+    mcp: 'serve the shell and file tools to an MCP client, over stdio',
     cp: 'copy files and folders to or from a sandbox',
   },
   Sessions: {
-    ps: 'list sessions, sandboxes and detached jobs',
-    logs: "show a detached job's output",
-    wait: 'wait for a detached job, and exit as it did',
-    stop: 'remove a session with its files, or end a job',
-    gc: 'remove sandboxes that have no owner',
+    ps: 'list sessions, sandboxes and detached commands',
+    logs: "show a detached command's output",
+    wait: 'wait for a detached command, and exit with its code',
+    stop: 'remove a session and its files, or end a detached command',
+    gc: 'remove leftover sandboxes that nothing is using',
   },
   Review: {
     diff: 'show what has changed since the last checkpoint',
-    undo: 'put the workspace back to a checkpoint',
-    check: 'show the verdict on a command, and run nothing',
-    audit: 'show, export, verify or prune the record',
+    undo: 'restore the workspace to a checkpoint',
+    check: 'show if the policy allows a command, without running it',
+    audit: 'show, export, verify or prune the audit log',
     usage: 'show the tokens used, by role and model',
   },
-  Remember: {
+  'Memory and skills': {
     search: 'search past conversations and their tool calls',
     memory: 'list, edit or erase what the agent remembers',
     skills: "list, install or remove the agent's skills",
   },
-  'Stay on': {
+  'Schedules and messaging': {
     cron: 'add, list, run or remove scheduled tasks',
-    gateway: 'run the schedules, and talk on Telegram',
+    gateway: 'run scheduled tasks and answer Telegram messages',
   },
   'Set up': {
-    setup: 'choose a model and a backend, try them, and save the config',
-    doctor: 'show what works here, and how to mend the rest',
+    setup: 'choose and test a model and a backend, and save the config',
+    doctor: 'check this machine, and show how to fix any problems',
     config: 'show or change settings',
     trust: "trust the workspace's cordon.yaml as it is now",
-    import: 'bring settings over from Hermes Agent',
+    import: 'import settings and data from Hermes Agent',
   },
 };
 

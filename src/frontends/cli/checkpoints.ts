@@ -13,13 +13,13 @@ export const withCheckpointArguments = (command: Command): Command =>
   command
     .argument(
       '[checkpoint]',
-      'its number (default: the latest that differs)',
+      'its number (default: the latest that differs from the workspace)',
       flagValue(
         (text) => (/^[1-9]\d{0,8}$/.test(text) ? Number(text) : undefined),
         'a number from `cordon undo --list`',
       ),
     )
-    .option('--session <name>', "keep this session's copy of the workspace in step");
+    .option('--session <name>', "sync with this session's copy of the workspace");
 
 /** Starts a sandbox only where the workspace may be on another machine, or a session may have a copy of it. */
 export async function withUndoTarget<Result>(

@@ -1,3 +1,7 @@
+// The `cordon` command line. It defines the global flags, loads the one command that was typed from commands/, runs it,
+// and turns an error into a message and an exit code. To add a command, list it in catalogue.ts and write
+// commands/NAME.ts.
+
 import { Command, CommanderError } from 'commander';
 import manifest from '../../../package.json' with { type: 'json' };
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
@@ -12,8 +16,11 @@ To begin:
   cordon exec 'echo hi'   run a command; it needs no config
   cordon setup            find a model for the agent
 
-Exit codes of Cordon's own: 124 timed out, 125 Cordon, its config or the backend
-failed, 126 blocked or not approved, 130 interrupted.`;
+Cordon's own exit codes:
+  124   timed out
+  125   Cordon, its config or the backend failed
+  126   blocked by the policy, or not approved
+  130   interrupted`;
 
 async function buildProgram(words: string[], load: LoadCommand): Promise<Command> {
   const typed = commandNamed(words);
@@ -22,11 +29,11 @@ async function buildProgram(words: string[], load: LoadCommand): Promise<Command
   if (typed === undefined) program.version(manifest.version);
   program
     .description("Runs commands and AI agents' tasks on the backend of your choice, under one policy.")
-    .option('--backend <name>', 'a driver, or a name under `backends` in the config')
+    .option('--backend <name>', 'where to run: local, docker, ssh and so on, or a name under `backends` in the config')
     .option('--workspace <dir>', 'the project folder (default: the top of the current git work tree)')
-    .option('--config <file>', "a config file, in place of the workspace's cordon.yaml")
-    .option('-p, --profile <name>', "use profiles/NAME in Cordon's home")
-    .option('--yes', 'answer confirmations, never approvals')
+    .option('--config <file>', "use this config file instead of the workspace's cordon.yaml")
+    .option('-p, --profile <name>', "use a separate config, memory and audit log (profiles/NAME in Cordon's home)")
+    .option('--yes', 'skip "Are you sure?" questions (commands that need approval still ask)')
     .option('--json', 'print only JSON on stdout')
     .configureHelp({ showGlobalOptions: true })
     .addHelpText('after', FIRST_STEPS)

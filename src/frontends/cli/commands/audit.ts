@@ -24,18 +24,18 @@ type Flags = CommonFlags & FilterFlags & { format?: (typeof FORMATS)[number]; ex
 
 const define: DefineCommand = (command) => {
   command
-    .option('--blocked', 'only what the policy, a refused approval or the operating system stopped')
+    .option('--blocked', 'only entries blocked by the policy, a refused approval or the operating system')
     .option('--path <path>', "only entries that name this path or one under it; a quoted '~' is each entry's own home")
     .option('--since <time>', 'from this time: 2h, 7d, today, 2025-03-31, "2025-03-31 14:00"')
     .option('--until <time>', 'up to and including this time')
     .option('--session <name>', 'only this session (and with --backend, only that backend)')
     .option('--limit <n>', 'only the newest N')
-    .addOption(new Option('--format <format>', 'print this in place of a table').choices(FORMATS))
+    .addOption(new Option('--format <format>', 'print in this format instead of a table').choices(FORMATS))
     .action(onRecord(list));
   command
     .command('verify')
     .description('check the hash chain for edits and gaps; exit 1 when it is broken')
-    .option('--expect <hash>', 'a hash noted earlier or sent to syslog, which must still be in the chain')
+    .option('--expect <hash>', 'also check that this hash, noted earlier or sent to syslog, is still in the chain')
     .action(onRecord(verify));
   command
     .command('prune')

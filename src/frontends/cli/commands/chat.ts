@@ -29,9 +29,9 @@ async function converse(flags: Flags): Promise<void> {
 
 const define: DefineCommand = (command) =>
   command
-    .option('--resume [id]', 'go on with a stored conversation (default: the last one in this workspace)')
-    .option('--model <name>', 'the main model, in place of model.default')
-    .option('--session <name>', 'work in a kept sandbox')
+    .option('--resume [id]', 'continue a saved conversation (default: the last one in this workspace)')
+    .option('--model <name>', 'the model to use (default: model.default in the config)')
+    .option('--session <name>', 'use a named session, whose sandbox is saved between runs')
     .action(() => converse(command.optsWithGlobals<Flags>()));
 
 export default define;

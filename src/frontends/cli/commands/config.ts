@@ -40,7 +40,7 @@ async function change(key: string, written: string | undefined, flags: CommonFla
 const define: DefineCommand = (command) => {
   command
     .command('show')
-    .description('print the settings in force, with secrets hidden')
+    .description('print the effective settings, with secrets hidden')
     .action((_: unknown, self: Command) => show(undefined, self.optsWithGlobals()));
   command
     .command('get')

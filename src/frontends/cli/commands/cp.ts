@@ -24,8 +24,8 @@ function showProgress(): (bytes: number, total: number | undefined) => void {
 const define: DefineCommand = (command) =>
   command
     .usage('[options] SOURCE... DESTINATION')
-    .argument('<paths...>', "the sandbox's side is sandbox:PATH, or BACKEND:PATH")
-    .option('--session <name>', 'copy to or from this kept sandbox')
+    .argument('<paths...>', 'write a path in the sandbox as sandbox:PATH or BACKEND:PATH')
+    .option('--session <name>', 'copy to or from this named session')
     .action(async (paths: string[]) => {
       const flags = command.optsWithGlobals<CommonFlags & { session?: string }>();
       const destination = paths.pop();

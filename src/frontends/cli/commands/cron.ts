@@ -105,21 +105,21 @@ const define: DefineCommand = (cron) => {
     .option('--skill <name>', 'a skill to load; may be repeated', (name, all: string[] = []) => [...all, name])
     .option('--repeat <n>', 'stop after this many runs', parseCount)
     .option('--timezone <zone>', "such as Europe/Berlin (default: the config's, or this machine's)")
-    .option('--model <name>', 'the main model, in place of model.default');
+    .option('--model <name>', 'the model to use (default: model.default in the config)');
   subcommand('list', 'list the schedules', list);
-  subcommand('run <schedule>', 'run one now, here, with nobody to ask', run);
-  subcommand('results <schedule>', 'show its last results', results).option(
+  subcommand('run <schedule>', 'run a schedule now, unattended: whatever needs approval is refused', run);
+  subcommand('results <schedule>', "show a schedule's latest results", results).option(
     '--limit <n>',
     'how many (default: 5)',
     parseCount,
   );
-  subcommand('pause <schedule>', 'stop running it', (context) =>
+  subcommand('pause <schedule>', 'pause a schedule', (context) =>
     tell(context, 'Paused', context.schedules.pause(named(context).id)),
   );
-  subcommand('resume <schedule>', 'start running it again', (context) =>
+  subcommand('resume <schedule>', 'resume a paused schedule', (context) =>
     tell(context, 'Resumed', context.schedules.resume(named(context).id)),
   );
-  subcommand('remove <schedule>', 'remove it, with its results', remove);
+  subcommand('remove <schedule>', 'remove a schedule and its results', remove);
 };
 
 export default define;

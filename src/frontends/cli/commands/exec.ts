@@ -1,3 +1,6 @@
+// `cordon exec` runs one command in a sandbox, passes its input and output through, and exits with its exit code. The
+// code for --detach and --tty is in ../exec/, and is loaded only when they are used.
+
 import { isUtf8 } from 'node:buffer';
 import { existsSync, fstatSync, readFileSync, statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -98,10 +101,12 @@ const define: DefineCommand = (command) =>
     .usage("[options] 'SCRIPT' | [options] -- PROGRAM [ARGS...]")
     .argument('<script...>')
     .option('--timeout <time>', 'stop it after this long: seconds, or 5m (default: no limit)', timeLimit)
-    .option('--session <name>', 'keep files, folder and variables under this name')
-    .addOption(new Option('-t, --tty', 'give it a terminal, joined to yours').conflicts(['detach', 'json']))
-    .option('-d, --detach', 'leave it running as a job, and print the name for `cordon logs` and `cordon wait`')
-    .option('--unconfined', 'run outside bubblewrap, this once; the policy still applies')
+    .option('--session <name>', 'use a named session, which saves files, the current folder and variables between runs')
+    .addOption(
+      new Option('-t, --tty', 'run it interactively, connected to your terminal').conflicts(['detach', 'json']),
+    )
+    .option('-d, --detach', 'run it in the background, and print an id for `cordon logs` and `cordon wait`')
+    .option('--unconfined', 'run without the bubblewrap sandbox this once; the policy still checks the command')
     .action((words: string[]) => run(commandOf(words), command.optsWithGlobals<Flags>()));
 
 export default define;

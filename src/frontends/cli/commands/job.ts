@@ -73,12 +73,20 @@ const define: DefineCommand = (command) =>
     .option('--out <dir>', 'keep artifacts and logs in this folder', parsePath)
     .option('--patch', 'save what each job changed, as JOB.patch under --out')
     .option('--junit <file>', 'write a JUnit XML report', parsePath)
-    .option('--allow-backend <names>', 'add to jobs.allow.backends', listOf(/./, "a backend's name"))
-    .option('--allow-image <images>', 'add to jobs.allow.images', listOf(/./, 'an image'))
-    .option('--allow-secret <names>', 'add to jobs.allow.secrets', listOf(/^[A-Za-z_]\w*$/, "a variable's name"))
+    .option(
+      '--allow-backend <names>',
+      'let jobs use these backends (adds to jobs.allow.backends)',
+      listOf(/./, "a backend's name"),
+    )
+    .option('--allow-image <images>', 'let jobs use these images (adds to jobs.allow.images)', listOf(/./, 'an image'))
+    .option(
+      '--allow-secret <names>',
+      'let jobs use these secrets (adds to jobs.allow.secrets)',
+      listOf(/^[A-Za-z_]\w*$/, "a variable's name"),
+    )
     .option(
       '--allow-host <hosts>',
-      'add to jobs.allow.hosts',
+      'let jobs reach these hosts (adds to jobs.allow.hosts)',
       listOf({ test: isHostEntry }, 'a host such as example.com:8443'),
     )
     .addHelpText('after', '\nExits 0 when every job passed, and 1 when one did not.')

@@ -7,8 +7,8 @@ import { notice, printJson, write } from '../output.ts';
 
 const define: DefineCommand = (command) =>
   command
-    .argument('<name>', 'a job, or a session for its newest job')
-    .option('-f, --follow', 'go on until the job ends')
+    .argument('<name>', "a detached command's id, or a session's name for its newest one")
+    .option('-f, --follow', 'keep printing until the command ends')
     .action(async (name: string) => {
       const { follow = false, ...flags } = command.optsWithGlobals<CommonFlags & { follow?: boolean }>();
       const decoder = new StringDecoder();

@@ -3,7 +3,7 @@ import { interruptSignal, loadOptionsOf } from '../flags.ts';
 import { notice } from '../output.ts';
 
 const define: DefineCommand = (command) =>
-  command.option('--session <name>', 'work in a kept sandbox').action(async () => {
+  command.option('--session <name>', 'use a named session, whose sandbox is saved between runs').action(async () => {
     const flags = command.optsWithGlobals<CommonFlags & { session?: string }>();
     const signal = interruptSignal();
     const { serveMcp } = await import('../../mcp/server.ts');

@@ -95,7 +95,7 @@ const scopeOption = (): Option =>
 const define: DefineCommand = (command) => {
   listByDefault(command)
     .description('list what the agent remembers here')
-    .option('--all', 'also other projects, and entries that were replaced or removed')
+    .option('--all', 'include other projects, and replaced or removed entries')
     .action(withRuntime(list));
   command
     .command('show <id>')
@@ -104,7 +104,7 @@ const define: DefineCommand = (command) => {
   command
     .command('add <text...>')
     .description('remember something')
-    .option('--user', 'as a fact about you, which by default every project sees')
+    .option('--user', 'save it as a fact about you, which every project sees by default')
     .addOption(scopeOption())
     .action(withRuntime(add));
   command

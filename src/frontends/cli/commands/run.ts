@@ -34,11 +34,11 @@ async function run(task: string, flags: Flags): Promise<void> {
 const define: DefineCommand = (command) =>
   command
     .argument('<task...>', 'what to do, in words')
-    .option('--model <name>', 'the main model, in place of model.default')
-    .option('--max-turns <n>', 'stop after this many replies of the model', parseCount)
-    .option('--token-budget <n>', 'stop once this many tokens are used, in and out', parseCount)
-    .option('--session <name>', 'work in a kept sandbox')
-    .option('--resume <id>', 'go on with a stored conversation')
+    .option('--model <name>', 'the model to use (default: model.default in the config)')
+    .option('--max-turns <n>', 'stop after this many model replies', parseCount)
+    .option('--token-budget <n>', 'stop once this many tokens are used, counting input and output', parseCount)
+    .option('--session <name>', 'use a named session, whose sandbox is saved between runs')
+    .option('--resume <id>', 'continue a saved conversation')
     .action((words: string[]) => run(words.join(' '), command.optsWithGlobals<Flags>()));
 
 export default define;

@@ -34,10 +34,10 @@ function search(runtime: Runtime, words: string[], { limit, here, oldest }: Flag
 
 const define: DefineCommand = (command) =>
   command
-    .argument('<query...>', 'words that one message must all have; put -- before one that starts with a dash')
+    .argument('<query...>', 'words that must all appear in one message; put -- before one that starts with a dash')
     .option('--limit <n>', 'show at most this many messages', parseCount, 20)
     .option('--here', "only this workspace's conversations")
-    .option('--oldest', 'the oldest first, in place of the newest')
+    .option('--oldest', 'show the oldest first (default: the newest)')
     .action(withRuntime(search));
 
 export default define;

@@ -77,7 +77,9 @@ const define: DefineCommand = (command) => {
   listByDefault(command).description('list the skills').action(withRuntime(list));
   command
     .command('install <source> [names...]')
-    .description('install skills from a folder or a git URL (URL#REF for a branch, tag or commit); all unless named')
+    .description(
+      'install all skills, or the named ones, from a folder or a git URL (URL#REF picks a branch, tag or commit)',
+    )
     .option('--replace', 'replace skills that have the same names')
     .action(withRuntime(install));
   command

@@ -5,8 +5,8 @@ import { printJson, write } from '../output.ts';
 
 const define: DefineCommand = (command) =>
   command
-    .argument('<name>', 'a session, or one job in it')
-    .option('--force', 'go ahead although the session is in use, or its backend is out of reach')
+    .argument('<name>', "a session's name, or a detached command's id")
+    .option('--force', 'remove the session even if it is in use or its backend is unreachable')
     .action(async (name: string) => {
       const flags = command.optsWithGlobals<CommonFlags & { force?: boolean }>();
       await stopSession(name, runtimeOptionsOf(flags), flags.force);

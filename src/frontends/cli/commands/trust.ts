@@ -91,8 +91,8 @@ async function trust(locations: ConfigLocations, flags: Flags): Promise<Outcome>
 }
 
 const define: DefineCommand = (command) => {
-  command.option('--changes', 'only accept what changed while a sandbox was open');
-  command.option('--revoke', 'take the trust back').action(async () => {
+  command.option('--changes', 'only accept config edits made while a sandbox was open');
+  command.option('--revoke', 'stop trusting it').action(async () => {
     const flags = command.optsWithGlobals<Flags>();
     const locations = findLocations(loadOptionsOf(flags));
     const { trusted, agreed, text } = await (flags.revoke

@@ -6,8 +6,8 @@ import { notice, printJson } from '../output.ts';
 
 const define: DefineCommand = (command) =>
   command
-    .argument('<name>', 'a job, or a session for its newest job')
-    .option('--timeout <time>', 'give up after this long, and leave the job running', timeLimit)
+    .argument('<name>', "a detached command's id, or a session's name for its newest one")
+    .option('--timeout <time>', 'give up after this long, and leave the command running', timeLimit)
     .action(async (name: string) => {
       const flags = command.optsWithGlobals<CommonFlags & { timeout?: number }>();
       const job = await waitForJob(name, { ...runtimeOptionsOf(flags), signal: interruptSignal() }, flags.timeout);

@@ -4,7 +4,7 @@ import { type Detached, type DetachRequest, detach, needsOwnerProcess } from '..
 import { notice, printJson, write } from '../output.ts';
 import { isOwnerProcess, runAsOwnerProcess, startOwnerProcess } from './owner-process.ts';
 
-/** `cordon exec --detach`. Prints the job's name, or resolves to the result of a command that did not start. */
+/** `cordon exec --detach`. Prints the command's id, or resolves to the result of a command that did not start. */
 export async function execDetached(
   options: RuntimeOptions,
   request: DetachRequest,
@@ -19,7 +19,7 @@ export async function execDetached(
   };
   if (!(await needsOwnerProcess(options))) {
     const refused = await detach({ ...options, asOwnerProcess: false }, request, announce);
-    if (refused?.stderr) notice(`The job did not start. ${refused.stderr.trim()}`);
+    if (refused?.stderr) notice(`The command did not start. ${refused.stderr.trim()}`);
     return refused;
   }
   const launched = await startOwnerProcess(options);

@@ -1,3 +1,7 @@
+// On some backends a command ends when Cordon disconnects. There, `cordon exec --detach` starts a second Cordon process
+// in the background, the owner process, which stays until the command ends. It has no terminal, so until the command
+// starts it sends its notices and questions to the first process.
+
 import type { Question } from '../../../../backends/contract.ts';
 import type { ApprovalRequest } from '../../../approval/types.ts';
 import { CordonError, type ErrorCode, messageOf } from '../../../base/errors.ts';
@@ -8,7 +12,7 @@ import { type Detached, type DetachRequest, detach } from '../../../sessions/det
 
 export type DetachOutcome = { started: Detached } | { refused: ExecResult };
 
-/** What a holder sends to the process that has the terminal. */
+/** What the owner process sends to the process that has the terminal. */
 type Message =
   | DetachOutcome
   | { failed: { code: ErrorCode; message: string } }
@@ -22,7 +26,7 @@ const ROLE = 'CORDON_HOLDER';
 
 export const isOwnerProcess = (): boolean => process.env[ROLE] !== undefined && process.send !== undefined;
 
-/** Runs this same command line again, in a process that no terminal can end, and speaks for it until the job runs. */
+/** Runs this same command line again, in a process that no terminal can end, and speaks for it until the command starts. */
 export function startOwnerProcess(options: RuntimeOptions): Promise<DetachOutcome> {
   const { signal, onApproval, onQuestion } = options;
   const owner = forkSelf({
@@ -37,7 +41,7 @@ export function startOwnerProcess(options: RuntimeOptions): Promise<DetachOutcom
   let prompt = new AbortController();
   return new Promise<DetachOutcome>((resolve, reject) => {
     const died = (): void =>
-      reject(new CordonError('BACKEND_FAILED', 'The process that was to hold the job ended early.'));
+      reject(new CordonError('BACKEND_FAILED', 'The process for the detached command ended early.'));
     owner.on('error', died).on('disconnect', died);
     owner.on('message', (message: Message) => {
       if ('notice' in message) options.onNotice?.(message.notice);
@@ -58,12 +62,12 @@ export function startOwnerProcess(options: RuntimeOptions): Promise<DetachOutcom
   });
 }
 
-/** The holder's side. It returns when the job has ended. */
+/** The owner process's side. It returns when the command has ended. */
 export async function runAsOwnerProcess(options: RuntimeOptions, request: DetachRequest): Promise<void> {
   const isAttended = process.env[ROLE] === 'attended';
   delete process.env[ROLE];
   const tell = (message: Message): void => void process.send?.(message, undefined, undefined, () => {});
-  // If the user's process goes before the job has started, nobody would ever learn the job's name.
+  // If the user's process goes before the command has started, nobody would ever learn its id.
   const abandoned = new AbortController();
   const abandon = (): void => abandoned.abort();
   process.once('disconnect', abandon);

@@ -85,7 +85,7 @@ async function describeOffer({ runtime: { settings } }: LiveConversation, signal
 export const modelCommand: SlashCommand = {
   name: 'model',
   usage: '[NAME [PROVIDER]]',
-  summary: 'show the model, or go on with another',
+  summary: 'show the model, or switch to another',
   async run(args, { conversation, signal }) {
     const [name, provider, ...rest] = args.split(/\s+/);
     if (!name) return { text: `The model is ${describe(conversation)}.\n${await describeOffer(conversation, signal)}` };
@@ -156,7 +156,7 @@ export const diffCommand: SlashCommand = {
 export const undoCommand: SlashCommand = {
   name: 'undo',
   usage: '[NUMBER]',
-  summary: 'take back what /diff shows; a second /undo restores it',
+  summary: 'undo what /diff shows; a second /undo restores it',
   async run(args, { conversation, signal, confirm }) {
     const id = checkpointIn(args);
     const undone = await conversation.use(
