@@ -1,3 +1,7 @@
+// The agent takes a user's message and calls a model and tools in turn until it has an answer. This file holds what
+// lasts across messages. run.ts is the loop for one message, and open.ts builds an agent from a runtime, with its
+// tools, prompt and stored conversation.
+
 import { CordonError } from '../base/errors.ts';
 import type { Message, Role, Usage } from '../model/types.ts';
 import { estimateTokens } from '../model/usage.ts';

@@ -1,3 +1,6 @@
+// Compaction makes a long conversation fit the model's context. It keeps the recent messages and has a model summarise
+// the rest. The original messages stay in the store.
+
 import { CordonError } from '../base/errors.ts';
 import { clip } from '../base/text/clip.ts';
 import { ContextOverflowError } from '../model/failure.ts';

@@ -2,7 +2,7 @@ import type { Message, ToolCall } from '../model/types.ts';
 import { tokensIn } from '../model/usage.ts';
 import type { MessageStore } from './types.ts';
 
-/** The messages that the model is sent, kept in step with the journal. */
+/** The messages that the model is sent, kept in step with the message store. */
 export class History {
   #messages: Message[];
   readonly #messageStore: MessageStore | undefined;

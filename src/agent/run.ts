@@ -1,3 +1,8 @@
+// The agent's loop for one user message: ask the model, run the tool calls in its reply, and ask again until a reply
+// has none. The loop also stops at the turn or token limit, or on cancellation. When the context is nearly full, older
+// messages are replaced by a summary. Every tool call gets a result in the history, even after a failure, because
+// providers refuse a history with an unanswered call.
+
 import { CordonError, codeOf } from '../base/errors.ts';
 import { clip } from '../base/text/clip.ts';
 import { digits } from '../base/text/format.ts';

@@ -1,3 +1,8 @@
+// Decides on an action for which the policy's verdict is `ask`. In `off` mode it is approved. In `smart` mode a model
+// reviews it first (reviewer.ts), and may approve it, refuse it or leave it to the person. Otherwise the person is
+// asked through the front end's callback, one prompt at a time. With nobody to ask, or no answer in time, it is
+// refused. The answers `session` and `always` also approve later commands that match the same patterns.
+
 import { messageOf } from '../base/errors.ts';
 import { LONGEST_TIMER_MS } from '../base/waiting.ts';
 import type { ApprovalMode } from '../config/settings.ts';

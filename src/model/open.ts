@@ -1,3 +1,7 @@
+// Opens the model for a role, behind one interface for every provider. endpoint.ts finds the address and key in the
+// config, wires/ speaks each provider's protocol, caller.ts retries, and dialect.ts adapts the history to what the
+// model accepts.
+
 import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
 import { countdownSignal } from '../base/waiting.ts';

@@ -1,3 +1,6 @@
+// A wire is one provider protocol: it turns a request into that API's format and reads the streamed reply. wires/ has
+// one for Chat Completions, one for Responses and one for Anthropic's Messages. Retrying is left to caller.ts.
+
 import type { Attempt } from './attempt.ts';
 import type { Message, TokenCounts, ToolCall, ToolDefinition } from './types.ts';
 

@@ -1,3 +1,8 @@
+// The policy gives each action a verdict: allow, ask or deny. This file compiles the settings into a `Policy`, which
+// touches no file and runs nothing. Judging takes three steps. parse/ and programs/ work out what the action would run,
+// read and write: its effects. The caller then answers the policy's questions about the target, such as where a link
+// leads. Last, judge.ts matches each effect against rules/ and paths/, and the strictest match decides.
+
 import manifest from '../../package.json' with { type: 'json' };
 import { CordonError } from '../base/errors.ts';
 import { sha256 } from '../base/sha256.ts';
@@ -110,6 +115,6 @@ export function checkExamples(book: Rulebook, rules: { rule: Rule; source: strin
       missed === undefined
         ? `matches \`${caught}\`, listed under no_match`
         : `does not match its example \`${missed}\``;
-    throw new CordonError('CONFIG', `${source}: rule ${rule.id} ${problem}. Mend the rule's \`match\` or the example.`);
+    throw new CordonError('CONFIG', `${source}: rule ${rule.id} ${problem}. Fix the rule's \`match\` or the example.`);
   }
 }

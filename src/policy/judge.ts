@@ -1,3 +1,7 @@
+// Matches an action's effects against one policy stack. `ask` collects what must be looked up on the target, and `rule`
+// pairs each effect with the rules that it meets. An `ask` verdict is lifted by an allowlist entry or an earlier
+// approval, or dropped where the sandbox makes its harm impossible. judgement.ts combines the results.
+
 import type { Effect, Invocation, RunEffect } from './effects.ts';
 import { absolute, normalise } from './paths/path.ts';
 import { mayBeTracked, type PathHit, PathRules } from './paths/path-rules.ts';
@@ -48,7 +52,7 @@ const settingRule = (id: string, decision: Decision, why: string, change: string
   change,
 });
 
-/** Applies one stack of policy at one place. */
+/** Applies one policy stack on one target. */
 export class Judge {
   readonly book: Rulebook;
   readonly pathRules: PathRules;

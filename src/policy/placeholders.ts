@@ -32,7 +32,7 @@ export function displayText(text: string): string {
     : text.replace(PLACEHOLDERS, (placeholder) => SHOWN[placeholder.charCodeAt(0) - 0xfdd0] ?? placeholder);
 }
 
-/** Keeps outside text from forging a mark. */
+/** Keeps outside text from forging a placeholder. */
 export function withoutPlaceholders(text: string): string {
   return text.replace(/[\ufdd0-\ufdef]/g, '\ufffd');
 }

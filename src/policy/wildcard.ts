@@ -25,7 +25,7 @@ function step(pattern: string, at: number, char: string): number {
 export const isAnyText = (char: string | undefined): boolean =>
   char === STAR || char === UNKNOWN || char === SETUP_CODE;
 
-/** Matches a pattern of marks. Unlike a regular expression, it never takes exponential time. */
+/** Matches a pattern whose globs are placeholders. Unlike a regular expression, it never takes exponential time. */
 export function wildcard(pattern: string, text: string): boolean {
   let inPattern = 0;
   let inText = 0;

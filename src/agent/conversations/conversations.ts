@@ -1,3 +1,6 @@
+// Saves conversations in the store, one message at a time, so that they can be resumed and searched. live.ts joins a
+// conversation to the runtime, sandbox and agent that are working on it.
+
 import { randomBytes } from 'node:crypto';
 import { CordonError } from '../../base/errors.ts';
 import { guarded } from '../../base/store/errors.ts';

@@ -1,3 +1,7 @@
+// Memory is a short list of facts that the agent sees in the prompt of every later conversation. This file is the tool
+// with which the agent adds, replaces and removes them. stored.ts saves them, prompt.ts puts them in the prompt,
+// archive.ts searches past conversations, and forget.ts erases both.
+
 import type { ActOnHost } from '../../sandbox/host-act.ts';
 import { badCall } from '../tools/arguments.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';

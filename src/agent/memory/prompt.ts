@@ -48,7 +48,7 @@ export function readNotes(path: string): string {
     return text.trim();
   } catch (cause) {
     if (codeOf(cause) === 'ENOENT' || codeOf(cause) === 'ENOTDIR') return '';
-    throw new CordonError('CONFIG', `Cannot read ${path}: ${messageOf(cause)}. Mend it, or move it away.`, { cause });
+    throw new CordonError('CONFIG', `Cannot read ${path}: ${messageOf(cause)}. Fix it, or move it away.`, { cause });
   }
 }
 

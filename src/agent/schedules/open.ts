@@ -1,3 +1,7 @@
+// A schedule is a task that the agent runs at set times, with nobody to ask for approval. This file opens a profile's
+// schedules (schedules.ts) and their runs (runs.ts). timing.ts reads when a schedule is due, and scheduled-run.ts
+// carries out one run.
+
 import { randomUUID } from 'node:crypto';
 import { livenessOf, type ProcessId, thisProcess } from '../../base/host/liveness.ts';
 import type { Settings } from '../../config/settings.ts';

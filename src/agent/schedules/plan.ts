@@ -48,7 +48,7 @@ function deliveryOf(wanted: string, { chats, origin }: ScheduleContext): string 
 
 const oneLine = (text: string): string => text.replace(/[\s\p{Cc}]+/gu, ' ').trim();
 
-/** Lays a wish over a plan, or over the bare facts of a new one, and checks the whole. */
+/** Applies the input to an existing plan, or to the defaults for a new one, and validates the result. */
 export function planSchedule(wish: ScheduleInput, base: Base, around: ScheduleContext): SchedulePlan {
   const { zone, workspace, backend, model } = base;
   const prompt = (wish.prompt ?? base.prompt ?? '').trim();

@@ -1,3 +1,7 @@
+// Makes sure that a due schedule runs once, however many processes share the store. A process claims a run in a
+// transaction that also sets the schedule's next time, and renews the claim while it works. If the process dies, the
+// run is recorded as interrupted and is not repeated.
+
 import { CordonError } from '../../base/errors.ts';
 import type { Store } from '../../base/store/store.ts';
 import { atomically } from '../../base/store/transaction.ts';

@@ -1,3 +1,7 @@
+// A skill is a folder with a SKILL.md of instructions that the agent loads when it needs them. The library lists the
+// installed, external and shipped skills, and writes changes to the profile's own folder. Each change is saved as a
+// version that can be restored (versions.ts).
+
 import { lstatSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';

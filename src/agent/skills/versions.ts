@@ -86,7 +86,7 @@ export class SkillVersions {
     return guarded(this.#store, () => this.#store.db.prepare<[string], SkillVersion>(sql).all(name));
   }
 
-  /** Puts a mark in place of these texts in every version of every skill, and gives the skills' names. */
+  /** Puts a note in place of these texts in every version of every skill, and gives the skills' names. */
   erase(texts: readonly string[]): string[] {
     const { db } = this.#store;
     const relist = db

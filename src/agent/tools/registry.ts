@@ -1,3 +1,7 @@
+// The tools that a model can call, for the agent, the MCP server and the library alike. A call is looked up by name,
+// checked against the tool's schema, and run on the sandbox. A failure becomes a result that the model can read, unless
+// it is fatal. To add a tool, write a `Tool` (types.ts) and list it in `createTools`.
+
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
 import { badCall, checkArguments } from './arguments.ts';

@@ -1,3 +1,7 @@
+// Runs a CI job file for `cordon job`. The file is read (file.ts), expanded into jobs (plan.ts) and checked against
+// what the operator allows (allow.ts) before any sandbox starts. Each job then runs in its own throwaway sandbox
+// (job.ts), once the jobs that it needs have passed. report/ shows the results.
+
 import { mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import PQueue from 'p-queue';

@@ -1,3 +1,8 @@
+// The gateway is the long-running process behind `cordon gateway`. It runs schedules when they are due, and lets
+// allowed users talk to the agent from a chat platform. platform.ts serves a platform, chat.ts one user's conversation,
+// and mailbox.ts stores messages so that a restart loses none. To add a platform, write an `Adapter` (adapter.ts) and
+// list it in `PLATFORMS`.
+
 import { headlineOf } from '../../agent/schedules/format.ts';
 import { openScheduling, type Scheduling } from '../../agent/schedules/open.ts';
 import { runScheduled } from '../../agent/schedules/scheduled-run.ts';

@@ -75,7 +75,7 @@ function entriesOf(source: string, path: string): unknown[] {
     // The parser's message quotes the text, which may hold a secret.
     why = 'it is not valid JSON';
   }
-  throw new CordonError('CONFIG', `Cannot import ${path}: ${why}. Mend it, or move it away.`);
+  throw new CordonError('CONFIG', `Cannot import ${path}: ${why}. Fix it, or move it away.`);
 }
 
 /** Reads Hermes Agent's `cron/jobs.json`. A job that cannot come over does not stop the others. */

@@ -1,3 +1,7 @@
+// `cordon import` copies a user's settings and data from Hermes Agent. Each step first returns a plan that lists what
+// it would copy and what it would leave out. Nothing is written until every step has been planned, which also gives
+// --dry-run. hermes.ts lists the steps.
+
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { CordonError } from '../../base/errors.ts';

@@ -1,3 +1,7 @@
+// This folder is the public API that src/index.ts exports: `openSandbox` (sandbox.ts), `createTools` (tools.ts) and
+// `runAgent` (agent.ts). This file checks their options at run time, since a JavaScript caller has no compiler to do
+// it.
+
 import type { Question } from '../../../backends/contract.ts';
 import type { OnApproval } from '../../approval/types.ts';
 import { CordonError } from '../../base/errors.ts';

@@ -1,3 +1,6 @@
+// The MCP server behind `cordon mcp`. It offers the agent's tools to one client over stdio, and runs them in a sandbox
+// under the policy (toolbox.ts). When a call needs approval, the client is asked to show its user a form (call.ts).
+
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';

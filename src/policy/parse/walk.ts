@@ -1,3 +1,8 @@
+// Works out what a shell script would do, without running it. The walk follows every branch of the syntax tree, and
+// tracks the possible current folders and variables along each (state.ts). It expands words as the shell would
+// (expand.ts), with placeholders for what only run time can tell, and reports each program and redirect to the
+// recorder. budget.ts stops a walk that grows too large.
+
 import {
   type AndOr,
   type Assignment,

@@ -1,3 +1,7 @@
+// Decides whether a path may be read or written. A path is checked against the safe roots, where writing is allowed,
+// and against the protected paths (guard.ts), with links followed. protections.ts turns the same rules into lists that
+// a backend can enforce with mounts.
+
 import defaults from '../../../policies/default.yaml';
 import { isWithin } from '../../base/paths.ts';
 import type { FindingKind, PathEffect } from '../effects.ts';
@@ -69,7 +73,7 @@ function locate(written: string, onEntry: boolean, facts: TargetFacts | undefine
   };
 }
 
-/** The safe roots and protected paths of one place, and what they make of each path that a command touches. */
+/** The safe roots and protected paths of one target, and what they make of each path that a command touches. */
 export class PathRules {
   readonly #book: Rulebook;
   readonly #folders: TargetPaths;

@@ -12,7 +12,7 @@ export const foldedSegments = (path: string): string[] => segmentsOf(path.toLowe
 export const formsOf = (written: string): string[] =>
   written.includes('{') ? expandBraces(written, new Budget(0)) : [written];
 
-/** A path as a policy writes it, made absolute and with placeholders for its globs. One that starts with `**` applies anywhere. */
+/** A path as a policy writes it, made absolute, with placeholders for globs. A leading `**` applies anywhere. */
 export function resolvePattern(written: string, folders: TargetPaths): string[] {
   return formsOf(written).map((form) => {
     const pattern = !/[*?[]/.test(form)

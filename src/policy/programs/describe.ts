@@ -1,3 +1,7 @@
+// Turns one program's arguments into its effects: the files that it reads and writes, and the commands that it runs.
+// Most programs are described by the tables in policies/programs/. Those that need code name a handler (handlers.ts).
+// For an unknown program, the effects are guessed from common flags and from the paths among its arguments.
+
 import type { PathDetails, ProgramCall } from '../effects.ts';
 import { absolute, withHome } from '../paths/path.ts';
 import { NUMBER, PIDS, SETUP_CODE, STAR } from '../placeholders.ts';

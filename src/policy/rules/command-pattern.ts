@@ -26,7 +26,7 @@ function fitsText(pattern: string, text: string, gap: string): boolean {
   return wildcard(pattern, text) || (pattern.endsWith(gap + STAR) && wildcard(pattern.slice(0, -2), text));
 }
 
-/** What is unknown in a command stays a mark, which only a wildcard matches. */
+/** What is unknown in a command stays a placeholder, which only a wildcard matches. */
 const subjectOf = (words: string[]): string[] => words.map((word) => (isUnknown(word) ? word : displayText(word)));
 
 export function covers({ text }: CommandPattern, words: string[]): boolean {

@@ -1,3 +1,6 @@
+// Collects the rules of one policy stack: the built-in rules in policies/, then each layer of the user's settings over
+// them. match.ts tests a rule against a command, and user-rule.ts validates a rule that a user wrote.
+
 import ci from '../../../policies/ci.yaml';
 import defaults from '../../../policies/default.yaml';
 import effects from '../../../policies/rules/effects.yaml';

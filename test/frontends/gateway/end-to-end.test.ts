@@ -8,7 +8,7 @@ import { auditOf } from '../../support/sandbox.ts';
 import { OWNER } from '../../support/telegram-server.ts';
 import { withBot } from './harness.ts';
 
-describeWith(['docker'], 'the resident agent, from a phone', () => {
+describeWith(['docker'], 'the personal agent, from a phone', () => {
   test('is approved by button, learns, and after a restart uses what it learnt on a schedule', async () => {
     // The script is told neither value: the scheduled run can have them only from the memory and the skill.
     const [codename, reading] = [1, 2].map(() => randomBytes(4).toString('hex'));

@@ -1,3 +1,7 @@
+// This folder edits files for the write and patch tools. A change reads the file through the sandbox, works out the new
+// bytes, and writes them back. replace.ts replaces a piece of text, v4a.ts parses a patch of several files, and
+// text-file.ts keeps every byte that an edit does not touch.
+
 import { CordonError, codeOf } from '../../../base/errors.ts';
 import { MASK } from '../../../base/secrets/values.ts';
 import type { Change } from '../../../base/text/change.ts';

@@ -1,3 +1,6 @@
+// Searches files on the target, with ripgrep where it is installed and with find and grep elsewhere. matches.ts turns
+// the output of either into the same results.
+
 import type { ExecResult } from '../../../sandbox/types.ts';
 import { badCall } from '../arguments.ts';
 import { runForTool } from '../commands.ts';

@@ -1,3 +1,6 @@
+// Shows a CI run in the terminal or the CI log while it goes on. summary.ts and junit.ts report the finished run, and
+// text.ts has the labels and escaping that all three share.
+
 import { once } from 'node:events';
 import { shorten, visible } from '../../../base/text/format.ts';
 import { paint } from '../../shared/format/paint.ts';

@@ -1,3 +1,6 @@
+// This folder shows the audit log for `cordon audit`: as a terminal table (this file), as CSV (csv.ts) or as an HTML
+// report (html.ts). filter.ts reads the flags that select the entries.
+
 import type { AuditReport } from '../../../audit/query.ts';
 import type { AuditEntry } from '../../../audit/types.ts';
 import { digits, visible } from '../../../base/text/format.ts';

@@ -1,3 +1,7 @@
+// The interactive terminal chat. It sends what the person types to the agent or to a slash command, and holds back
+// messages typed during a turn until the turn ends. screen.ts lays out the screen, transcript.ts draws the
+// conversation, and questions.ts asks for approvals.
+
 import { isKeyRelease, matchesKey } from '@earendil-works/pi-tui';
 import { openConversations } from '../../../agent/conversations/conversations.ts';
 import {

@@ -41,7 +41,7 @@ export async function execOnTerminal(
     }
     // A terminal has no end, only Ctrl-D on an empty line.
     yield last && last.at(-1) !== 0x0a ? '\x04\x04' : '\x04';
-    // Some launchers hang up when their input ends.
+    // Some programs that provide the terminal hang up when their input ends.
     await new Promise(() => {});
   }
 

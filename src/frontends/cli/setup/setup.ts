@@ -1,3 +1,5 @@
+// `cordon setup` finds a model (model.ts) and a backend, tests them, and saves the choices in the user's config.
+
 import { existsSync } from 'node:fs';
 import { chmod, mkdir, mkdtemp, realpath, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';

@@ -1,3 +1,6 @@
+// This folder turns data into the text that more than one front end shows. This file writes an approval request and the
+// answers that a person can give to it.
+
 import type { ApprovalAnswer, ApprovalRequest } from '../../../approval/types.ts';
 import { counted, visible, visibleLines } from '../../../base/text/format.ts';
 

@@ -1,3 +1,6 @@
+// Slash commands, such as /undo and /model, work the same in the terminal chat and the gateway. The registry tells a
+// command from an ordinary message, and runs it. The commands are in commands.ts.
+
 import { CordonError } from '../../../base/errors.ts';
 import { table } from '../../../base/text/format.ts';
 import { nearest } from '../../../config/nearest.ts';
