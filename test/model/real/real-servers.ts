@@ -1,4 +1,4 @@
-// `npm run test:models`: the built command against real model servers. See docs/reference/local-models.md.
+// `npm run test:models`: the built command against real model servers. See docs/reference/tested.md.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { TRANSPORTS } from '../../support/model-server.ts';
 import { world } from '../../support/world.ts';
