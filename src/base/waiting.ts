@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
 /** A timer that is set for longer fires at once. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -5,6 +7,46 @@ export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export function retryAfterMs(header: string | null | undefined): number | undefined {
   const wait = /^[\d.]+$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - Date.now();
   return Number.isNaN(wait) ? undefined : Math.max(wait, 0);
+}
+
+type Retrying = {
+  /** How many milliseconds to wait before the next try, or undefined to give up and throw the error. */
+  waitAfter(error: unknown, tries: number): number | undefined;
+  signal?: AbortSignal | undefined;
+};
+
+/** Repeats `attempt`, which must be safe to repeat, until it works. Tries count from 0. */
+export async function retry<Result>(attempt: (tries: number) => Promise<Result>, { waitAfter, signal }: Retrying) {
+  for (let tries = 0; ; tries++) {
+    signal?.throwIfAborted();
+    try {
+      return await attempt(tries);
+    } catch (error) {
+      const waitMs = signal?.aborted ? undefined : waitAfter(error, tries);
+      if (waitMs === undefined) throw error;
+      await sleep(waitMs, undefined, { signal });
+    }
+  }
+}
+
+const TRIES = 6;
+const LONGEST_WAIT_MS = 60_000;
+
+export const backoffMs = (tries: number): number => Math.min(250 * 2 ** tries, LONGEST_WAIT_MS);
+
+/** Retries a service a few times. `passing` says whether an error may pass, or how long the service asked us to wait. */
+export function withBackoff<Result>(
+  attempt: (tries: number) => Promise<Result>,
+  { passing, signal }: Pick<Retrying, 'signal'> & { passing(error: unknown): boolean | number },
+): Promise<Result> {
+  const waitAfter = (error: unknown, tries: number): number | undefined => {
+    const verdict = tries + 1 < TRIES && passing(error);
+    const askedMs = typeof verdict === 'number' ? verdict : 0;
+    if (verdict === false || askedMs > LONGEST_WAIT_MS) return undefined;
+    // The jitter keeps parallel jobs, which were all refused together, from all coming back together.
+    return askedMs + backoffMs(tries) * (0.5 + Math.random() / 2);
+  };
+  return retry(attempt, { waitAfter, signal });
 }
 
 /** A steady clock. The first use of `performance` would load more of Node's modules. */

@@ -1,7 +1,6 @@
 import { CordonError, type ErrorCode, messageOf } from '../../../src/base/errors.ts';
-import { retryAfterMs } from '../../../src/base/waiting.ts';
+import { retryAfterMs, withBackoff } from '../../../src/base/waiting.ts';
 import type { Finding } from '../../contract.ts';
-import { withBackoff } from './backoff.ts';
 import { refusedCredentials } from './errors.ts';
 
 /** A request that failed. It has no status if no answer came. */
