@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, messageOf, onceEach } from '../base/errors.ts';
+import { LOST } from '../base/exit-codes.ts';
 import { removalScript } from '../base/host/janitor.ts';
 import { SYSTEM_PATH } from '../base/host/programs.ts';
 import { runProgram } from '../base/host/spawn.ts';
@@ -13,7 +14,7 @@ import { readClaims, type SandboxClaim } from '../runtime/owners.ts';
 import { requestFor, stateDirOf } from '../runtime/request.ts';
 import { type RuntimeOptions, readSettings } from '../runtime/runtime.ts';
 import { mayHoldWork } from '../workspace/sync/copy-record.ts';
-import { type DetachedCommand, LOST } from './detached/records.ts';
+import type { DetachedCommand } from './detached/records.ts';
 import { type FoundOnBackend, findSandboxes, listingsOf, listOn, type SandboxListing } from './find-sandboxes.ts';
 import { SessionManager } from './manager.ts';
 

@@ -1,5 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Channel } from '../../backends/contract.ts';
+import { EXIT } from '../base/exit-codes.ts';
 import { type Greeting, type LinkOptions, type StreamName, SupervisorLink } from './link.ts';
 import { type JobRequest, type RequestEnding, ShellRequest } from './request.ts';
 import { PathWatcher } from './watch.ts';
@@ -105,7 +106,7 @@ export class Supervisor {
     this.#endMarks = 0;
     this.#nextIsDue = true;
     if (this.#job) {
-      this.#job.exited(/^\d{1,3}$/.test(value) ? Number(value) : 125);
+      this.#job.exited(/^\d{1,3}$/.test(value) ? Number(value) : EXIT.failed);
     } else {
       this.#countDeadWorker();
       this.#prepareNext();

@@ -1,4 +1,5 @@
 import { messageOf } from '../../base/errors.ts';
+import { EXIT } from '../../base/exit-codes.ts';
 import { shorten } from '../../base/text/format.ts';
 import type { ExecResult } from '../../sandbox/types.ts';
 import type { CiJob, CiStep } from './plan.ts';
@@ -56,7 +57,7 @@ async function runStep(
   });
   if (ending.status !== 'cancelled') return ending;
   if (stage.signal.aborted) return { ...ending, ...cancelledBy(stage.signal) };
-  return { ...ending, status: 'timed_out', why: limit.why, ...(step.kind === 'run' && { exitCode: 124 }) };
+  return { ...ending, status: 'timed_out', why: limit.why, ...(step.kind === 'run' && { exitCode: EXIT.timedOut }) };
 }
 
 type Limit = { ms: number; why: string; isTheJobs: boolean };

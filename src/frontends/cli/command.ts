@@ -17,8 +17,6 @@ export type CommonFlags = {
  */
 export type DefineCommand = (command: Command) => void;
 
-export const EXIT = { timedOut: 124, failed: 125, blocked: 126, interrupted: 130 } as const;
-
 export const howToQuote = (name: string): string =>
   `Give one quoted script, as in \`cordon ${name} 'ls -l | wc -l'\`, or a program and its arguments after \`--\`.`;
 

@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from 'commander';
+import { EXIT } from '../../base/exit-codes.ts';
 import { parseDuration } from '../../base/quantities.ts';
 import type { LoadOptions } from '../../config/settings.ts';
 import type { RuntimeOptions } from '../../runtime/index.ts';
@@ -24,7 +25,9 @@ export function runtimeOptionsOf(flags: CommonFlags): RuntimeOptions {
 export function interruptSignal(): AbortSignal {
   const controller = new AbortController();
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
-    process.on(name, () => (controller.signal.aborted && name === 'SIGINT' ? process.exit(130) : controller.abort()));
+    process.on(name, () =>
+      controller.signal.aborted && name === 'SIGINT' ? process.exit(EXIT.interrupted) : controller.abort(),
+    );
   }
   return controller.signal;
 }

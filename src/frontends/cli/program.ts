@@ -5,8 +5,9 @@
 import { Command, CommanderError } from 'commander';
 import manifest from '../../../package.json' with { type: 'json' };
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
+import { EXIT } from '../../base/exit-codes.ts';
 import { COMMANDS, commandNamed, withDefaultCommand } from './catalogue.ts';
-import { type DefineCommand, EXIT, refuseStrayFlags } from './command.ts';
+import { type DefineCommand, refuseStrayFlags } from './command.ts';
 import { notice } from './output.ts';
 
 export type LoadCommand = (name: string) => Promise<{ default: DefineCommand }>;

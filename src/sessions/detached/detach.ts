@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { messageOf } from '../../base/errors.ts';
+import { LOST } from '../../base/exit-codes.ts';
 import { thisProcess } from '../../base/host/liveness.ts';
 import { compilePolicy } from '../../policy/compile.ts';
 import { configureDriver } from '../../runtime/drivers.ts';
@@ -12,7 +13,7 @@ import { SessionManager } from '../manager.ts';
 import { stopSession } from '../sessions.ts';
 import { logWriter } from './on-host.ts';
 import { folderOnTarget, launcher } from './on-target.ts';
-import { type DetachedOwner, LOST } from './records.ts';
+import type { DetachedEnding, DetachedOwner } from './records.ts';
 
 export type DetachRequest = Pick<CommandOptions, 'timeoutMs' | 'unconfined'> & { command: string | string[] };
 export type Detached = { job: string; session: string; auditId: number };
@@ -72,7 +73,7 @@ async function hold(launch: Launch): Promise<ExecResult | undefined> {
   const onNotice = (text: string): void =>
     log ? log(Buffer.from(`cordon: ${text}\n`)) : manager.options.onNotice?.(text);
   const sandbox = await manager.runtime.openSandbox({ session, onNotice });
-  let ending = LOST;
+  let ending: DetachedEnding = LOST;
   try {
     const result = await sandbox.exec(request.command, {
       ...request,

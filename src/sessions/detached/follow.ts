@@ -1,5 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, codeOf } from '../../base/errors.ts';
+import { CANCELLED } from '../../base/exit-codes.ts';
 import type { RuntimeOptions } from '../../runtime/runtime.ts';
 import { SessionManager } from '../manager.ts';
 import type { DetachedCommand, DetachedEnding, DetachedHandle } from './records.ts';
@@ -62,7 +63,7 @@ export async function waitForJob(
   const check = async (ending: DetachedEnding | undefined) => {
     // `cordon stop` may have recorded the ending and removed the files since the last look.
     const known = manager.jobs.list().find(({ id }) => id === job.id);
-    if (ending && (!known || known.ending)) job.ending = known?.ending ?? { status: 'cancelled', exitCode: 130 };
+    if (ending && (!known || known.ending)) job.ending = known?.ending ?? CANCELLED;
     await manager.settle(job, ending);
     return ending || Date.now() >= deadline ? 'done' : 'quiet';
   };

@@ -2,6 +2,7 @@ import { appendFileSync, readdirSync, readFileSync, rmSync, statSync } from 'nod
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, codeOf } from '../../base/errors.ts';
+import { CANCELLED, LOST } from '../../base/exit-codes.ts';
 import { makePrivateFolder } from '../../base/host/folders.ts';
 import { livenessOf, type ProcessId } from '../../base/host/liveness.ts';
 import {
@@ -10,7 +11,6 @@ import {
   type DetachedEnding,
   type DetachedHandle,
   LOG_FILE_BYTES,
-  LOST,
   type LogPiece,
 } from './records.ts';
 
@@ -73,7 +73,7 @@ export class HostDetached implements DetachedHandle {
     const isGone = livenessOf(this.#holder) === 'dead';
     const job = this.#jobs.list().find(({ id }) => id === this.#job.id);
     // Only `cordon stop` forgets a job.
-    if (!job) return this.#job.ending ?? { status: 'cancelled', exitCode: 130 };
+    if (!job) return this.#job.ending ?? CANCELLED;
     return job.ending ?? (isGone ? LOST : undefined);
   }
 

@@ -1,11 +1,12 @@
 import { posix } from 'node:path';
 import { CordonError } from '../../base/errors.ts';
+import { CANCELLED, LOST, TIMED_OUT } from '../../base/exit-codes.ts';
 import { JOBS_FOLDER } from '../../base/paths.ts';
 import { quote } from '../../base/text/quote.ts';
 import { compact } from '../../shell/script-text.ts';
 import familyScript from '../../shell/scripts/family.sh';
 import type { Shell } from '../../shell/shell.ts';
-import { type DetachedEnding, type DetachedHandle, LOG_FILE_BYTES, LOST, type LogPiece } from './records.ts';
+import { type DetachedEnding, type DetachedHandle, LOG_FILE_BYTES, type LogPiece } from './records.ts';
 import jobScript from './scripts/job.sh';
 import runnerScript from './scripts/runner.sh';
 
@@ -34,8 +35,8 @@ until [ -s "$_dir/runner" ]; do sleep 0.02; done`;
 /** The job can write its own files, so anything else in them means only that its outcome is unknown. */
 function endingOf(state: string): DetachedEnding | undefined {
   if (state === 'running') return undefined;
-  if (state === 'timed_out') return { status: 'timed_out', exitCode: 124 };
-  if (state === 'cancelled') return { status: 'cancelled', exitCode: 130 };
+  if (state === 'timed_out') return TIMED_OUT;
+  if (state === 'cancelled') return CANCELLED;
   const code = /^exited (\d{1,3})$/.exec(state)?.[1];
   return code ? { status: 'exited', exitCode: Number(code) } : LOST;
 }

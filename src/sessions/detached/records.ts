@@ -50,7 +50,6 @@ export type DetachedHandle = {
 
 /** The first file of a log is kept, and the last two. */
 export const LOG_FILE_BYTES = 4 * 1024 * 1024;
-export const LOST: DetachedEnding = { status: 'lost', exitCode: 125 };
 
 type Row = Omit<DetachedCommand, 'holder' | 'ending'> & {
   holder: string | null;

@@ -1,5 +1,6 @@
 import { CordonError } from '../../../base/errors.ts';
-import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
+import { EXIT } from '../../../base/exit-codes.ts';
+import type { CommonFlags, DefineCommand } from '../command.ts';
 import { interruptSignal, loadOptionsOf } from '../flags.ts';
 import { notice } from '../output.ts';
 

@@ -1,5 +1,6 @@
 import { CordonError } from '../../../base/errors.ts';
-import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
+import { EXIT } from '../../../base/exit-codes.ts';
+import type { CommonFlags, DefineCommand } from '../command.ts';
 import { copyPaths } from '../copy-paths.ts';
 import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
 import { notice, printJson, progress } from '../output.ts';

@@ -5,9 +5,10 @@ import { chatsOf, openScheduling, type Scheduling } from '../../../agent/schedul
 import { planSchedule } from '../../../agent/schedules/plan.ts';
 import { localTime, zoneNamed } from '../../../agent/schedules/timing.ts';
 import type { Schedule } from '../../../agent/schedules/types.ts';
+import { EXIT } from '../../../base/exit-codes.ts';
 import { table, visibleLines } from '../../../base/text/format.ts';
 import type { Runtime } from '../../../runtime/index.ts';
-import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
+import type { CommonFlags, DefineCommand } from '../command.ts';
 import { interruptSignal, loadOptionsOf, parseCount } from '../flags.ts';
 import { notice } from '../output.ts';
 import { type Listing, listByDefault, withRuntime } from '../with-runtime.ts';

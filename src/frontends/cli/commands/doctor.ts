@@ -1,8 +1,9 @@
+import { EXIT } from '../../../base/exit-codes.ts';
 import { visibleLines } from '../../../base/text/format.ts';
 import type { CheckResult } from '../../../doctor/conformance/suite.ts';
 import type { RuntimeOptions } from '../../../runtime/index.ts';
 import { paint } from '../../shared/format/paint.ts';
-import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
+import type { CommonFlags, DefineCommand } from '../command.ts';
 import { interruptSignal, runtimeOptionsOf } from '../flags.ts';
 import { printJson, write } from '../output.ts';
 

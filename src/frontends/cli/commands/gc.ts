@@ -1,6 +1,7 @@
+import { EXIT } from '../../../base/exit-codes.ts';
 import { visible } from '../../../base/text/format.ts';
 import { collectGarbage } from '../../../sessions/sessions.ts';
-import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
+import type { CommonFlags, DefineCommand } from '../command.ts';
 import { runtimeOptionsOf } from '../flags.ts';
 import { printJson, write } from '../output.ts';
 

@@ -1,7 +1,8 @@
 import { CordonError } from '../../../base/errors.ts';
+import { EXIT } from '../../../base/exit-codes.ts';
 import { isHostEntry } from '../../../policy/hosts.ts';
 import { inert, inertJson } from '../../ci/report/text.ts';
-import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
+import type { CommonFlags, DefineCommand } from '../command.ts';
 import { flagValue, interruptSignal, loadOptionsOf, parseCount } from '../flags.ts';
 import { write } from '../output.ts';
 

@@ -1,5 +1,6 @@
+import { EXIT } from '../../../base/exit-codes.ts';
 import { waitForJob } from '../../../sessions/detached/follow.ts';
-import { type CommonFlags, type DefineCommand, EXIT } from '../command.ts';
+import type { CommonFlags, DefineCommand } from '../command.ts';
 import { describeEnding, detachedJson } from '../exec/status.ts';
 import { interruptSignal, runtimeOptionsOf, timeLimit } from '../flags.ts';
 import { notice, printJson } from '../output.ts';
