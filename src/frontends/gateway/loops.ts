@@ -1,9 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { backoffMs, retry } from '../../base/waiting.ts';
 import { PlatformError } from './adapter.ts';
-
-const FIRST_WAIT_MS = 250;
-const LONGEST_WAIT_MS = 60_000;
 
 /** It ends early, and without an error, when the signal aborts. */
 export const pause = (ms: number, signal: AbortSignal): Promise<void> =>
@@ -16,17 +14,13 @@ export async function withRetries<Result>(
   log: (text: string) => void,
 ): Promise<Result> {
   let told = '';
-  for (let waitMs = FIRST_WAIT_MS; ; waitMs = Math.min(2 * waitMs, LONGEST_WAIT_MS)) {
-    signal.throwIfAborted();
-    try {
-      return await call();
-    } catch (error) {
-      if (signal.aborted || !(error instanceof PlatformError) || error.kind !== 'passing') throw error;
-      if (error.message !== told) log(`${error.message} Trying again.`);
-      told = error.message;
-      await pause(error.retryAfterMs ?? waitMs, signal);
-    }
-  }
+  const waitAfter = (error: unknown, tries: number): number | undefined => {
+    if (!(error instanceof PlatformError) || error.kind !== 'passing') return undefined;
+    if (error.message !== told) log(`${error.message} Trying again.`);
+    told = error.message;
+    return error.retryAfterMs ?? backoffMs(tries);
+  };
+  return retry(call, { waitAfter, signal });
 }
 
 /** Runs loops that end only when their signal aborts. The first to end ends the rest, and its failure is thrown. */
