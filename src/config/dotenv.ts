@@ -10,7 +10,7 @@ export type Dotenv = { values: Record<string, string>; notices: string[] };
 /** `NAME=value` lines, with `export`, quotes and comments. Nothing in a value is expanded. */
 export function parseDotenv(text: string, name: string): Dotenv {
   const values = new Map<string, string>();
-  const skipped: number[] = [];
+  const skipped: string[] = [];
   for (let offset = 0, line = 1; offset < text.length; ) {
     ENTRY.lastIndex = offset;
     const entry = ENTRY.exec(text);
@@ -18,18 +18,18 @@ export function parseDotenv(text: string, name: string): Dotenv {
     if (entry) {
       const [, key = '', single, double, bare = ''] = entry;
       const unescaped = double?.replace(/\\(.)/g, (pair, char: string) => ESCAPES[char] ?? pair);
-      values.set(key, single ?? unescaped ?? bare.replace(/(^|\s)#.*/, '').trim());
+      const value = single ?? unescaped ?? bare.replace(/(^|\s)#.*/, '').trim();
+      if (value.includes('\ufffd'))
+        skipped.push(`${name}:${line}: skipped, since it is not UTF-8. Save the file as UTF-8.`);
+      else values.set(key, value);
     } else if (!/^\s*(#|$)/.test(read)) {
-      skipped.push(line);
+      skipped.push(`${name}:${line}: skipped, since it is not NAME=value, with any quotes straight and closed.`);
     }
     offset += read.length;
     line += read.split('\n').length - 1;
   }
   // The line itself may hold a key, so it is not shown.
-  const notices = skipped
-    .slice(0, 5)
-    .map((line) => `${name}:${line}: skipped, since it is not NAME=value, with any quotes straight and closed.`);
-  return { values: Object.fromEntries(values), notices };
+  return { values: Object.fromEntries(values), notices: skipped.slice(0, 5) };
 }
 
 export function readDotenv(path: string): Dotenv {

@@ -9,8 +9,6 @@ import { realPathOf } from './workspace.ts';
 const STALE_MS = 60_000;
 const MAX_LINKS = 40;
 
-const nonAsciiIn = (text: string): number => text.match(/\P{ASCII}/gu)?.length ?? 0;
-
 /** The file that the path's links lead to, even when it does not exist yet. */
 async function finalPath(path: string, links = 0): Promise<string> {
   const target = await readlink(path).catch(() => undefined);
@@ -92,10 +90,7 @@ export async function rewriteFile(path: string, change: (file: ConfigText) => st
       const file = readOrEmpty(path);
       const text = await change(file);
       if (text === file.text) return;
-      if (file.format.encoding === 'latin1' && nonAsciiIn(text) > nonAsciiIn(file.text)) {
-        throw new CordonError('CONFIG', `${path} is not UTF-8 and cannot hold the new text. Save it as UTF-8.`);
-      }
-      const bytes = encodeText(text, file.format);
+      const bytes = encodeText(text, file);
       if (bytes.length > MAX_FILE_BYTES) throw new CordonError('CONFIG', `${path} would pass the limit of 1 MiB.`);
       await commit(draft, target, bytes);
     });

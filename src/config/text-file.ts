@@ -1,16 +1,17 @@
 import { isUtf8 } from 'node:buffer';
 import { closeSync, constants, fstatSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
+import { decode, type Encoding, encode, encodingOf, UTF8 } from '../base/text/encoding.ts';
 
 export const MAX_FILE_BYTES = 1024 * 1024;
 
-/** How a file was saved. `latin1` stands for any one-byte encoding: its bytes survive, but their meaning is unknown. */
-export type TextFormat = { encoding: 'utf8' | 'utf16le' | 'utf16be' | 'latin1'; bom: boolean; lineEnd: string };
+/** How a file was saved. `notUtf8` holds its bytes if some stand for no character: the text has U+FFFD for those. */
+export type TextFormat = { encoding: Encoding; lineEnd: string; notUtf8?: Buffer | undefined };
 
 /** `text` has no BOM, and its lines end in `\n`. */
 export type ConfigText = { path: string; text: string; format: TextFormat };
 
-export const PLAIN_FORMAT: TextFormat = { encoding: 'utf8', bom: false, lineEnd: '\n' };
+export const PLAIN_FORMAT: TextFormat = { encoding: UTF8, lineEnd: '\n' };
 
 /** A pipe is read only when allowed, for `--config <(…)`: a repository could otherwise hang Cordon with a link. */
 type ReadOptions = { allowPipe?: boolean };
@@ -47,25 +48,16 @@ function readBytes(path: string, options: ReadOptions = {}): Buffer | undefined 
   }
 }
 
-function encodingOf(bytes: Buffer): TextFormat['encoding'] {
-  if (bytes.length >= 2 && bytes.length % 2 === 0) {
-    // With no BOM, UTF-16 shows in the zero byte of the first character, which is ASCII in any real file.
-    if (bytes.readUInt16LE() === 0xfeff || bytes[1] === 0) return 'utf16le';
-    if (bytes.readUInt16BE() === 0xfeff || bytes[0] === 0) return 'utf16be';
-  }
-  return isUtf8(bytes) ? 'utf8' : 'latin1';
-}
-
 export function readTextFile(path: string, options: ReadOptions = {}): ConfigText | undefined {
   const bytes = readBytes(path, options);
   if (!bytes) return undefined;
-  const encoding = encodingOf(bytes);
-  const decoded = encoding === 'utf16be' ? bytes.swap16().toString('utf16le') : bytes.toString(encoding);
+  const [encoding, decoded] = [encodingOf(bytes), decode(bytes)];
   if (decoded.includes('\0')) throw new CordonError('CONFIG', `${path} is not a text file. Save it as UTF-8.`);
+  const notUtf8 = encoding.name === 'utf-8' && !isUtf8(bytes) ? bytes : undefined;
   return {
     path,
     text: decoded.replace(/^\ufeff+/, '').replace(/\r\n?/g, '\n'),
-    format: { encoding, bom: decoded.startsWith('\ufeff'), lineEnd: /\r\n?|\n/.exec(decoded)?.[0] ?? '\n' },
+    format: { encoding, notUtf8, lineEnd: /\r\n?|\n/.exec(decoded)?.[0] ?? '\n' },
   };
 }
 
@@ -73,9 +65,27 @@ export function readTextFile(path: string, options: ReadOptions = {}): ConfigTex
 export const fileBytes = (path: string): Uint8Array =>
   statSync(path, { throwIfNoEntry: false })?.isFile() ? readFileSync(path) : new Uint8Array();
 
-export function encodeText(text: string, { encoding, bom, lineEnd }: TextFormat): Buffer {
-  const saved = (bom ? '\ufeff' : '') + text.replaceAll('\n', lineEnd);
-  return encoding === 'utf16be' ? Buffer.from(saved, 'utf16le').swap16() : Buffer.from(saved, encoding);
+/** A comment, or what stands before it on its line. */
+const PIECE = /#?[^#\r\n]+/g;
+
+/** The bytes to save for a file's new text. Each piece that could not be decoded gets its old bytes back. */
+export function encodeText(text: string, { path, format }: ConfigText): Buffer {
+  const { encoding, lineEnd, notUtf8 } = format;
+  const saved = text.replaceAll('\n', lineEnd);
+  if (!notUtf8) return Buffer.concat([encoding.mark, encode(saved, encoding)]);
+  // In these strings, each character stands for one byte.
+  const oldPieces = new Map<string, string[]>();
+  for (const piece of notUtf8.toString('latin1', encoding.mark.length).match(PIECE) ?? []) {
+    const shown = decode(Buffer.from(piece, 'latin1'));
+    oldPieces.set(shown, [...new Set(oldPieces.get(shown)).add(piece)].slice(0, 2));
+  }
+  const restored = saved.replace(PIECE, (piece) => {
+    if (!/\P{ASCII}/u.test(piece)) return piece;
+    const [old, other] = oldPieces.get(piece) ?? [];
+    if (old && !other) return old;
+    throw new CordonError('CONFIG', `${path} is not UTF-8, and this change would garble it. Save it as UTF-8.`);
+  });
+  return Buffer.concat([encoding.mark, Buffer.from(restored, 'latin1')]);
 }
 
 export function readOrEmpty(path: string): ConfigText {

@@ -98,7 +98,7 @@ function toPlain(document: Document, targets: Map<Alias, Node | undefined>, file
   function scalar(node: Scalar): unknown {
     const text = node.source ?? '';
     characters += text.length;
-    if (file.format.encoding === 'latin1' && /[\x80-\xff]/.test(text)) {
+    if (file.format.notUtf8 && text.includes('\ufffd')) {
       refuse(startOf(node), 'this text is not UTF-8, so its letters cannot be told. Save the file as UTF-8.');
     }
     if (node.type === 'PLAIN' && /^[“‘„].*[”’“]$/.test(text)) {

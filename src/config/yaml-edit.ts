@@ -115,7 +115,7 @@ function firstThatReadsBack(
     try {
       const text = attempt();
       if (text === undefined) continue;
-      const { value } = parseYaml({ ...file, format: { ...file.format, encoding: 'utf8' }, text });
+      const { value } = parseYaml({ ...file, format: { ...file.format, notUtf8: undefined }, text });
       if (isDeepStrictEqual(withoutEmpty(value), withoutEmpty(wanted))) return text;
     } catch {
       // What does not parse is one more result that does not read back.

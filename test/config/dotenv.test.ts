@@ -32,3 +32,10 @@ test('any value that is written reads back', () => {
     { seed: 1 },
   );
 });
+
+test('a value with bytes that could not be decoded is skipped, but such a comment does no harm', () => {
+  expect(parseDotenv('A=caf\ufffd\nB=1 # caf\ufffd\n', '.env')).toEqual({
+    values: { B: '1' },
+    notices: ['.env:1: skipped, since it is not UTF-8. Save the file as UTF-8.'],
+  });
+});

@@ -81,6 +81,13 @@ describe('on disk', () => {
     expect(readdirSync(w.path('~/dotfiles'))).toEqual(['c.yaml']);
   });
 
+  test('comments that are not UTF-8 keep their bytes beside a changed and a removed value', async () => {
+    const w = world({ git: false, files: { 'c.yaml': Buffer.from('a: 1 # olá\nb: 1 # café\n', 'latin1') } });
+    await setValue(w.path('c.yaml'), ['b'], 2);
+    await setValue(w.path('c.yaml'), ['a'], undefined);
+    expect(readFileSync(w.path('c.yaml'), 'latin1')).toBe('b: 2 # café\n');
+  });
+
   test('text that a Latin-1 file cannot hold is refused, since the file would no longer load', async () => {
     const w = world({ git: false, files: { 'c.yaml': Buffer.from('# café\n', 'latin1') } });
     expect(await refusal(w, () => appendToAllowlist(w.path('c.yaml'), ['rm é']))).toContain('UTF-8');

@@ -31,7 +31,6 @@ describe('a file as people save it', () => {
     ['a BOM', `\ufeff${CLEAN}`],
     ['UTF-16LE', Buffer.from(`\ufeff${CLEAN}`, 'utf16le')],
     ['UTF-16BE', Buffer.from(`\ufeff${CLEAN}`, 'utf16le').swap16()],
-    ['UTF-16 with no BOM', Buffer.from(CLEAN, 'utf16le')],
     ['document marks', `---\n${CLEAN}---\n`],
     ['empty keys', `${CLEAN}box:\nport: ~\n`],
     ['an indent throughout', CLEAN.replace(/^/gm, '  ')],
@@ -89,6 +88,7 @@ test.each([
   ['name: "open\n', 'not valid YAML'],
   ['any: { __proto__: { a: 1 } }', '"__proto__" cannot be a key'],
   [Buffer.from('port: 1\nname: caf\xe9', 'latin1'), ':2: this text is not UTF-8'],
+  [Buffer.from(CLEAN, 'utf16le'), ' is not a text file. Save it as UTF-8.'],
   [Buffer.from([1, 2, 0, 0, 5]), ' is not a text file'],
 ])('%j is refused', async (content, message) => {
   const { w, read } = saved(content);

@@ -33,7 +33,7 @@ function zoneOf(hermesHome: string): string {
 export const planSchedules: ImportStep = async (hermesHome, { home, workspace }) => {
   const path = join(hermesHome, 'cron', 'jobs.json');
   const file = readTextFile(path);
-  if (file?.format.encoding === 'latin1') throw new CordonError('CONFIG', `${path} is not UTF-8. Save it as that.`);
+  if (file?.format.notUtf8) throw new CordonError('CONFIG', `${path} is not UTF-8. Save it as that.`);
   const context = { zone: zoneOf(hermesHome), workspace, now: Date.now(), redact: createRedactor([]) };
   const jobs = readHermesJobs(file?.text ?? '', path, context);
   const known = jobs.length > 0 && existsSync(storeFile(home)) ? withSchedules(home, (all) => all.list()) : [];
