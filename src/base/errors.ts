@@ -54,3 +54,12 @@ export function onceEach(notice: (text: string) => void): (text: string) => void
     said.add(text);
   };
 }
+
+/** For a look at the system where any failure means "not there". */
+export function orUndefined<Result>(look: () => Result): Result | undefined {
+  try {
+    return look();
+  } catch {
+    return undefined;
+  }
+}

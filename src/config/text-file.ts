@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
-import { closeSync, constants, fstatSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readFileSync, statSync } from 'node:fs';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
+import { readUpTo } from '../base/host/folders.ts';
 import { decode, type Encoding, encode, encodingOf, UTF8 } from '../base/text/encoding.ts';
 
 export const MAX_FILE_BYTES = 1024 * 1024;
@@ -22,13 +23,8 @@ function readCapped(path: string, { allowPipe = false }: ReadOptions): Buffer {
     const stats = fstatSync(descriptor);
     if (stats.isDirectory()) throw new CordonError('CONFIG', `${path} is a folder. Name a file.`);
     if (!stats.isFile() && !allowPipe) throw new CordonError('CONFIG', `${path} is not a regular file. Replace it.`);
-    const buffer = Buffer.allocUnsafe(MAX_FILE_BYTES + 1);
-    let length = 0;
-    while (length < buffer.length) {
-      const count = readSync(descriptor, buffer, length, buffer.length - length, null);
-      if (count === 0) return buffer.subarray(0, length);
-      length += count;
-    }
+    const bytes = readUpTo(descriptor, MAX_FILE_BYTES + 1);
+    if (bytes.length <= MAX_FILE_BYTES) return bytes;
     throw new CordonError('CONFIG', `${path} is over the limit of 1 MiB. Check that it is the right file.`);
   } finally {
     closeSync(descriptor);

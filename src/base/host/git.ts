@@ -17,7 +17,7 @@ export const INERT_GIT = {
     '--literal-pathspecs',
     ...['core.fsmonitor=', 'core.hooksPath=/dev/null', 'safe.directory=*'].flatMap((setting) => ['-c', setting]),
   ],
-  env: { GIT_OPTIONAL_LOCKS: '0', GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: 'none' },
+  env: { GIT_OPTIONAL_LOCKS: '0', GIT_NO_LAZY_FETCH: '1', GIT_NO_REPLACE_OBJECTS: '1', GIT_ALLOW_PROTOCOL: 'none' },
 };
 
 export const hasGit = ({ env, workspace }: Host): boolean => findProgram('git', env, workspace) !== undefined;
@@ -28,7 +28,7 @@ function gitWith(host: Host, place: string[], baseEnv: RunOptions['env']): Git {
   return async (args, options = {}) => {
     const program = found ?? findProgramOrExplain('git', host.env, host.workspace);
     if (!program) throw new CordonError('UNSUPPORTED', 'This needs git, which is not on the PATH. Install it.');
-    const env = { PATH, ...baseEnv, ...INERT_GIT.env, GIT_NO_REPLACE_OBJECTS: '1', ...options.env };
+    const env = { PATH, ...baseEnv, ...INERT_GIT.env, ...options.env };
     const { code, stdout, stderr } = await runProgram(program, [...place, ...INERT_GIT.args, ...args], {
       ...options,
       env,
@@ -38,10 +38,13 @@ function gitWith(host: Host, place: string[], baseEnv: RunOptions['env']): Git {
   };
 }
 
-/** For asking about one of the user's repositories. Only for commands that read no file's content: those run filters. */
-export function userGit(host: Host, folder: string): Git {
+/**
+ * For asking about one of the user's repositories. Only for commands that read no file's content: those run filters.
+ * With an empty `repository`, git also looks for one in the folders above.
+ */
+export function userGit(host: Host, folder: string, repository = ['--git-dir=.git', '--work-tree=.']): Git {
   const { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL } = host.env;
-  return gitWith(host, ['-C', folder, '--git-dir=.git', '--work-tree=.'], { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL });
+  return gitWith(host, ['-C', folder, ...repository], { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL });
 }
 
 /** For a git folder that Cordon made, with none of the user's settings. */

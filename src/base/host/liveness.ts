@@ -1,17 +1,11 @@
 import { readFileSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { codeOf } from '../errors.ts';
+import { codeOf, orUndefined } from '../errors.ts';
 
 /** Tells a process from a later one with its id. The last three are empty where there is no /proc. */
 export type ProcessId = { pid: number; host: string; boot: string; namespace: string; started: string };
 
-function orEmpty(read: () => string): string {
-  try {
-    return read().trim();
-  } catch {
-    return '';
-  }
-}
+const orEmpty = (read: () => string): string => orUndefined(read)?.trim() ?? '';
 
 /** The fields of /proc/PID/stat after the name, which may hold spaces. */
 const statOf = (pid: number): string[] =>

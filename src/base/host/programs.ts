@@ -1,10 +1,12 @@
 // Finds the programs that Cordon runs on this machine, outside any confinement, and makes their environment. None may
 // be one that a sandbox can write, and neither may what they go on to run: `#!/usr/bin/env`, git and ssh all search PATH.
-import { accessSync, constants, readdirSync, type Stats, statSync } from 'node:fs';
+
+import { accessSync, constants, readdirSync } from 'node:fs';
 import { isAbsolute, join, resolve } from 'node:path';
 import type { Environment } from '../environment.ts';
 import { CordonError } from '../errors.ts';
 import { expandHome } from '../paths.ts';
+import { statOf } from './folders.ts';
 import { recordFileOf, type WritableCheck, writableCheck } from './writable.ts';
 
 export const SYSTEM_PATH = '/usr/bin:/bin';
@@ -23,14 +25,6 @@ const entriesOf = (env: Environment): string[] => (env.PATH ?? `/usr/local/bin:$
 /** An empty or relative entry means the current folder. */
 const trustedAmong = (entries: string[], writable: WritableCheck): string[] =>
   entries.filter((folder) => SYSTEM_FOLDER.test(folder) || (isAbsolute(folder) && !writable(folder)));
-
-function statOf(path: string): Stats | undefined {
-  try {
-    return statSync(path, { throwIfNoEntry: false });
-  } catch {
-    return undefined;
-  }
-}
 
 function isProgram(path: string): boolean {
   if (!statOf(path)?.isFile()) return false;

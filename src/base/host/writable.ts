@@ -4,7 +4,7 @@
 import { appendFileSync, lstatSync, mkdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import type { Environment } from '../environment.ts';
-import { CordonError, codeOf, messageOf } from '../errors.ts';
+import { CordonError, codeOf, messageOf, orUndefined } from '../errors.ts';
 import { expandHome, isWithin } from '../paths.ts';
 
 const MAX_LINKS = 40;
@@ -19,14 +19,9 @@ export const recordFileOf = (env: Environment): string =>
 
 export const tempFolderOf = (env: Environment): string => (env.TMPDIR?.startsWith('/') ? resolve(env.TMPDIR) : '/tmp');
 
-function linkTargetOf(path: string): string | undefined {
-  try {
-    return lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ? readlinkSync(path) : undefined;
-  } catch {
-    // What cannot be looked at cannot be run either.
-    return undefined;
-  }
-}
+/** What cannot be looked at cannot be run either. */
+const linkTargetOf = (path: string): string | undefined =>
+  orUndefined(() => (lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ? readlinkSync(path) : undefined));
 
 /** Each link that the system meets on its way to `path`, and last the real path. It need not exist. */
 export function routeTo(path: string): string[] {
