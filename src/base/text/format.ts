@@ -1,3 +1,5 @@
+import { eastAsianWidth } from 'get-east-asian-width';
+
 const UNSAFE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}\u200b\u2060\ufeff\u{e0000}-\u{e007f}]/gu;
 const SHORT_ESCAPES: Record<string, string> = { '\n': '\\n', '\r': '\\r', '\t': '\\t', '\x1b': '\\e' };
 
@@ -15,13 +17,13 @@ export function shorten(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text;
 }
 
-/** Chinese, Japanese and Korean, with their punctuation, and emoji. */
-const WIDE =
-  /[\u1100-\u115f\u2e80-\u303e\u3041-\ua4cf\uac00-\ud7a3\uf900-\ufaff\uff01-\uff60\u{20000}-\u{3fffd}\p{EPres}]/gu;
-
 /** In a terminal's cells. Terminals disagree about joined emoji, which count as their parts. */
 function widthOf(text: string): number {
-  return /^[ -~]*$/.test(text) ? text.length : [...text.replace(/\p{Mn}|\u200d/gu, '').replace(WIDE, '..')].length;
+  if (/^[ -~]*$/.test(text)) return text.length;
+  return [...text.replace(/\p{Mn}|\u200d/gu, '')].reduce(
+    (sum, char) => sum + eastAsianWidth(char.codePointAt(0) ?? 0),
+    0,
+  );
 }
 
 /** Columns padded to their widest cell. Cells stay text. */
@@ -36,10 +38,7 @@ export function table(rows: readonly (readonly string[])[]): string {
   return cells.map((row) => `${line(row).trimEnd()}\n`).join('');
 }
 
-/** Grouped by hand, since `toLocaleString` takes tens of milliseconds to load. */
-export function digits(count: number): string {
-  return String(count).replace(/\B(?=(\d{3})+$)/g, ',');
-}
+export const digits = (count: number): string => count.toLocaleString('en-US');
 
 export function counted(count: number, one: string, many = `${one}s`): string {
   return `${digits(count)} ${count === 1 ? one : many}`;
