@@ -1,6 +1,6 @@
 import { closeSync, constants, type Dirent, fstatSync, openSync, readdirSync, realpathSync, type Stats } from 'node:fs';
 import type { Environment } from '../environment.ts';
-import { orUndefined } from '../errors.ts';
+import { CordonError, orUndefined } from '../errors.ts';
 import { readUpTo, statOf } from './folders.ts';
 import { userGit } from './git.ts';
 import { indexMayName } from './git-index.ts';
@@ -53,11 +53,9 @@ export function hostMachine(env: Environment, workspace: string): Machine {
     },
     read: async (path) => orUndefined(() => readStart(path)),
     mayTrack: indexMayName,
-    git: (folder, args) =>
-      userGit(
-        { env, workspace },
-        folder,
-        [],
-      )(args, { signal: AbortSignal.timeout(GIT_LIMIT_MS) }).catch(() => undefined),
+    async git(folder, args) {
+      const running = userGit({ env, workspace }, folder, [])(args, { signal: AbortSignal.timeout(GIT_LIMIT_MS) });
+      return running.catch((error: unknown) => (error instanceof CordonError ? undefined : Promise.reject(error)));
+    },
   };
 }
