@@ -3,10 +3,10 @@ import type { SandboxRequest } from '../../backends/contract.ts';
 import { createApprover } from '../approval/approver.ts';
 import type { Approver, OnApproval } from '../approval/types.ts';
 import { compilePolicy } from '../policy/compile.ts';
+import { depsOf, type HostDeps, rememberDeps, type Services } from '../sandbox/deps.ts';
 import { Notices } from '../sandbox/notices.ts';
 import type { InternalSandbox } from '../sandbox/sandbox.ts';
 import { startSandbox } from '../sandbox/start.ts';
-import { type HostWiring, rememberWiring, type Services, wiringOf } from '../sandbox/wiring.ts';
 import { hasJournals } from '../workspace/sync/journal-folder.ts';
 import type { Snapshot } from '../workspace/sync/snapshot.ts';
 import { type ConfigHold, holdConfig } from './config-hold.ts';
@@ -58,7 +58,7 @@ function approverFor(
   });
 }
 
-export function wireHost(services: Services, { onApproval, onNotice, onProgress }: SandboxOptions): HostWiring {
+export function hostDepsFor(services: Services, { onApproval, onNotice, onProgress }: SandboxOptions): HostDeps {
   const { settings, audit } = services;
   const approver = approverFor(services, onApproval, new Notices(onNotice));
   return { settings, audit, approver, policy: compilePolicy(settings.policy), onProgress };
@@ -117,7 +117,7 @@ export async function createSandbox(services: Services, options: SandboxOptions)
       signal,
       approver,
       async beforeApproved(command, writes, cancel) {
-        if (wiringOf(sandbox)?.checkpoints)
+        if (depsOf(sandbox)?.checkpoints)
           await (await import('../workspace/checkpoints/undo.ts')).checkpointCommand(
             sandbox,
             services.redact(command),
@@ -135,7 +135,7 @@ export async function createSandbox(services: Services, options: SandboxOptions)
     sandbox.afterClose(removeState);
     recordSharedTemp(settings, sandbox);
     if (workers) sandbox.workers = workers;
-    const wiring = {
+    const deps = {
       settings,
       policy,
       approver,
@@ -146,11 +146,11 @@ export async function createSandbox(services: Services, options: SandboxOptions)
       throwaway: request.copyWorkspace,
       checkpoints: !request.copyWorkspace && options.checkpoints !== false,
     };
-    rememberWiring(sandbox, wiring);
-    if (!wiring.throwaway && !options.visiting && hasJournals(settings.home))
-      await (await import('../workspace/sync/attach.ts')).finishEarlierReturns(sandbox, wiring);
+    rememberDeps(sandbox, deps);
+    if (!deps.throwaway && !options.visiting && hasJournals(settings.home))
+      await (await import('../workspace/sync/attach.ts')).finishEarlierReturns(sandbox, deps);
     if (sandbox.workspaceKind === 'copy')
-      await (await import('../workspace/sync/attach.ts')).attachCopy(sandbox, wiring, options);
+      await (await import('../workspace/sync/attach.ts')).attachCopy(sandbox, deps, options);
     const remoteWorkspace = sandbox.workspaceKind === 'remote' ? sandbox.info.workspace : null;
     identity.arrive?.({ target: sandbox.info.target, remoteWorkspace, policyHash: policy.hash });
     return sandbox;

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { messageOf } from '../base/errors.ts';
+import type { Services } from '../sandbox/deps.ts';
 import type { Notices } from '../sandbox/notices.ts';
 import type { SandboxParts } from '../sandbox/start.ts';
-import type { Services } from '../sandbox/wiring.ts';
 import { Sessions, type Setting } from './named-sessions.ts';
 import { readClaims } from './owners.ts';
 import { passedThrough } from './request.ts';

@@ -6,9 +6,9 @@ import { expandPath } from '../config/home.ts';
 import { loadSettings } from '../config/load.ts';
 import type { LoadOptions, Settings } from '../config/settings.ts';
 import type { Model, Role, Usage } from '../model/types.ts';
+import type { HostDeps, Services } from '../sandbox/deps.ts';
 import type { InternalSandbox } from '../sandbox/sandbox.ts';
-import type { HostWiring, Services } from '../sandbox/wiring.ts';
-import { createSandbox, type SandboxOptions, wireHost } from './create-sandbox.ts';
+import { createSandbox, hostDepsFor, type SandboxOptions } from './create-sandbox.ts';
 import { registeredDrivers } from './drivers.ts';
 
 export type RuntimeOptions = LoadOptions &
@@ -31,7 +31,7 @@ export type Runtime = AsyncDisposable & {
   /** The options that the runtime was opened with are the defaults. */
   openSandbox(overrides?: SandboxOptions): Promise<InternalSandbox>;
   /** For work on the host's files that needs no sandbox. */
-  wiring(): HostWiring;
+  hostDeps(): HostDeps;
   openModel(role: Role): Promise<Model>;
   /** Returns a function that stops the listening. */
   onUsage(listener: (event: UsageEvent) => void): () => void;
@@ -93,7 +93,7 @@ export async function openRuntime(options: RuntimeOptions = {}): Promise<Runtime
       redact,
       openModel,
       openSandbox: (overrides) => createSandbox(services, { ...options, ...overrides }),
-      wiring: () => wireHost(services, options),
+      hostDeps: () => hostDepsFor(services, options),
       onUsage(listener) {
         listeners.add(listener);
         return () => listeners.delete(listener);

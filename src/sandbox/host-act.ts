@@ -1,8 +1,8 @@
 import { CordonError } from '../base/errors.ts';
 import type { Verdict } from '../policy/types.ts';
+import { depsOf } from './deps.ts';
 import { intentOnHost, onRecord, recordBlocked } from './host-record.ts';
 import type { Sandbox } from './types.ts';
-import { wiringOf } from './wiring.ts';
 
 /** Something that a tool does with Cordon's own state, which no command or path on the backend stands for. */
 type HostAct = {
@@ -23,14 +23,14 @@ export type ActOnHost = <Result>(
 
 /** It uses the approver and the audit of the tool's sandbox, so its prompts queue with those of commands. */
 export const actOnHost: ActOnHost = async ({ sandbox, call }, { summary, writes = [], ask }, work) => {
-  const wiring = wiringOf(sandbox);
-  if (!wiring) throw new CordonError('UNSUPPORTED', `${call.tool} needs a sandbox that openSandbox has opened.`);
-  const { settings, approver, audit } = wiring;
+  const deps = depsOf(sandbox);
+  if (!deps) throw new CordonError('UNSUPPORTED', `${call.tool} needs a sandbox that openSandbox has opened.`);
+  const { settings, approver, audit } = deps;
   const verdict: Verdict = ask
     ? { decision: 'ask', reasons: [{ rule: ask.rule, decision: 'ask', why: ask.why }] }
     : { decision: 'allow', reasons: [] };
   const particulars = { tool: call.tool, command: summary, writes, reads: [], hosts: [], verdict, approvedBy: null };
-  const intent = intentOnHost(wiring, sandbox.info, particulars);
+  const intent = intentOnHost(deps, sandbox.info, particulars);
 
   if (ask) {
     const detail = `${summary}\n${ask.detail}`;

@@ -5,12 +5,12 @@ import { CordonError } from '../base/errors.ts';
 import { holdsHome } from '../base/host/user-settings.ts';
 import type { Settings } from '../config/settings.ts';
 import type { BoundPolicy, Judgement, Policy, TargetPaths } from '../policy/types.ts';
+import type { HostDeps } from './deps.ts';
 import type { FileAccess, FileGate } from './file-gate.ts';
 import { restrictionsOf } from './file-gate.ts';
 import { describeVerdict } from './gate.ts';
 import { factsOnHost } from './host-facts.ts';
 import { intentOnHost, onRecord, recordBlocked, type SandboxIdentity } from './host-record.ts';
-import type { HostWiring } from './wiring.ts';
 
 /** The user's side of a copy. */
 export type HostWorkspace = {
@@ -38,8 +38,8 @@ export async function hostOf(settings: Settings, policy: Policy): Promise<HostWo
 }
 
 /** The gate for the host's side of a copy. A target's own policy knows nothing of the host's links, home or config. */
-export async function openHostGate(wiring: HostWiring, origin: SandboxIdentity): Promise<FileGate> {
-  const { settings, policy, approver, audit } = wiring;
+export async function openHostGate(deps: HostDeps, origin: SandboxIdentity): Promise<FileGate> {
+  const { settings, policy, approver, audit } = deps;
   const bound = await policyOnHost(settings, policy);
   const { cwd, hostHome: home } = settings;
 
@@ -53,7 +53,7 @@ export async function openHostGate(wiring: HostWiring, origin: SandboxIdentity):
     const judgement = await judge(access);
     const { verdict, writes, reads, hosts } = judgement;
     const particulars = { tool: access.tool, command: null, writes, reads, hosts, verdict };
-    const intent = intentOnHost(wiring, origin, { ...particulars, approvedBy: judgement.liftedBy });
+    const intent = intentOnHost(deps, origin, { ...particulars, approvedBy: judgement.liftedBy });
     if (verdict.decision === 'allow') return intent;
     const query = {
       command: null,

@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import type { AuditLog, Intent, Outcome } from '../audit/types.ts';
+import type { HostDeps } from './deps.ts';
 import type { SandboxInfo } from './types.ts';
-import type { HostWiring } from './wiring.ts';
 
 export type SandboxIdentity = Pick<SandboxInfo, 'id' | 'session' | 'backend'>;
 type Particulars = Pick<Intent, 'tool' | 'command' | 'writes' | 'reads' | 'hosts' | 'verdict' | 'approvedBy'>;
@@ -10,7 +10,7 @@ const EXITED: Outcome = { status: 'exited', exitCode: 0, blockedBy: null, stoppe
 
 /** The audit's entry for what Cordon itself does on the host, on behalf of a sandbox. */
 export function intentOnHost(
-  { settings, policy }: HostWiring,
+  { settings, policy }: HostDeps,
   origin: SandboxIdentity,
   particulars: Particulars,
 ): Intent {

@@ -30,7 +30,7 @@ export async function withUndoTarget<Result>(
   await using runtime = await openRuntime({ ...runtimeOptionsOf(flags), session });
   const { type } = runtime.settings.backend;
   if (session === undefined && type !== 'ssh' && !isAbsolute(type))
-    return await work(runtime.wiring(), runtime.settings);
+    return await work(runtime.hostDeps(), runtime.settings);
   await using sandbox = await runtime.openSandbox();
   return await work(sandbox, runtime.settings);
 }

@@ -3,9 +3,9 @@ import { trustedPath } from '../../base/host/programs.ts';
 import { runProgram } from '../../base/host/spawn.ts';
 import { sha256 } from '../../base/sha256.ts';
 import { withLock } from '../../base/store/lock.ts';
+import { depsOf, type HostDeps } from '../../sandbox/deps.ts';
 import type { HostWorkspace } from '../../sandbox/host-gate.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
-import { type HostWiring, wiringOf } from '../../sandbox/wiring.ts';
 import type { StorePlace } from './checkpoint-store.ts';
 import { type CheckpointCause, Checkpoints } from './checkpoints.ts';
 
@@ -24,7 +24,7 @@ export const storeName = (key: string): string => sha256(key).slice(0, 16);
 
 /** Works on one workspace's checkpoints, one process at a time, under the user's limits and with progress. */
 export async function withCheckpointsAt<Result>(
-  { settings, onProgress }: HostWiring,
+  { settings, onProgress }: HostDeps,
   { lock, ...place }: Omit<StorePlace, 'limits' | 'onProgress'> & { lock: string },
   work: (checkpoints: Checkpoints) => Promise<Result>,
 ): Promise<Result> {
@@ -48,7 +48,7 @@ export async function withCheckpointsAt<Result>(
 }
 
 export function withHostCheckpoints<Result>(
-  wiring: HostWiring,
+  deps: HostDeps,
   host: HostWorkspace,
   work: (checkpoints: Checkpoints) => Promise<Result>,
 ): Promise<Result> {
@@ -59,7 +59,7 @@ export function withHostCheckpoints<Result>(
   const env = { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL, PATH: trustedPath(host.env, root) };
   const base = join(host.home, 'checkpoints', storeName(root));
   return withCheckpointsAt(
-    wiring,
+    deps,
     {
       root,
       store: `${base}.git`,
@@ -78,9 +78,9 @@ export async function checkpointHost(
   reason: string,
   replaced: string[] = [],
 ): Promise<void> {
-  const wiring = wiringOf(sandbox);
-  if (!wiring) return;
-  await withHostCheckpoints(wiring, host, async (checkpoints) => {
+  const deps = depsOf(sandbox);
+  if (!deps) return;
+  await withHostCheckpoints(deps, host, async (checkpoints) => {
     const { lacks } = await checkpoints.take(occasionIn(sandbox, reason));
     if (replaced.some(lacks)) await checkpoints.include(replaced);
   });

@@ -2,12 +2,12 @@ import { join, posix } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { holdsHome } from '../../base/host/user-settings.ts';
 import { isWithin } from '../../base/paths.ts';
+import { depsOf, type HostDeps } from '../../sandbox/deps.ts';
 import type { FileGate } from '../../sandbox/file-gate.ts';
 import { hostOf, openHostGate } from '../../sandbox/host-gate.ts';
 import type { PolicyShell } from '../../sandbox/policy-shell.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
-import { type HostWiring, wiringOf } from '../../sandbox/wiring.ts';
 import type { FileCallOptions } from '../../shell/files.ts';
 import { KeptFiles } from '../keep.ts';
 import { keepFromTarget } from '../keep-from-target.ts';
@@ -18,7 +18,7 @@ import { askFurtherBack, describeBeyondUndo, describeKept, describeTaken, descri
 import { inTurn, occasionIn, storeName, withCheckpointsAt, withHostCheckpoints } from './host-checkpoints.ts';
 
 /** An open sandbox, or none where the workspace is known to be the host's. */
-export type UndoTarget = InternalSandbox | HostWiring;
+export type UndoTarget = InternalSandbox | HostDeps;
 
 type Work<Result> = (checkpoints: Checkpoints, gate: FileGate) => Promise<Result>;
 
@@ -35,17 +35,17 @@ function refuseHome(workspace: string): never {
 
 function onTarget<Result>(
   sandbox: InternalSandbox,
-  wiring: HostWiring,
+  deps: HostDeps,
   work: Work<Result>,
   signal?: AbortSignal,
 ): Promise<Result> {
   const { workspace, home, target } = sandbox.info;
   if (isWithin(workspace, home)) refuseHome(workspace);
-  const lock = join(wiring.settings.home, 'checkpoints', `${storeName(`${target} ${workspace}`)}.lock`);
+  const lock = join(deps.settings.home, 'checkpoints', `${storeName(`${target} ${workspace}`)}.lock`);
   return inFolder(sandbox, { tool: 'checkpoint', access: 'read', signal }, (folder) => {
     const gate = folder.gate();
     return withCheckpointsAt(
-      wiring,
+      deps,
       {
         root: folder.root,
         store: posix.join(sandbox.cacheFolder, 'checkpoints', `${storeName(folder.root)}.git`),
@@ -61,16 +61,16 @@ function onTarget<Result>(
 /** A copy's checkpoints are of the host's workspace, once the copy's changes are in it. They outlive the sandbox. */
 async function withCheckpoints<Result>(subject: UndoTarget, work: Work<Result>, signal?: AbortSignal): Promise<Result> {
   const sandbox = isSandbox(subject) ? subject : undefined;
-  const wiring = isSandbox(subject) ? wiringOf(subject) : subject;
-  if (!wiring || ('throwaway' in wiring && wiring.throwaway)) {
+  const deps = isSandbox(subject) ? depsOf(subject) : subject;
+  if (!deps || ('throwaway' in deps && deps.throwaway)) {
     throw new CordonError('UNSUPPORTED', 'A throwaway sandbox has no checkpoints.');
   }
-  if (sandbox?.workspaceKind === 'remote') return onTarget(sandbox, wiring, work, signal);
-  const { settings, policy } = wiring;
+  if (sandbox?.workspaceKind === 'remote') return onTarget(sandbox, deps, work, signal);
+  const { settings, policy } = deps;
   if (holdsHome(settings)) refuseHome(settings.workspace);
   if (sandbox) await syncAndTell(sandbox, signal);
-  const gate = await openHostGate(wiring, sandbox?.info ?? { ...NO_SANDBOX, backend: settings.backend.name });
-  return withHostCheckpoints(wiring, await hostOf(settings, policy), (checkpoints) => work(checkpoints, gate));
+  const gate = await openHostGate(deps, sandbox?.info ?? { ...NO_SANDBOX, backend: settings.backend.name });
+  return withHostCheckpoints(deps, await hostOf(settings, policy), (checkpoints) => work(checkpoints, gate));
 }
 
 async function syncAndTell(sandbox: InternalSandbox, signal?: AbortSignal): Promise<void> {
@@ -100,7 +100,7 @@ async function take(
   };
   try {
     const taken = await withCheckpoints(sandbox, (checkpoints) => checkpoints.take(occasion), signal);
-    if (taken.withoutHistory.length) tell(describeWithoutHistory(taken.withoutHistory), wiringOf(sandbox)?.onNotice);
+    if (taken.withoutHistory.length) tell(describeWithoutHistory(taken.withoutHistory), depsOf(sandbox)?.onNotice);
     for (const notice of describeTaken(taken)) tell(notice);
     return taken;
   } catch (error) {
@@ -129,9 +129,9 @@ export async function keepFile(
   path: string,
   access: FileCallOptions,
 ): Promise<void> {
-  const wiring = wiringOf(sandbox);
-  if (!wiring?.checkpoints || !isUsers(sandbox, policyShell, path)) return;
-  const { home, checkpoints: limits } = wiring.settings;
+  const deps = depsOf(sandbox);
+  if (!deps?.checkpoints || !isUsers(sandbox, policyShell, path)) return;
+  const { home, checkpoints: limits } = deps.settings;
   const root = sandbox.info.workspace;
   const memory = memoryOf(sandbox);
   memory.keptFiles ??= new KeptFiles({ home, root });
@@ -158,7 +158,7 @@ export async function checkpointTurn(
   signal?: AbortSignal,
   reason = "an agent's turn",
 ): Promise<void> {
-  if (wiringOf(sandbox)?.checkpoints !== true) return;
+  if (depsOf(sandbox)?.checkpoints !== true) return;
   const internal = sandbox as InternalSandbox;
   memoryOf(internal).turn = await take(internal, { kind: 'turn', reason }, signal);
   inTurn.add(sandbox);
@@ -177,7 +177,7 @@ export async function checkpointCommand(
   const beyond = writes
     .map((path) => posix.relative(sandbox.info.workspace, path))
     .filter((path) => path === '.git' || taken.lacks(path) || taken.lacks(`${path}/`));
-  if (beyond.length) wiringOf(sandbox)?.onNotice?.(describeBeyondUndo(beyond));
+  if (beyond.length) depsOf(sandbox)?.onNotice?.(describeBeyondUndo(beyond));
 }
 
 export const listCheckpoints = (subject: UndoTarget): Promise<Checkpoint[]> =>

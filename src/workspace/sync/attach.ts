@@ -2,10 +2,10 @@ import { messageOf } from '../../base/errors.ts';
 import { refuseHomeAsWorkspace } from '../../base/host/user-settings.ts';
 import type { Settings } from '../../config/settings.ts';
 import { compilePolicy } from '../../policy/compile.ts';
+import type { SandboxDeps } from '../../sandbox/deps.ts';
 import { hostOf, openHostGate } from '../../sandbox/host-gate.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
-import type { Wiring } from '../../sandbox/wiring.ts';
 import { checkpointHost } from '../checkpoints/host-checkpoints.ts';
 import { type CopyParts, finishReturns, type Synced, WorkspaceCopy } from './copy.ts';
 import { fill } from './fill.ts';
@@ -32,7 +32,7 @@ export async function packWorkspace(settings: Settings): Promise<Snapshot> {
 
 async function fillOnce(
   sandbox: InternalSandbox,
-  { settings }: Wiring,
+  { settings }: SandboxDeps,
   { snapshot: given, signal }: CopyOptions,
 ): Promise<void> {
   if (sandbox.resumed) return;
@@ -42,11 +42,11 @@ async function fillOnce(
   for (const text of snapshot.notices) sandbox.notice(text);
 }
 
-async function partsOf(sandbox: InternalSandbox, wiring: Wiring): Promise<CopyParts> {
-  const { settings, policy, stateDir } = wiring;
-  const [host, gate] = await Promise.all([hostOf(settings, policy), openHostGate(wiring, sandbox.info)]);
+async function partsOf(sandbox: InternalSandbox, deps: SandboxDeps): Promise<CopyParts> {
+  const { settings, policy, stateDir } = deps;
+  const [host, gate] = await Promise.all([hostOf(settings, policy), openHostGate(deps, sandbox.info)]);
   const beforeApply = async (paths: string[]) => {
-    if (wiring.checkpoints)
+    if (deps.checkpoints)
       await checkpointHost(sandbox, host, `bringing back changes from ${sandbox.info.backend}`, paths).then(
         () => {},
         (error: unknown) => sandbox.notice(`These changes cannot be undone. ${messageOf(error)}`),
@@ -56,17 +56,21 @@ async function partsOf(sandbox: InternalSandbox, wiring: Wiring): Promise<CopyPa
 }
 
 /** For any sandbox of the workspace, before it is used. What cannot be finished is named, and waits for the next. */
-export async function finishEarlierReturns(sandbox: InternalSandbox, wiring: Wiring): Promise<void> {
+export async function finishEarlierReturns(sandbox: InternalSandbox, deps: SandboxDeps): Promise<void> {
   try {
-    await finishReturns(await partsOf(sandbox, wiring));
+    await finishReturns(await partsOf(sandbox, deps));
   } catch (error) {
     sandbox.notice(`Could not look for changes that earlier sandboxes left. ${messageOf(error)}`);
   }
 }
 
-async function keepInStep(sandbox: InternalSandbox, wiring: Wiring, { signal, visiting }: CopyOptions): Promise<void> {
-  refuseHomeAsWorkspace(wiring.settings, wiring.settings.backend.name);
-  const copy = new WorkspaceCopy(await partsOf(sandbox, wiring));
+async function keepInStep(
+  sandbox: InternalSandbox,
+  deps: SandboxDeps,
+  { signal, visiting }: CopyOptions,
+): Promise<void> {
+  refuseHomeAsWorkspace(deps.settings, deps.settings.backend.name);
+  const copy = new WorkspaceCopy(await partsOf(sandbox, deps));
   // A look at a detached job must not change the files under it.
   if (visiting && !sandbox.resumed) return;
   if (!visiting) await copy.open(signal);
@@ -77,10 +81,10 @@ async function keepInStep(sandbox: InternalSandbox, wiring: Wiring, { signal, vi
 }
 
 /** Fills a sandbox whose workspace is a copy. When that fails, the sandbox is closed. */
-export async function attachCopy(sandbox: InternalSandbox, wiring: Wiring, options: CopyOptions): Promise<void> {
+export async function attachCopy(sandbox: InternalSandbox, deps: SandboxDeps, options: CopyOptions): Promise<void> {
   if (!options.visiting && !sandbox.resumed) options.onProgress?.('Copying the workspace');
   try {
-    await (wiring.throwaway ? fillOnce : keepInStep)(sandbox, wiring, options);
+    await (deps.throwaway ? fillOnce : keepInStep)(sandbox, deps, options);
   } catch (error) {
     await sandbox.close().catch(() => {});
     throw error;

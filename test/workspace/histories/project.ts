@@ -78,7 +78,7 @@ export class Project {
     return this.#call(async () => {
       const wish = { id, confirm: async () => true };
       await using runtime = await openRuntime(this.#options(place));
-      if (place === 'shared') return await undoWorkspace(runtime.wiring(), wish);
+      if (place === 'shared') return await undoWorkspace(runtime.hostDeps(), wish);
       await using internal = await runtime.openSandbox();
       return await undoWorkspace(internal, wish);
     });

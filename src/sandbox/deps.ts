@@ -18,7 +18,7 @@ export type Services = {
 };
 
 /** What it takes to put work on the host's own files under the policy. */
-export type HostWiring = {
+export type HostDeps = {
   settings: Settings;
   policy: Policy;
   approver: Approver;
@@ -27,7 +27,7 @@ export type HostWiring = {
 };
 
 /** What a sandbox was made of, for the parts that are loaded only once they are needed. */
-export type Wiring = HostWiring & {
+export type SandboxDeps = HostDeps & {
   stateDir: string;
   throwaway: boolean;
   checkpoints: boolean;
@@ -35,9 +35,9 @@ export type Wiring = HostWiring & {
   onNotice?: ((text: string) => void) | undefined;
 };
 
-const wirings = new WeakMap<Sandbox, Wiring>();
+const wirings = new WeakMap<Sandbox, SandboxDeps>();
 
-export const rememberWiring = (sandbox: Sandbox, wiring: Wiring): void => void wirings.set(sandbox, wiring);
+export const rememberDeps = (sandbox: Sandbox, deps: SandboxDeps): void => void wirings.set(sandbox, deps);
 
 /** Undefined for a sandbox that a user of the library wrote or wrapped. */
-export const wiringOf = (sandbox: Sandbox): Wiring | undefined => wirings.get(sandbox);
+export const depsOf = (sandbox: Sandbox): SandboxDeps | undefined => wirings.get(sandbox);
