@@ -1,5 +1,5 @@
 import type { Runtime } from '../runtime/runtime.ts';
-import { actOnHost } from '../sandbox/host-act.ts';
+import { actOnHost } from '../sandbox/host-gate.ts';
 import { InternalSandbox } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { type Conversation, openConversations } from './conversations/conversations.ts';

@@ -3,8 +3,9 @@ import { holdsHome } from '../base/host/user-settings.ts';
 import type { LoadOptions } from '../config/settings.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import { NO_FACTS } from '../policy/judge.ts';
-import type { Judgement, TargetFacts, TargetPaths, TargetQuery } from '../policy/types.ts';
+import type { Judgement } from '../policy/types.ts';
 import { factsOnHost } from '../sandbox/host-facts.ts';
+import { Judge, UNCONFINED } from '../sandbox/judge.ts';
 import { configureDriver } from './drivers.ts';
 import { requestFor } from './request.ts';
 import { readSettings } from './runtime.ts';
@@ -21,16 +22,20 @@ export async function openChecker(options: LoadOptions): Promise<Checker> {
   );
   const { hostHome: home, workspace, cwd } = settings;
   const isLocal = settings.backend.type === 'local';
-  const place: TargetPaths = {
+  const paths = {
     home,
     workspace,
     temp: resolve((isLocal && settings.env.TMPDIR) || '/tmp'),
     containerMounts,
-    ...(onHost && holdsHome(settings) ? { workspaceIsRoot: false } : {}),
+    ...(onHost && holdsHome(settings) ? { workspaceIsRoot: false as const } : {}),
   };
-  const ask = async (questions: TargetQuery): Promise<TargetFacts> =>
-    onHost ? factsOnHost(settings, questions) : NO_FACTS;
-  const bound = policy.at(place, await ask({ paths: policy.anchors(place), tracked: [], programs: [] }));
+  const judge = new Judge(policy, {
+    ...UNCONFINED,
+    paths,
+    possibleHarms,
+    resolve: async (questions) => (onHost ? factsOnHost(settings, questions) : NO_FACTS),
+  });
+  await judge.resolve([]);
   const inherited = isLocal
     ? Object.entries(settings.env).filter(([name]) => !settings.secretNames.includes(name))
     : [];
@@ -42,9 +47,6 @@ export async function openChecker(options: LoadOptions): Promise<Checker> {
   const unresolved = `Paths are unresolved: ${settings.backend.name} is not this machine, so links there are not followed and ~ stands for ${home}.`;
   return {
     notices: [...settings.notices, ...(onHost ? [] : [unresolved])],
-    async check(script) {
-      const reading = bound.read({ kind: 'command', script }, { cwd, env });
-      return reading.decide(await ask(reading.questions), { possibleHarms, grants: [] });
-    },
+    check: async (script) => (await judge.judge({ kind: 'command', script }, { cwd, env }, [])).judgement,
   };
 }

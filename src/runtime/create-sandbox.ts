@@ -3,7 +3,7 @@ import type { SandboxRequest } from '../../backends/contract.ts';
 import { createApprover } from '../approval/approver.ts';
 import type { Approver, OnApproval } from '../approval/types.ts';
 import { compilePolicy } from '../policy/compile.ts';
-import { depsOf, type HostDeps, rememberDeps, type Services } from '../sandbox/deps.ts';
+import { type HostDeps, rememberDeps, type Services } from '../sandbox/deps.ts';
 import { Notices } from '../sandbox/notices.ts';
 import type { InternalSandbox } from '../sandbox/sandbox.ts';
 import { startSandbox } from '../sandbox/start.ts';
@@ -103,38 +103,6 @@ export async function createSandbox(services: Services, options: SandboxOptions)
     const workers = Object.keys(settings.workers).length && (await import('./workers.ts')).workerGrants(settings);
     const approver = approverFor(services, onApproval, notices);
     warmUpMeanwhile(settings, policy, services.redact);
-    const sandbox: InternalSandbox = await startSandbox({
-      ...identity,
-      backend,
-      async beforeStop() {
-        if (lasting && hold?.matters && (await backend.leftRunning?.().catch(() => true))) hold = undefined;
-      },
-      backendName: settings.backend.name,
-      request,
-      policy,
-      audit,
-      notices,
-      signal,
-      approver,
-      async beforeApproved(command, writes, cancel) {
-        if (depsOf(sandbox)?.checkpoints)
-          await (await import('../workspace/checkpoints/undo.ts')).checkpointCommand(
-            sandbox,
-            services.redact(command),
-            writes,
-            cancel,
-          );
-      },
-      beforeReplace: async (...file) => (await import('../workspace/checkpoints/undo.ts')).keepFile(sandbox, ...file),
-      approvals: { off: settings.approvals.mode === 'off', hasPerson: onApproval !== undefined },
-      passed: passedThrough(settings),
-      hostCwd: settings.cwd,
-      timeoutMs: settings.terminal.timeoutMs,
-      trace: settings.audit.trace,
-    });
-    sandbox.afterClose(removeState);
-    recordSharedTemp(settings, sandbox);
-    if (workers) sandbox.workers = workers;
     const deps = {
       settings,
       policy,
@@ -146,6 +114,32 @@ export async function createSandbox(services: Services, options: SandboxOptions)
       throwaway: request.copyWorkspace,
       checkpoints: !request.copyWorkspace && options.checkpoints !== false,
     };
+    const sandbox: InternalSandbox = await startSandbox({
+      ...identity,
+      backend,
+      async beforeStop() {
+        if (lasting && hold?.matters && (await backend.leftRunning?.().catch(() => true))) hold = undefined;
+      },
+      deps,
+      request,
+      notices,
+      signal,
+      async beforeApproved(command, writes, cancel) {
+        if (deps.checkpoints)
+          await (await import('../workspace/checkpoints/undo.ts')).checkpointCommand(
+            sandbox,
+            services.redact(command),
+            writes,
+            cancel,
+          );
+      },
+      beforeReplace: async (...file) => (await import('../workspace/checkpoints/undo.ts')).keepFile(sandbox, ...file),
+      hasPerson: onApproval !== undefined,
+      passed: passedThrough(settings),
+    });
+    sandbox.afterClose(removeState);
+    recordSharedTemp(settings, sandbox);
+    if (workers) sandbox.workers = workers;
     rememberDeps(sandbox, deps);
     if (!deps.throwaway && !options.visiting && hasJournals(settings.home))
       await (await import('../workspace/sync/attach.ts')).finishEarlierReturns(sandbox, deps);

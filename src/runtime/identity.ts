@@ -2,13 +2,13 @@ import { randomBytes } from 'node:crypto';
 import { messageOf } from '../base/errors.ts';
 import type { Services } from '../sandbox/deps.ts';
 import type { Notices } from '../sandbox/notices.ts';
-import type { SandboxParts } from '../sandbox/start.ts';
+import type { StartOptions } from '../sandbox/start.ts';
 import { Sessions, type Setting } from './named-sessions.ts';
 import { readClaims } from './owners.ts';
 import { passedThrough } from './request.ts';
 
 /** Which sandbox this is, and what a named session keeps of it. */
-type Identity = Pick<SandboxParts, 'savedState' | 'onChanges'> & {
+type Identity = Pick<StartOptions, 'savedState' | 'onChanges'> & {
   id: string;
   abandon?(): void;
   arrive?(setting: Setting): void;

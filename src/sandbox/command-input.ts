@@ -6,8 +6,8 @@ import { quote } from '../base/text/quote.ts';
 import { isVariableName } from '../shell/exports.ts';
 import type { Input } from '../shell/request.ts';
 import type { SessionState } from '../shell/state.ts';
-import type { Core } from './call-queue.ts';
-import type { Authorization, GateRequest } from './gate.ts';
+import type { Authorization, SandboxParts } from './admit.ts';
+import type { GateRequest } from './gate.ts';
 import type { ExecOptions } from './types.ts';
 
 /** What Cordon's own front ends can ask for besides. */
@@ -41,7 +41,10 @@ export function folderFrom(cwd: string, home: string, written: string): string {
   return posix.resolve(absoluteFrom({ cwd, home }, written));
 }
 
-export function stateFor(core: Core, { cwd, env = {}, timeoutMs, stdin }: CommandOptions): SessionState {
+export function stateFor(
+  { state, policyShell }: SandboxParts,
+  { cwd, env = {}, timeoutMs, stdin }: CommandOptions,
+): SessionState {
   const isInput = typeof stdin === 'string' || stdin instanceof Uint8Array || Symbol.asyncIterator in Object(stdin);
   if (stdin !== undefined && !isInput) throw invalid('stdin must be a string, bytes, or an async iterable of either.');
   if (timeoutMs !== undefined && !(timeoutMs > 0))
@@ -54,9 +57,8 @@ export function stateFor(core: Core, { cwd, env = {}, timeoutMs, stdin }: Comman
   }
   if (cwd !== undefined && (typeof cwd !== 'string' || cwd.includes('\0')))
     throw invalid('cwd must be text with no NUL character.');
-  const { state } = core;
   return {
-    cwd: cwd === undefined ? state.cwd : folderFrom(state.cwd, core.parts.policyShell.place.home, cwd),
+    cwd: cwd === undefined ? state.cwd : folderFrom(state.cwd, policyShell.paths.home, cwd),
     variables: new Map([...state.variables, ...Object.entries(env)]),
   };
 }

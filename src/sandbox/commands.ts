@@ -4,12 +4,13 @@ import { codeOf, messageOf } from '../base/errors.ts';
 import { isCredentialName } from '../base/secrets/names.ts';
 import { steadyMs } from '../base/waiting.ts';
 import type { CommandEnding } from '../shell/shell.ts';
-import type { SessionState } from '../shell/state.ts';
+import type { SessionState, StateChanges } from '../shell/state.ts';
 import type { PathChange } from '../shell/watch.ts';
-import type { Core } from './call-queue.ts';
+import { type Authorization, admit, type SandboxParts } from './admit.ts';
+import type { CallQueue } from './call-queue.ts';
 import { OutputCapture } from './capture.ts';
 import { type CommandOptions, folderFrom, inputOf, scriptOf, stateFor } from './command-input.ts';
-import type { Authorization } from './gate.ts';
+import { outcomeOf } from './gate.ts';
 import { startTrace } from './observe/trace.ts';
 import { violationsOf } from './observe/violations.ts';
 import type { ExecResult } from './types.ts';
@@ -19,7 +20,7 @@ const LEADING_CD = /^\s*cd(?:[ \t]+([/~][\w./@+-]*))?[ \t]*(?:;|&&|\n|$)/;
 
 /** One command, from the gate to its result. */
 class Execution {
-  readonly #core: Core;
+  readonly #parts: SandboxParts;
   readonly #script: string;
   readonly #options: CommandOptions;
   #state: SessionState;
@@ -28,19 +29,19 @@ class Execution {
   readonly #notices: string[] = [];
   readonly #changesOnTarget: PathChange[] = [];
 
-  constructor(core: Core, script: string, options: CommandOptions) {
-    this.#core = core;
+  constructor(parts: SandboxParts, script: string, options: CommandOptions) {
+    this.#parts = parts;
     this.#script = script;
     this.#options = options;
-    this.#state = stateFor(core, options);
+    this.#state = stateFor(parts, options);
   }
 
   async run(signal: AbortSignal): Promise<ExecResult> {
-    const { gate, trace, hostWatcher } = this.#core.parts;
+    const { backend, trace, hostWatcher } = this.#parts;
     const { tool = 'exec', unconfined, env = {} } = this.#options;
     const script = this.#script;
     const action = { kind: 'command', script } as const;
-    const admitted = await gate.admit({
+    const admitted = await admit(this.#parts, {
       tool,
       command: script,
       action,
@@ -61,13 +62,13 @@ class Execution {
 
     const tracer = trace && !admitted.judgement.usesSudo ? startTrace(admitted.policyShell) : undefined;
     const changesOnHost = hostWatcher?.arm();
-    let outcome: Outcome = { status: 'cancelled', exitCode: 130, blockedBy: null, stopped: [], warnings: [] };
+    let outcome = outcomeOf('cancelled', 130);
     try {
       const ending = await this.#execute(admitted, signal, tracer?.launcher);
       outcome = { ...outcome, ...this.#conclude(ending) };
       const merged = script.includes('2>&1') || this.#options.wrap;
       const output = this.#captures.stderr.toString() + (merged ? `\n${this.#captures.stdout}` : '');
-      const { notices, ...found } = await violationsOf(this.#core, admitted, {
+      const { notices, ...found } = await violationsOf(backend, admitted, {
         ending,
         state: this.#state,
         output,
@@ -101,13 +102,13 @@ class Execution {
     signal: AbortSignal,
     launcher: string | undefined,
   ): Promise<CommandEnding> {
-    const { timeoutMs = this.#core.parts.timeoutMs, onOutput, wrap } = this.#options;
+    const { timeoutMs = this.#parts.timeoutMs, onOutput, wrap } = this.#options;
     const decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
     try {
       const request = {
         command: wrap ? await wrap(this.#script, authorization) : this.#script,
         prelude: authorization.judgement.usesSudo
-          ? await this.#core.parts.sudo.prelude(authorization.policyShell)
+          ? await this.#parts.sudo.prelude(authorization.policyShell)
           : undefined,
         stdin: inputOf(this.#options.stdin),
         background: this.#options.background,
@@ -121,7 +122,7 @@ class Execution {
         },
       };
       let ending = await authorization.policyShell.shell.command({ ...request, state: this.#state });
-      if (ending.status === 'no_folder' && this.#startWhereItGoes(authorization.policyShell.place.home)) {
+      if (ending.status === 'no_folder' && this.#startWhereItGoes(authorization.policyShell.paths.home)) {
         ending = await authorization.policyShell.shell.command({ ...request, state: this.#state });
       }
       for (const stream of ['stdout', 'stderr'] as const) {
@@ -146,8 +147,16 @@ class Execution {
     return true;
   }
 
+  /** Later calls on the sandbox start from these changes. */
+  #merge(changes: StateChanges): void {
+    if (changes.cwd === undefined && !changes.variables.size) return;
+    const { cwd, variables } = this.#parts.state;
+    this.#parts.state = { cwd: changes.cwd ?? cwd, variables: new Map([...variables, ...changes.variables]) };
+    this.#parts.onChanges?.(changes);
+  }
+
   #moveTo(cwd: string): void {
-    this.#core.merge({ cwd, variables: new Map(), tooLong: [] });
+    this.#merge({ cwd, variables: new Map(), tooLong: [] });
   }
 
   #conclude(ending: CommandEnding): Pick<Outcome, 'status' | 'exitCode'> {
@@ -160,7 +169,7 @@ class Execution {
         return { status: 'exited', exitCode: 125 };
       case 'timed_out':
         this.#notices.push(
-          `Timed out after ${(this.#options.timeoutMs ?? this.#core.parts.timeoutMs) / 1000} s. The command and its children were stopped.`,
+          `Timed out after ${(this.#options.timeoutMs ?? this.#parts.timeoutMs) / 1000} s. The command and its children were stopped.`,
         );
         return { status: 'timed_out', exitCode: 124 };
       case 'cancelled':
@@ -180,15 +189,15 @@ class Execution {
       this.#notices.push(`${name} was not kept: no program can start while a variable is over 128 KiB.`);
     // What a call was given for itself never persists, nor does anything derived from it.
     for (const name of [...Object.keys(env), ...(cwd === undefined ? [] : ['OLDPWD'])]) changes.variables.delete(name);
-    this.#core.merge(cwd === undefined ? changes : { ...changes, cwd: undefined });
+    this.#merge(cwd === undefined ? changes : { ...changes, cwd: undefined });
   }
 
   #leaveMissingFolder(): void {
     const { cwd } = this.#state;
-    const { workspace } = this.#core.parts.policyShell.place;
+    const { workspace } = this.#parts.policyShell.paths;
     const wasCurrent = this.#options.cwd === undefined && !this.#options.background;
     if (wasCurrent) this.#moveTo(cwd === workspace ? '/' : workspace);
-    const next = wasCurrent ? ` The next command starts in ${this.#core.state.cwd}.` : '';
+    const next = wasCurrent ? ` The next command starts in ${this.#parts.state.cwd}.` : '';
     const text = `The folder ${cwd} is gone or cannot be entered, so nothing was run.${next}`;
     this.#notices.push(text);
   }
@@ -202,22 +211,23 @@ class Execution {
       stdout: stdout.toString(),
       stderr: stderr.toString(),
       truncated: stdout.truncated || stderr.truncated,
-      cwd: this.#core.state.cwd,
+      cwd: this.#parts.state.cwd,
       durationMs: Math.round(steadyMs() - this.#began),
       verdict: ending.verdict,
       blockedBy: ending.blockedBy,
-      notices: [...(background ? [] : this.#core.parts.notices.take()), ...this.#notices],
+      notices: [...(background ? [] : this.#parts.notices.take()), ...this.#notices],
       auditId: ending.auditId,
     };
   }
 }
 
 export async function runCommand(
-  core: Core,
+  parts: SandboxParts,
+  queue: CallQueue,
   command: string | readonly string[],
   options: CommandOptions,
 ): Promise<ExecResult> {
   // The state is taken now, not when the call's turn comes.
-  const execution = new Execution(core, scriptOf(command), options);
-  return core.call(options, (signal) => execution.run(signal));
+  const execution = new Execution(parts, scriptOf(command), options);
+  return queue.run(options, (signal) => execution.run(signal));
 }

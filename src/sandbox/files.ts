@@ -3,15 +3,18 @@ import { absoluteFrom } from '../base/paths.ts';
 import { isSame, type PlannedChange } from '../base/text/change.ts';
 import type { Action, PathFact } from '../policy/types.ts';
 import * as remote from '../shell/files.ts';
-import type { Core } from './call-queue.ts';
+import type { Authorization, Call, Operation, SandboxParts } from './admit.ts';
+import type { CallQueue } from './call-queue.ts';
 import { stepsFor } from './change-steps.ts';
-import type { Authorization, GateRequest } from './gate.ts';
-import { runAuthorized } from './run-authorized.ts';
 import { Turns } from './turns.ts';
 import type { FileOptions, Sandbox } from './types.ts';
 
 export { LeftChanged, MAX_FILE_BYTES } from '../shell/files.ts';
 
+type RunAuthorized = <Result>(
+  operation: Operation,
+  work: (authorization: Authorization, signal: AbortSignal) => Promise<Result>,
+) => Promise<Result>;
 type Edit = Parameters<Sandbox['editFile']>[1];
 type WriteOptions = NonNullable<Parameters<Sandbox['writeFile']>[2]>;
 type Access = Partial<Record<'reads' | 'writes' | 'deletes', true>>;
@@ -45,11 +48,15 @@ const orMissing = (error: unknown): { content: undefined; version: string } => {
 
 /** The file calls of a sandbox. They make the same effects as commands, and meet the same rules. */
 export class Files {
-  readonly #core: Core;
+  readonly #parts: SandboxParts;
+  readonly #queue: CallQueue;
+  readonly #run: RunAuthorized;
   readonly #turns = new Turns();
 
-  constructor(core: Core) {
-    this.#core = core;
+  constructor(parts: SandboxParts, queue: CallQueue, run: RunAuthorized) {
+    this.#parts = parts;
+    this.#queue = queue;
+    this.#run = run;
   }
 
   read(path: string, options: FileOptions): Promise<Buffer> {
@@ -111,7 +118,7 @@ export class Files {
       if (after && from && !isSame(before, after)) effects.writes.push(source);
       if (after) bytesOf(path, after);
     }
-    const detail: GateRequest['detail'] = async (policyShell, { facts }) => {
+    const detail: Call['detail'] = async (policyShell, { facts }) => {
       const { exactDiff } = await import('../base/text/diff.ts');
       const describe = (change: PlannedChange): string => {
         const real = facts.paths.get(this.#absolute(change.from ?? change.path))?.real;
@@ -131,12 +138,12 @@ export class Files {
   }
 
   readable(paths: readonly string[]): Promise<string[]> {
-    const { policyShell } = this.#core.parts;
+    const { policyShell } = this.#parts;
     const absolute = paths.map((path) => this.#absolute(path));
-    return this.#core.call({}, async (signal) => {
+    return this.#queue.run({}, async (signal) => {
       const { paths: facts } = await policyShell.ask(
         { paths: absolute, tracked: [], programs: [] },
-        policyShell.shell.view(this.#core.state),
+        policyShell.shell.view(this.#parts.state),
         signal,
       );
       const open = (path: string): boolean =>
@@ -162,7 +169,7 @@ export class Files {
     return this.#operate(absolute, { writes: true }, options, work, () => diffToApprove(absolute, before, after));
   }
 
-  #preview(path: string, make: (before: Buffer | undefined) => Uint8Array): NonNullable<GateRequest['detail']> {
+  #preview(path: string, make: (before: Buffer | undefined) => Uint8Array): NonNullable<Call['detail']> {
     const absolute = this.#absolute(path);
     return async (policyShell, { facts }) => {
       const real = facts.paths.get(absolute)?.real;
@@ -180,7 +187,7 @@ export class Files {
     if (typeof path !== 'string' || !path || path.includes('\0')) {
       throw new CordonError('INVALID_ARGUMENT', 'A path must be text that is not empty and has no NUL character.');
     }
-    return absoluteFrom({ cwd: this.#core.state.cwd, home: this.#core.parts.policyShell.place.home }, path);
+    return absoluteFrom({ cwd: this.#parts.state.cwd, home: this.#parts.policyShell.paths.home }, path);
   }
 
   #writable(path: string): string {
@@ -195,7 +202,7 @@ export class Files {
     kinds: Access,
     options: FileOptions,
     work: Work<Result>,
-    detail?: GateRequest['detail'],
+    detail?: Call['detail'],
   ): Promise<Result> {
     const absolute = kinds.writes ? this.#writable(path) : this.#absolute(path);
     const listed = (kind: keyof Access): string[] => (kinds[kind] ? [absolute] : []);
@@ -213,26 +220,26 @@ export class Files {
     effects: Effects,
     options: FileOptions,
     work: WorkOnMany<Result>,
-    detail: GateRequest['detail'],
+    detail: Call['detail'],
   ): Promise<Result> {
-    const core = this.#core;
     const { tool = 'file', sudo } = options;
     const action: Action = { kind: 'files', ...effects, sudo };
     const paths = [...new Set(Object.values(effects).flat())];
-    return runAuthorized(core, { tool, action, signal: options.signal, detail }, async (authorization, signal) => {
-      const prelude = sudo ? await core.parts.sudo.prelude(authorization.policyShell) : undefined;
+    return this.#run({ tool, action, signal: options.signal, detail }, async (authorization, signal) => {
+      const prelude = sudo ? await this.#parts.sudo.prelude(authorization.policyShell) : undefined;
       const facts = paths.every((path) => authorization.facts.paths.has(path))
         ? authorization.facts
-        : await authorization.policyShell.ask({ paths, tracked: [], programs: [] }, { cwd: '/', env: {} }, signal);
+        : await authorization.policyShell.resolve(paths, signal);
       const factOf = (path: string): PathFact => facts.paths.get(path) ?? { real: path, entry: path, kind: 'missing' };
       const changed = [...effects.writes, ...effects.deletes].map(factOf).flatMap(({ real, entry }) => [real, entry]);
-      const access = { signal, sudo, prelude, drafts: core.parts.drafts };
+      const access = { signal, sudo, prelude, drafts: this.#parts.drafts };
       const replaced = [
         ...effects.writes.map((it) => factOf(it).real),
         ...effects.deletes.map((it) => factOf(it).entry),
       ];
       return this.#turns.take(changed, async () => {
-        for (const path of new Set(replaced)) await core.parts.beforeReplace?.(authorization.policyShell, path, access);
+        for (const path of new Set(replaced))
+          await this.#parts.beforeReplace?.(authorization.policyShell, path, access);
         return work(authorization, factOf, access);
       });
     });

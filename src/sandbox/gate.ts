@@ -1,50 +1,62 @@
-import type { Approver } from '../approval/types.ts';
+// The gate is what every action passes before it happens: the policy judges it, the approver is asked if the verdict
+// is `ask`, and the audit records it. Commands, file calls, changes brought back from a copy and Cordon's own acts all
+// use this one class. They differ only in the `Judge`, which is the policy with a path resolver: the target's shell,
+// or this machine. The gate runs nothing, and knows nothing of its callers.
+import type { Approval, Approver } from '../approval/types.ts';
 import type { ApprovedBy, AuditLog, Intent, Outcome } from '../audit/types.ts';
-import type { Action, Judgement, Verdict } from '../policy/types.ts';
+import type { Action, Judgement, ShellState, Verdict } from '../policy/types.ts';
 import type { SessionState } from '../shell/state.ts';
+import type { Judge, Judged } from './judge.ts';
 import { asksForReadOnly } from './mounts.ts';
-import type { Judged, PolicyShell } from './policy-shell.ts';
 
 export type GateRequest = {
   tool: string;
   command: string | null;
-  action: Action;
   state: SessionState;
   signal?: AbortSignal | undefined;
-  /** A wish to leave the confinement. `granted` when it is the person's own. */
+  /** A request to leave the confinement. `granted` when the person made it. */
   unconfined?: { reason: string; granted?: boolean } | undefined;
   /** More for the person to read. Only worked out if somebody is asked. */
-  detail?: (policyShell: PolicyShell, judged: Judged) => Promise<string | undefined>;
+  detail?: () => Promise<string | undefined> | string | undefined;
   traced?: boolean;
   /** Credentials that the caller gave to this call. Never what a command exported: it could hide any word that way. */
   secrets?: readonly string[];
 };
 
+/** It is already on record. */
 export type Refusal = { auditId: number; verdict: Verdict; blockedBy: 'policy' | 'approval'; why: string };
 
-/** An action that may run, and whose intent is on record. `finish` must follow, once. */
-export type Authorization = Judged & {
-  auditId: number;
-  policyShell: PolicyShell;
-  finish(outcome: Outcome): Promise<void>;
-};
+/** An action that may run. `record` writes its audit entry, and must return before the action starts. */
+export type Permit = { record(): { auditId: number; finish(outcome: Outcome): void } };
 
 export type GateParts = {
-  policyShell: PolicyShell;
+  judge: Judge;
   approver: Approver;
   audit: AuditLog;
   identity: Pick<Intent, 'policyHash' | 'sandboxId' | 'session' | 'backend' | 'target'>;
-  /** Whether asks go unasked, and whether a person could be asked. */
-  approvals: { off: boolean; hasPerson: boolean };
-  /** Awaited before a command that needed approval, however it came by it. */
-  beforeApproved?: ((command: string, writes: string[], signal: AbortSignal | undefined) => Promise<void>) | undefined;
-  /** Absent where nothing may leave the confinement. */
-  openOutside: (() => Promise<PolicyShell>) | undefined;
+  /** Whether asks go unasked, whether a person could be asked, and whether anything may leave the confinement. */
+  confinement?: { approvalsOff: boolean; hasPerson: boolean; canLeave: boolean };
+  /** `judge` is for the outside of a confined sandbox. */
+  leaving?: boolean;
 };
 
 type Decided = { approvedBy: ApprovedBy } | { blockedBy: Refusal['blockedBy']; verdict: Verdict; why?: string };
+type Effects = Pick<Intent, 'verdict'> & Partial<Pick<Intent, 'writes' | 'reads' | 'hosts'>>;
 
-export function describeVerdict(verdict: Verdict): string {
+const ALLOWED: Verdict = { decision: 'allow', reasons: [] };
+
+export const outcomeOf = (status: Outcome['status'], exitCode: Outcome['exitCode']): Outcome => ({
+  status,
+  exitCode,
+  blockedBy: null,
+  stopped: [],
+  warnings: [],
+});
+
+const decidedBy = (approval: Approval, verdict: Verdict): Decided =>
+  approval.approved ? { approvedBy: approval.by } : { blockedBy: 'approval', verdict, why: approval.why };
+
+function describeVerdict(verdict: Verdict): string {
   return verdict.reasons
     .filter((reason) => reason.decision === verdict.decision)
     .slice(0, 5)
@@ -58,7 +70,6 @@ function withDenial(verdict: Verdict, why: string): Verdict {
   return { decision: 'deny', reasons: [reason, ...verdict.reasons] };
 }
 
-/** Policy, then approval, then the record. Every action on a backend has come through here. */
 export class Gate {
   readonly #parts: GateParts;
 
@@ -66,134 +77,121 @@ export class Gate {
     this.#parts = parts;
   }
 
-  async admit(call: GateRequest): Promise<Authorization | Refusal> {
-    const { policyShell, openOutside } = this.#parts;
-    const judged = await this.judge(call);
-    if (!openOutside || !this.#shouldLeave(call, judged.judgement)) return this.#settle(call, policyShell, judged);
-
-    const outside = await openOutside();
-    try {
-      const admitted = await this.#settle(call, outside, await this.judge(call, outside));
-      if ('blockedBy' in admitted) await outside.shell.close();
-      return admitted;
-    } catch (error) {
-      await outside.shell.close();
-      throw error;
-    }
+  /** What the policy says, given what the person has allowed so far. Nothing is asked or recorded. */
+  judge(action: Action, state: ShellState, signal?: AbortSignal): Promise<Judged> {
+    return this.#parts.judge.judge(action, state, this.#parts.approver.grants, signal);
   }
 
-  judge(
-    { action, state, signal }: Pick<GateRequest, 'action' | 'state' | 'signal'>,
-    policyShell = this.#parts.policyShell,
-  ): Promise<Judged> {
-    return policyShell.judge(action, policyShell.shell.view(state), this.#parts.approver.grants, signal);
+  /** Asks for approval if the judgement needs it. */
+  async admit(call: GateRequest, judgement: Judgement): Promise<Permit | Refusal> {
+    const traced = call.traced && !judgement.usesSudo;
+    return this.#settle({ ...call, traced }, judgement, await this.#decide(call, judgement));
+  }
+
+  /** For an act that no command or path stands for. With `ask`, only the person can allow it, whatever the mode. */
+  async admitAct(
+    call: GateRequest,
+    writes: string[],
+    ask?: { rule: string; why: string; detail: string; signal: AbortSignal | undefined },
+  ): Promise<Permit | Refusal> {
+    if (!ask) return this.#settle(call, { verdict: ALLOWED, writes }, { approvedBy: null });
+    const { approver, identity } = this.#parts;
+    const { rule, why, detail, signal } = ask;
+    const verdict: Verdict = { decision: 'ask', reasons: [{ rule, decision: 'ask', why }] };
+    const approval = await approver.confirm({
+      backend: identity.backend,
+      cwd: call.state.cwd,
+      verdict,
+      detail,
+      signal,
+    });
+    return this.#settle(call, { verdict, writes }, decidedBy(approval, verdict));
+  }
+
+  /** Whether the action should go to the gate of the outside instead. */
+  shouldLeave(call: Pick<GateRequest, 'unconfined'>, { verdict, needsOutside }: Judgement): boolean {
+    const { judge, confinement } = this.#parts;
+    if (!confinement?.canLeave || verdict.decision === 'deny' || !judge.isConfinedToRoots) return false;
+    return call.unconfined !== undefined || (needsOutside && confinement.hasPerson && !confinement.approvalsOff);
+  }
+
+  outside(judge: Judge): Gate {
+    return new Gate({ ...this.#parts, judge, leaving: true });
   }
 
   /** Records what was stopped while no call was under way, which a process left in the background must have tried. */
   recordUnattributed(state: SessionState, stopped: Outcome['stopped']): void {
-    const intent = this.#intentAt(this.#parts.policyShell, { tool: 'background', command: null, state });
-    this.#parts.audit.begin(intent, { status: 'blocked', exitCode: null, blockedBy: 'os', stopped, warnings: [] });
+    const intent = this.#intent({ tool: 'background', command: null, state }, { verdict: ALLOWED });
+    this.#parts.audit.begin(intent, { ...outcomeOf('blocked', null), blockedBy: 'os', stopped });
   }
 
-  #intentAt(
-    { place, enforced }: PolicyShell,
-    { tool, command, state }: Pick<GateRequest, 'tool' | 'command' | 'state'>,
+  #intent(
+    { tool, command, state, traced = false }: GateRequest,
+    { verdict, writes = [], reads = [], hosts = [] }: Effects,
   ): Intent {
-    return {
-      ...this.#parts.identity,
-      home: place.home,
-      workspace: place.workspace,
+    const { identity, judge } = this.#parts;
+    const where = {
+      home: judge.paths.home,
+      workspace: judge.paths.workspace,
       cwd: state.cwd,
-      tool,
-      command,
-      writes: [],
-      reads: [],
-      hosts: [],
-      verdict: { decision: 'allow', reasons: [] },
-      approvedBy: null,
-      enforced,
-      traced: false,
+      enforced: judge.enforced,
     };
+    return { ...identity, ...where, tool, command, writes, reads, hosts, verdict, approvedBy: null, traced };
   }
 
-  #shouldLeave(call: GateRequest, { verdict, needsOutside }: Judgement): boolean {
-    const { policyShell, approvals } = this.#parts;
-    if (verdict.decision === 'deny' || !policyShell.isConfinedToRoots) return false;
-    return call.unconfined !== undefined || (needsOutside && approvals.hasPerson && !approvals.off);
-  }
-
-  async #settle(call: GateRequest, policyShell: PolicyShell, judged: Judged): Promise<Authorization | Refusal> {
+  #settle(call: GateRequest, effects: Effects, decided: Decided): Permit | Refusal {
     const { audit } = this.#parts;
-    const decided = await this.#decide(call, policyShell, judged);
-    const { verdict, writes, reads, hosts } = judged.judgement;
-    const intent = {
-      ...this.#intentAt(policyShell, call),
-      secrets: call.secrets,
-      writes,
-      reads,
-      hosts,
-      verdict,
-      traced: Boolean(call.traced) && !judged.judgement.usesSudo,
-    };
-    if ('blockedBy' in decided) {
-      const { blockedBy, verdict: final } = decided;
-      const [status, exitCode] = call.signal?.aborted ? (['cancelled', 130] as const) : (['blocked', 126] as const);
-      const outcome: Outcome = { status, exitCode, blockedBy, stopped: [], warnings: [] };
-      const auditId = audit.begin({ ...intent, verdict: final }, outcome);
-      const heading = blockedBy === 'policy' ? 'Blocked by policy' : 'Not approved';
-      const why = [`${heading}: ${describeVerdict(final) || 'leaving the sandbox'}`, decided.why]
-        .filter(Boolean)
-        .join('\n');
-      return { auditId, verdict: final, blockedBy, why };
+    const intent = { ...this.#intent(call, effects), secrets: call.secrets };
+    if ('approvedBy' in decided) {
+      return {
+        record() {
+          const auditId = audit.begin({ ...intent, ...decided });
+          return { auditId, finish: (outcome) => audit.finish(auditId, outcome) };
+        },
+      };
     }
-    const { liftedBy, onlyReads } = judged.judgement;
-    if (call.action.kind === 'command' && !onlyReads && (verdict.decision === 'ask' || liftedBy)) {
-      await this.#parts.beforeApproved?.(call.action.script, writes, call.signal);
-    }
-    const auditId = audit.begin({ ...intent, approvedBy: decided.approvedBy });
-    const finish = async (outcome: Outcome): Promise<void> => {
-      if (policyShell !== this.#parts.policyShell) await policyShell.shell.close();
-      audit.finish(auditId, outcome);
-    };
-    return { ...judged, auditId, policyShell, finish };
+    const { blockedBy, verdict } = decided;
+    const outcome = call.signal?.aborted ? outcomeOf('cancelled', 130) : outcomeOf('blocked', 126);
+    const auditId = audit.begin({ ...intent, verdict }, { ...outcome, blockedBy });
+    const heading = blockedBy === 'policy' ? 'Blocked by policy' : 'Not approved';
+    const why = [`${heading}: ${describeVerdict(verdict) || 'leaving the sandbox'}`, decided.why];
+    return { auditId, verdict, blockedBy, why: why.filter(Boolean).join('\n') };
   }
 
-  async #decide(call: GateRequest, policyShell: PolicyShell, judged: Judged): Promise<Decided> {
-    const { approver, approvals, identity, openOutside } = this.#parts;
-    const { judgement } = judged;
+  async #decide(call: GateRequest, judgement: Judgement): Promise<Decided> {
+    const { judge, approver, identity, confinement, leaving = false } = this.#parts;
     const { verdict } = judgement;
     if (verdict.decision === 'deny') return { blockedBy: 'policy', verdict };
 
     // Nobody is asked about what the confinement would stop anyway.
-    const doomed = judgement.needsOutside && verdict.decision === 'ask' && !approvals.off;
-    if (policyShell.isConfinedToRoots && openOutside && doomed) {
+    const doomed = judgement.needsOutside && verdict.decision === 'ask' && !confinement?.approvalsOff;
+    if (judge.isConfinedToRoots && confinement?.canLeave && doomed) {
       const why =
         'It would have to run outside the sandbox, which only a person can allow, and there is nobody to ask. ' +
         'Run it in a terminal, or add the folder to `policy.write.safe_roots`.';
       return { blockedBy: 'approval', verdict, why };
     }
-    if (policyShell.isConfinedToRoots && doomed) {
+    if (judge.isConfinedToRoots && doomed) {
       const why =
         'Only the safe roots are writable here, and nothing may leave the sandbox. `policy.write.safe_roots` adds folders.';
       return { blockedBy: 'policy', verdict: withDenial(verdict, why) };
     }
-    if (doomed && policyShell.enforced.filesystem && (await asksForReadOnly(policyShell, judgement, call.signal))) {
+    if (doomed && judge.enforced.filesystem && (await asksForReadOnly(judge.resolver, judgement, call.signal))) {
       const why =
         'It is mounted read-only in this sandbox, so no approval could make the write work. Do it on the host.';
       return { blockedBy: 'policy', verdict: withDenial(verdict, why) };
     }
-    if (call.unconfined && policyShell.enforced.filesystem) {
+    if (call.unconfined && judge.enforced.filesystem) {
       return { blockedBy: 'policy', verdict: withDenial(verdict, 'Nothing may run outside this sandbox.') };
     }
 
-    const leaving = policyShell !== this.#parts.policyShell;
     const granted = leaving && call.unconfined?.granted;
     const unconfined = leaving && !granted;
     if (verdict.decision === 'allow' && !leaving) return { approvedBy: judgement.liftedBy };
     // Whoever asks for the outside has answered the question of writing there, and no other.
     const answered = verdict.reasons.every(({ decision, rule }) => decision === 'allow' || rule === 'write-outside');
     if (granted && answered) return { approvedBy: 'user' };
-    const details = [leaving && this.#whatLeaves(call), await call.detail?.(policyShell, judged)].filter(Boolean);
+    const details = [leaving && this.#whatLeaves(call), await call.detail?.()].filter(Boolean);
     const approval = await approver.approve({
       command: call.command,
       backend: identity.backend,
@@ -203,7 +201,7 @@ export class Gate {
       ...(details.length ? { detail: details.join('\n') } : {}),
       signal: call.signal,
     });
-    return approval.approved ? { approvedBy: approval.by } : { blockedBy: 'approval', verdict, why: approval.why };
+    return decidedBy(approval, verdict);
   }
 
   /** Confined commands may have set variables such as PATH, and those would go along. */

@@ -1,16 +1,20 @@
+// The gate for what Cordon does on this machine: bringing changes back, `cordon cp`, undo, and a tool's acts on
+// Cordon's own state. A target's policy knows nothing of this machine's links, home or config, so it cannot judge these.
+import { hostname } from 'node:os';
 import { resolve } from 'node:path';
-import type { Intent } from '../audit/types.ts';
 import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
 import { holdsHome } from '../base/host/user-settings.ts';
 import type { Settings } from '../config/settings.ts';
-import type { BoundPolicy, Judgement, Policy, TargetPaths } from '../policy/types.ts';
-import type { HostDeps } from './deps.ts';
-import type { FileAccess, FileGate } from './file-gate.ts';
-import { restrictionsOf } from './file-gate.ts';
-import { describeVerdict } from './gate.ts';
+import type { Policy } from '../policy/types.ts';
+import { depsOf, type HostDeps } from './deps.ts';
+import { type FileAccess, type FileGate, restrictionsOf } from './file-gate.ts';
+import { Gate, outcomeOf, type Permit, type Refusal } from './gate.ts';
 import { factsOnHost } from './host-facts.ts';
-import { intentOnHost, onRecord, recordBlocked, type SandboxIdentity } from './host-record.ts';
+import { Judge, type PathResolver, UNCONFINED } from './judge.ts';
+import type { Sandbox, SandboxInfo } from './types.ts';
+
+type Origin = Pick<SandboxInfo, 'id' | 'session' | 'backend'>;
 
 /** The user's side of a copy. */
 export type HostWorkspace = {
@@ -21,58 +25,92 @@ export type HostWorkspace = {
   isProtected(path: string): boolean;
 };
 
-async function policyOnHost(settings: Settings, policy: Policy): Promise<BoundPolicy> {
-  const place: TargetPaths = {
-    home: settings.hostHome,
-    workspace: settings.workspace,
-    temp: resolve(settings.env.TMPDIR || '/tmp'),
-    ...(holdsHome(settings) ? { workspaceIsRoot: false } : {}),
+/** Something that a tool does with Cordon's own state, which no command or path on the backend stands for. */
+type HostAct = {
+  /** One line, such as `create skill deploy`. The audit keeps it for ever, as the entry's `command`. */
+  summary: string;
+  /** Paths on the host. */
+  writes?: string[];
+  /** When given, a person must approve it. `detail` is all that they need to decide, and is not recorded. */
+  ask?: { rule: string; why: string; detail: string };
+};
+
+/** Asks if need be, records the act, then does `work` and records how it ended. A refusal rejects with `BLOCKED`. */
+export type ActOnHost = <Result>(
+  context: { sandbox: Sandbox; call: { tool: string; signal?: AbortSignal | undefined } },
+  act: HostAct,
+  work: () => Result | Promise<Result>,
+) => Promise<Result>;
+
+function hostResolver(settings: Settings): PathResolver {
+  const { hostHome: home, workspace, env } = settings;
+  return {
+    ...UNCONFINED,
+    paths: {
+      home,
+      workspace,
+      temp: resolve(env.TMPDIR || '/tmp'),
+      ...(holdsHome(settings) && { workspaceIsRoot: false }),
+    },
+    resolve: (questions) => factsOnHost(settings, questions),
   };
-  return policy.at(place, await factsOnHost(settings, { paths: policy.anchors(place), tracked: [], programs: [] }));
+}
+
+function gateOnHost({ settings, policy, approver, audit }: HostDeps, { id, session, backend }: Origin) {
+  const judge = new Judge(policy, hostResolver(settings));
+  const identity = { policyHash: policy.hash, sandboxId: id, session, backend, target: hostname() };
+  return {
+    judge,
+    gate: new Gate({ judge, approver, audit, identity }),
+    state: { cwd: settings.cwd, variables: new Map() },
+  };
+}
+
+async function runAdmitted<Result>(admitted: Permit | Refusal, work: () => Result | Promise<Result>): Promise<Result> {
+  if ('blockedBy' in admitted) throw new CordonError('BLOCKED', admitted.why);
+  const { finish } = admitted.record();
+  let exitCode = 1;
+  try {
+    const result = await work();
+    exitCode = 0;
+    return result;
+  } finally {
+    finish(outcomeOf('exited', exitCode));
+  }
 }
 
 export async function hostOf(settings: Settings, policy: Policy): Promise<HostWorkspace> {
-  const bound = await policyOnHost(settings, policy);
+  const judge = new Judge(policy, hostResolver(settings));
+  await judge.resolve([]);
   const { workspace, env, home } = settings;
-  return { workspace, env, home, isProtected: (path) => bound.objection(path, 'read') !== undefined };
+  return { workspace, env, home, isProtected: (path) => judge.policy.objection(path, 'read') !== undefined };
 }
 
-/** The gate for the host's side of a copy. A target's own policy knows nothing of the host's links, home or config. */
-export async function openHostGate(deps: HostDeps, origin: SandboxIdentity): Promise<FileGate> {
-  const { settings, policy, approver, audit } = deps;
-  const bound = await policyOnHost(settings, policy);
-  const { cwd, hostHome: home } = settings;
-
-  async function judge({ reads = [], writes = [], deletes = [] }: FileAccess): Promise<Judgement> {
-    const reading = bound.read({ kind: 'files', reads, writes, deletes }, { cwd, env: { HOME: home } });
-    const facts = await factsOnHost(settings, reading.questions);
-    return reading.decide(facts, { possibleHarms: ['workspace', 'machine', 'remote'], grants: approver.grants });
-  }
-
-  async function admit(access: FileAccess): Promise<Intent> {
-    const judgement = await judge(access);
-    const { verdict, writes, reads, hosts } = judgement;
-    const particulars = { tool: access.tool, command: null, writes, reads, hosts, verdict };
-    const intent = intentOnHost(deps, origin, { ...particulars, approvedBy: judgement.liftedBy });
-    if (verdict.decision === 'allow') return intent;
-    const query = {
-      command: null,
-      backend: origin.backend,
-      cwd,
-      judgement,
-      unconfined: false,
-      detail: `On this machine, for ${access.tool}.`,
-    };
-    const approval = verdict.decision === 'ask' ? await approver.approve(query) : undefined;
-    if (approval?.approved) return { ...intent, approvedBy: approval.by };
-    recordBlocked(audit, intent, approval ? 'approval' : 'policy');
-    const why = describeVerdict(verdict);
-    throw new CordonError('BLOCKED', approval ? `Not approved: ${why}\n${approval.why}` : `Blocked by policy: ${why}`);
-  }
-
+export async function openHostGate(deps: HostDeps, origin: Origin): Promise<FileGate> {
+  const { judge, gate, state } = gateOnHost(deps, origin);
+  await judge.resolve([]);
+  const view = { cwd: state.cwd, env: { HOME: judge.paths.home } };
+  const judgementOf = async ({ reads = [], writes = [], deletes = [] }: FileAccess) =>
+    (await gate.judge({ kind: 'files', reads, writes, deletes }, view)).judgement;
   return {
-    isRestricted: restrictionsOf(bound),
-    decide: async (access) => (await judge(access)).verdict.decision,
-    runAuthorized: async (access, work) => onRecord(audit, await admit(access), work),
+    isRestricted: restrictionsOf(judge.policy),
+    decide: async (access) => (await judgementOf(access)).verdict.decision,
+    async runAuthorized(access, work) {
+      const call = { tool: access.tool, command: null, state, detail: () => `On this machine, for ${access.tool}.` };
+      return runAdmitted(await gate.admit(call, await judgementOf(access)), work);
+    },
   };
 }
+
+/** It uses the approver and the audit of the tool's sandbox, so its prompts queue with those of commands. */
+export const actOnHost: ActOnHost = async (
+  { sandbox, call: { tool, signal } },
+  { summary, writes = [], ask },
+  work,
+) => {
+  const deps = depsOf(sandbox);
+  if (!deps) throw new CordonError('UNSUPPORTED', `${tool} needs a sandbox that openSandbox has opened.`);
+  const { gate, state } = gateOnHost(deps, sandbox.info);
+  const question = ask && { ...ask, detail: `${summary}\n${ask.detail}`, signal };
+  return runAdmitted(await gate.admitAct({ tool, command: summary, state }, writes, question), work);
+};

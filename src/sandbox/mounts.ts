@@ -1,6 +1,6 @@
 import { isWithin } from '../base/paths.ts';
 import type { Judgement } from '../policy/types.ts';
-import type { PolicyShell } from './policy-shell.ts';
+import type { PathResolver } from './judge.ts';
 
 /** By the text of `/proc/mounts`, in which a later mount covers an earlier one. */
 export function isMountedReadOnly(table: string, path: string): boolean {
@@ -14,15 +14,12 @@ export function isMountedReadOnly(table: string, path: string): boolean {
 
 /** Whether a write that needs approval would fail in a container even with it. When in doubt, the person is asked. */
 export async function asksForReadOnly(
-  policyShell: PolicyShell,
+  resolver: PathResolver,
   { verdict, writes }: Judgement,
   signal: AbortSignal | undefined,
 ): Promise<boolean> {
   const asked = writes.filter((path) => verdict.reasons.some((it) => it.decision === 'ask' && it.path === path));
   if (!asked.length) return false;
-  const table = await policyShell.shell.script('cat /proc/mounts', { signal }).then(
-    ({ stdout }) => stdout.toString(),
-    () => '',
-  );
+  const table = (await resolver.mounts?.(signal)) ?? '';
   return asked.some((path) => isMountedReadOnly(table, path));
 }

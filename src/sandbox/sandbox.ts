@@ -1,14 +1,25 @@
+// A sandbox is the only way to a backend. Each call waits its turn in the queue, passes the gate (policy, approval,
+// audit), and only then reaches the shell. Commands are in commands.ts, file calls in files.ts, and start.ts builds it.
 import type { Target, TerminalBackend } from '../../backends/contract.ts';
+import type { Outcome } from '../audit/types.ts';
+import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import type { PlannedChange } from '../base/text/change.ts';
 import type { Action, Judgement, PathFact } from '../policy/types.ts';
 import type { SessionState } from '../shell/state.ts';
-import type { Core } from './call-queue.ts';
+import { type Authorization, admit, type Operation, type SandboxParts } from './admit.ts';
+import { CallQueue } from './call-queue.ts';
 import type { CommandOptions } from './command-input.ts';
 import { runCommand } from './commands.ts';
 import { Files } from './files.ts';
-import type { Authorization } from './gate.ts';
-import { type Operation, runAuthorized } from './run-authorized.ts';
+import { outcomeOf } from './gate.ts';
+import { refusedConnections } from './observe/denials.ts';
+import { violationsOf } from './observe/violations.ts';
 import type { ExecResult, FileOptions, Sandbox, SandboxInfo } from './types.ts';
+
+function failureOf(error: unknown): Outcome {
+  if (codeOf(error) === 'CANCELLED') return outcomeOf('cancelled', 130);
+  return codeOf(error)?.startsWith('BACKEND_') ? outcomeOf('lost', 125) : outcomeOf('exited', 1);
+}
 
 /** A `Sandbox`, with the further calls that Cordon's own parts use. */
 export class InternalSandbox implements Sandbox {
@@ -20,36 +31,51 @@ export class InternalSandbox implements Sandbox {
   readonly cacheFolder: string;
   /** By program: the variables that a delegated agent gets, and the names that it was granted but must not get. */
   workers: ReadonlyMap<string, { env: Record<string, string>; withheld: string[] }> = new Map();
-  readonly #core: Core;
+  readonly #parts: SandboxParts;
+  readonly #queue: CallQueue;
   readonly #files: Files;
   readonly #beforeClose: (() => Promise<void>)[] = [];
-  readonly #afterClose: (() => Promise<void>)[] = [];
+  readonly #afterClose: (() => Promise<void>)[];
   #closing: Promise<void> | undefined;
 
-  constructor(core: Core, info: SandboxInfo, target: Target) {
+  constructor(parts: SandboxParts, info: SandboxInfo, target: Target, stop: () => Promise<void>) {
     this.workspaceKind = target.workspaceKind;
     this.resumed = target.resumed ?? false;
     this.cacheFolder = target.cacheFolder ?? `${info.home}/.cache/cordon`;
     this.info = info;
-    this.#core = core;
-    this.#files = new Files(core);
+    this.#parts = parts;
+    this.#queue = new CallQueue({
+      onBusy: () => this.#recordStrayRefusals(),
+      async beforeEach() {
+        if (await parts.backend.refresh?.()) void parts.policyShell.shell.retire();
+      },
+      onIdle: parts.backend.rest && (() => this.#suspend()),
+      idleMs: parts.idleMs,
+    });
+    this.#files = new Files(parts, this.#queue, this.runAuthorized.bind(this));
+    this.#afterClose = [
+      stop,
+      async () => parts.drafts?.dismiss(),
+      async () => this.#recordStrayRefusals(),
+      async () => parts.notices.flush(),
+    ];
   }
 
   get cwd(): string {
-    return this.#core.state.cwd;
+    return this.#parts.state.cwd;
   }
 
   /** For use inside `runAuthorized`, on Cordon's own temporary files. */
   get bulk(): Pick<TerminalBackend, 'upload' | 'download'> {
-    return this.#core.parts.backend;
+    return this.#parts.backend;
   }
 
   get state(): SessionState {
-    return this.#core.state;
+    return this.#parts.state;
   }
 
   exec(command: string | readonly string[], options: CommandOptions = {}): Promise<ExecResult> {
-    return runCommand(this.#core, command, options);
+    return runCommand(this.#parts, this.#queue, command, options);
   }
 
   async readFile(path: string, options: FileOptions = {}): Promise<Buffer> {
@@ -77,37 +103,63 @@ export class InternalSandbox implements Sandbox {
     return paths.length ? this.#files.readable(paths) : [];
   }
 
+  /**
+   * Takes an operation through the gate, and records how it ended. A refusal rejects with `BLOCKED`. `work` gets the
+   * shell, so this is for src/sandbox, src/workspace and src/sessions/detached only.
+   */
   runAuthorized<Result>(
     operation: Operation,
     work: (authorization: Authorization, signal: AbortSignal) => Promise<Result>,
   ): Promise<Result> {
-    return runAuthorized(this.#core, operation, work);
+    const { state = this.state, command = null } = operation;
+    return this.#queue.run(operation, async (signal) => {
+      const admitted = await admit(this.#parts, { ...operation, command, state, signal });
+      if ('blockedBy' in admitted) throw new CordonError(signal.aborted ? 'CANCELLED' : 'BLOCKED', admitted.why);
+      let outcome = outcomeOf('exited', 0);
+      try {
+        return await work(admitted, signal);
+      } catch (error) {
+        outcome = failureOf(error);
+        if (codeOf(error) !== 'PERMISSION') throw error;
+        const ending = { status: 'exited', code: 0, changes: undefined } as const;
+        const evidence = { ending, state, output: messageOf(error) };
+        const { notices, ...found } = await violationsOf(this.#parts.backend, admitted, evidence);
+        outcome = { ...outcome, ...found };
+        throw notices.length ? new CordonError('PERMISSION', [messageOf(error), ...notices].join('\n')) : error;
+      } finally {
+        await admitted.finish(outcome);
+      }
+    });
+  }
+
+  /** Does a file operation with a script of Cordon's own. It rejects with `IO` if the script fails. */
+  runFileScript(operation: Operation, script: string): Promise<void> {
+    return this.runAuthorized(operation, async ({ policyShell }, signal) => {
+      const { code, stderr } = await policyShell.shell.script(script, { signal });
+      if (code !== 0) throw new CordonError('IO', stderr);
+    });
   }
 
   /** What the policy would say. Nothing is asked, run or recorded. */
   judge(action: Action): Promise<Judgement> {
-    const { state, parts } = this.#core;
-    return this.#core.call(
+    const { state, gate, policyShell } = this.#parts;
+    return this.#queue.run(
       { background: true },
-      async (signal) => (await parts.gate.judge({ action, state, signal })).judgement,
+      async (signal) => (await gate.judge(action, policyShell.shell.view(state), signal)).judgement,
     );
   }
 
   /** What an absolute path leads to on the target. */
   resolve(path: string, signal?: AbortSignal): Promise<PathFact> {
-    return this.#core.call({ signal }, async (cancel) => {
-      const facts = await this.#core.parts.policyShell.ask(
-        { paths: [path], tracked: [], programs: [] },
-        { cwd: '/', env: {} },
-        cancel,
-      );
+    return this.#queue.run({ signal }, async (cancel) => {
+      const facts = await this.#parts.policyShell.resolve([path], cancel);
       return facts.paths.get(path) ?? { real: path, entry: path, kind: 'missing' };
     });
   }
 
   /** Tells the user, with the next result or on closing. */
   notice(text: string): void {
-    this.#core.parts.notices.add(text);
+    this.#parts.notices.add(text);
   }
 
   /** A step to take on closing, while calls still work. The last one added goes first. */
@@ -130,10 +182,30 @@ export class InternalSandbox implements Sandbox {
     return this.close();
   }
 
+  /** Records connections that were refused between calls, so that they are neither lost nor blamed on the next one. */
+  #recordStrayRefusals(): void {
+    const { backend, gate, notices, state } = this.#parts;
+    const refused = refusedConnections(backend);
+    if (refused.stopped.length) gate.recordUnattributed(state, refused.stopped);
+    for (const text of refused.notices) notices.add(text);
+  }
+
+  /** For backends that cost money while they wait. */
+  async #suspend(): Promise<void> {
+    const { backend, policyShell, notices } = this.#parts;
+    try {
+      await policyShell.shell.retire();
+      await backend.rest?.();
+      notices.add('The sandbox slept while it was idle. Its files are kept, and anything started with & has ended.');
+    } catch (error) {
+      notices.add(`The idle sandbox could not be put to sleep. ${messageOf(error)}`);
+    }
+  }
+
   /** Every step is taken whatever the others do, and the first failure is reported. */
   async #shutDown(): Promise<void> {
     const failures: unknown[] = [];
-    for (const step of [...this.#beforeClose, () => this.#core.drain(), ...this.#afterClose]) {
+    for (const step of [...this.#beforeClose, () => this.#queue.drain(), ...this.#afterClose]) {
       await step().catch((error: unknown) => failures.push(error));
     }
     if (failures.length) throw failures[0];

@@ -4,11 +4,13 @@ import { CordonError } from '../base/errors.ts';
 import { DraftJanitor } from '../base/host/janitor.ts';
 import { holdsHome } from '../base/host/user-settings.ts';
 import { isWithin } from '../base/paths.ts';
-import type { Policy, TargetPaths } from '../policy/types.ts';
+import type { TargetPaths } from '../policy/types.ts';
 import { Shell } from '../shell/shell.ts';
 import type { SessionState } from '../shell/state.ts';
-import { Core, type CoreParts } from './call-queue.ts';
-import { Gate, type GateParts } from './gate.ts';
+import type { SandboxParts } from './admit.ts';
+import type { SandboxDeps } from './deps.ts';
+import { Gate } from './gate.ts';
+import { UNCONFINED } from './judge.ts';
 import { HostWatcher } from './observe/host-watcher.ts';
 import { requireTracer } from './observe/trace.ts';
 import { watchedFilesIn } from './observe/watched-files.ts';
@@ -16,25 +18,24 @@ import { PolicyShell } from './policy-shell.ts';
 import { InternalSandbox } from './sandbox.ts';
 import { Sudo } from './sudo.ts';
 
-export type SandboxParts = Pick<GateParts, 'approver' | 'audit' | 'approvals' | 'beforeApproved'> &
-  Pick<CoreParts, 'backend' | 'notices' | 'timeoutMs' | 'trace' | 'onChanges' | 'beforeReplace'> & {
-    backendName: string;
-    request: SandboxRequest;
-    policy: Policy;
-    /** The host's variables that `terminal.env_passthrough` lets in. */
-    passed: Record<string, string>;
-    /** Where the user is on the host. */
-    hostCwd: string;
-    /** What an earlier use of a named session left. */
-    savedState?: Partial<SessionState> | undefined;
-    signal?: AbortSignal | undefined;
-    /** Runs when Cordon's shells have ended, and the backend has not. */
-    beforeStop?(): Promise<void>;
-  };
+export type StartOptions = Pick<
+  SandboxParts,
+  'backend' | 'notices' | 'onChanges' | 'beforeApproved' | 'beforeReplace'
+> & {
+  deps: SandboxDeps;
+  request: SandboxRequest;
+  /** Whether a person could be asked. */
+  hasPerson: boolean;
+  /** The host's variables that `terminal.env_passthrough` lets in. */
+  passed: Record<string, string>;
+  /** What an earlier use of a named session left. */
+  savedState?: Partial<SessionState> | undefined;
+  signal?: AbortSignal | undefined;
+  /** Runs when Cordon's shells have ended, and the backend has not. */
+  beforeStop?(): Promise<void>;
+};
 
-const NOTHING_ENFORCED = { filesystem: false, network: false, processes: false };
-
-function placeOf(shell: Shell, target: Target, request: SandboxRequest): TargetPaths {
+function pathsOf(shell: Shell, target: Target, request: SandboxRequest): TargetPaths {
   const absolute = (name: string): string | undefined => {
     const value = shell.greeting.env.get(name);
     return value?.startsWith('/') ? posix.resolve(value) : undefined;
@@ -53,86 +54,78 @@ function placeOf(shell: Shell, target: Target, request: SandboxRequest): TargetP
   };
 }
 
-function firstFolder({ request, hostCwd }: SandboxParts, target: Target): string {
+function firstFolder({ request, deps }: StartOptions, target: Target): string {
+  const hostCwd = deps.settings.cwd;
   if (target.workspaceKind === 'remote' || !isWithin(request.workspace, hostCwd)) return target.workspace;
   return posix.join(target.workspace, posix.relative(request.workspace, hostCwd));
 }
 
 function outsideOpener(
-  { backend, policy, passed, notices }: SandboxParts,
-  place: TargetPaths,
-): GateParts['openOutside'] {
+  { backend, deps, passed, notices }: StartOptions,
+  paths: TargetPaths,
+): SandboxParts['openOutside'] {
   const spawn = backend.spawnUnconfined?.bind(backend);
   if (!spawn) return undefined;
-  return async () => {
-    const shell = await Shell.open({ spawn, env: passed, notice: notices.add });
-    return new PolicyShell(shell, policy, {
-      place,
-      enforced: NOTHING_ENFORCED,
-      possibleHarms: ['workspace', 'machine', 'remote'],
+  return async () =>
+    new PolicyShell(await Shell.open({ spawn, env: passed, notice: notices.add }), deps.policy, {
+      ...UNCONFINED,
+      paths,
     });
-  };
 }
 
 async function assemble(
-  parts: SandboxParts,
+  options: StartOptions,
   target: Target,
   shell: Shell,
   stop: () => Promise<void>,
 ): Promise<InternalSandbox> {
-  const { request, policy, backendName } = parts;
-  const place = placeOf(shell, target, request);
+  const { request, deps, hasPerson } = options;
+  const { settings, policy, approver, audit } = deps;
+  const { enforced } = target;
+  const paths = pathsOf(shell, target, request);
   // Nothing comes back from a throwaway copy, so nothing done to it can do harm.
   const isThrowaway = request.copyWorkspace && target.workspaceKind === 'copy';
   const possibleHarms = target.possibleHarms.filter((harm) => harm !== 'workspace' || !isThrowaway);
-  const policyShell = new PolicyShell(shell, policy, { ...target, place, possibleHarms });
-  if (parts.trace) await requireTracer(policyShell);
-  const named = { session: request.session, backend: backendName, target: target.label };
-  const core = new Core({
-    ...parts,
+  const policyShell = new PolicyShell(shell, policy, { paths, enforced, possibleHarms });
+  if (settings.audit.trace) await requireTracer(policyShell);
+  const named = { session: request.session, backend: settings.backend.name, target: target.label };
+  const identity = { ...named, sandboxId: request.id, policyHash: policy.hash };
+  const openOutside = outsideOpener(options, paths);
+  const confinement = { approvalsOff: settings.approvals.mode === 'off', hasPerson, canLeave: Boolean(openOutside) };
+  const parts = {
+    ...options,
     policyShell,
-    gate: new Gate({
-      ...parts,
-      policyShell,
-      identity: { ...named, sandboxId: request.id, policyHash: policy.hash },
-      openOutside: outsideOpener(parts, place),
-    }),
+    openOutside,
+    gate: new Gate({ judge: policyShell, approver, audit, identity, confinement }),
+    trace: settings.audit.trace,
+    timeoutMs: settings.terminal.timeoutMs,
     idleMs: request.idleSeconds * 1000,
     sudo: new Sudo(request.ask, target.label),
     hostWatcher: target.workspaceKind === 'shared' ? new HostWatcher(watchedFilesIn(target.workspace)) : undefined,
-    drafts: target.workspaceKind === 'shared' && target.enforced.processes ? new DraftJanitor() : undefined,
-    state: { cwd: firstFolder(parts, target), variables: new Map(), ...parts.savedState },
-  });
-  const { workspace, home, temp } = place;
-  const sandbox = new InternalSandbox(
-    core,
-    { ...named, id: request.id, workspace, home, temp, enforced: target.enforced },
-    target,
-  );
-  sandbox.afterClose(stop);
-  sandbox.afterClose(async () => core.parts.drafts?.dismiss());
-  sandbox.afterClose(async () => core.recordStrayRefusals());
-  sandbox.afterClose(async () => parts.notices.flush());
-  return sandbox;
+    drafts: target.workspaceKind === 'shared' && enforced.processes ? new DraftJanitor() : undefined,
+    state: { cwd: firstFolder(options, target), variables: new Map(), ...options.savedState },
+  };
+  const { workspace, home, temp } = paths;
+  return new InternalSandbox(parts, { ...named, id: request.id, workspace, home, temp, enforced }, target, stop);
 }
 
-/** Starts a backend and puts the door in front of it. When it fails, nothing is left. */
-export async function startSandbox(parts: SandboxParts): Promise<InternalSandbox> {
-  const { backend, request, notices, signal } = parts;
+/** Starts a backend and puts the gate in front of it. When it fails, nothing is left. */
+export async function startSandbox(options: StartOptions): Promise<InternalSandbox> {
+  const { backend, request, notices, signal } = options;
   const target = await backend.start(signal);
   // Removing a sandbox that has processes of its own ends them all, and sooner than its shells would.
   const graceful = !target.enforced.processes || request.session !== null || target.workspaceKind === 'remote';
   let shell: Shell | undefined;
   const stop = async (): Promise<void> => {
     await shell?.close(graceful);
-    await parts.beforeStop?.();
+    await options.beforeStop?.();
     await backend.stop();
   };
   try {
-    const env = { ...target.env, ...parts.passed };
+    const env = { ...target.env, ...options.passed };
     const watched = target.workspaceKind === 'remote' ? watchedFilesIn(target.workspace) : [];
     shell = await Shell.open({ ...target, env, watched, spawn: () => backend.spawn(), notice: notices.add }, signal);
-    const sandbox = await assemble(parts, target, shell, stop);
+    const sandbox = await assemble(options, target, shell, stop);
     notices.toResults = true;
     return sandbox;
   } catch (error) {

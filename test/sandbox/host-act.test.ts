@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { actOnHost } from '../../src/sandbox/host-act.ts';
+import { actOnHost } from '../../src/sandbox/host-gate.ts';
 import { auditOf, sandboxIn, UNCONFINED } from '../support/sandbox.ts';
 import { world } from '../support/world.ts';
 

@@ -2,7 +2,7 @@
 // with which the agent adds, replaces and removes them. stored.ts saves them, prompt.ts puts them in the prompt,
 // archive.ts searches past conversations, and forget.ts erases both.
 
-import type { ActOnHost } from '../../sandbox/host-act.ts';
+import type { ActOnHost } from '../../sandbox/host-gate.ts';
 import { badCall } from '../tools/arguments.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';
 import { checkedContent, fitting, isSameEntry, scopeOf, searchMemory } from './entries.ts';

@@ -1,5 +1,5 @@
 import { clip } from '../../base/text/clip.ts';
-import type { ActOnHost } from '../../sandbox/host-act.ts';
+import type { ActOnHost } from '../../sandbox/host-gate.ts';
 import { badCall } from '../tools/arguments.ts';
 import type { Tool, ToolResult } from '../tools/types.ts';
 import type { Archive } from './archive.ts';

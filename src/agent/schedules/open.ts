@@ -6,7 +6,7 @@ import { randomUUID } from 'node:crypto';
 import { livenessOf, type ProcessId, thisProcess } from '../../base/host/liveness.ts';
 import type { Settings } from '../../config/settings.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { actOnHost } from '../../sandbox/host-act.ts';
+import { actOnHost } from '../../sandbox/host-gate.ts';
 import type { Tool } from '../tools/types.ts';
 import { Runs } from './runs.ts';
 import { Schedules } from './schedules.ts';

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { messageOf } from '../../base/errors.ts';
 import type { LoadOptions } from '../../config/settings.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { actOnHost } from '../../sandbox/host-act.ts';
+import { actOnHost } from '../../sandbox/host-gate.ts';
 import { type LiveConversation, openConversation } from '../conversations/live.ts';
 import type { AgentEvent } from '../types.ts';
 import { taskOf, UNATTENDED } from './format.ts';

@@ -1,6 +1,6 @@
 import { CordonError } from '../../base/errors.ts';
 import { clip } from '../../base/text/clip.ts';
-import type { ActOnHost } from '../../sandbox/host-act.ts';
+import type { ActOnHost } from '../../sandbox/host-gate.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';
 import { describePlan, scheduleStateOf } from './format.ts';
 import { planSchedule, type ScheduleContext, type ScheduleInput } from './plan.ts';

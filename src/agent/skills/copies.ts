@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { CordonError } from '../../base/errors.ts';
 import { quote } from '../../base/text/quote.ts';
-import type { Operation } from '../../sandbox/run-authorized.ts';
+import type { Operation } from '../../sandbox/admit.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { SkillCopies } from './view-tools.ts';
 
@@ -16,14 +16,7 @@ export function skillCopies(sandbox: InternalSandbox): SkillCopies {
     writes: string[],
     deletes: string[],
     script: string,
-  ): Promise<void> =>
-    sandbox.runAuthorized(
-      { ...call, action: { kind: 'files', reads: [], writes, deletes } },
-      async ({ policyShell }, signal) => {
-        const { code, stderr } = await policyShell.shell.script(script, { signal });
-        if (code !== 0) throw new CordonError('IO', stderr);
-      },
-    );
+  ): Promise<void> => sandbox.runFileScript({ ...call, action: { kind: 'files', reads: [], writes, deletes } }, script);
 
   return {
     async put(name, files, { call }) {

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { CordonError } from '../../base/errors.ts';
 import { startOf } from '../../base/text/clip.ts';
-import type { ActOnHost } from '../../sandbox/host-act.ts';
+import type { ActOnHost } from '../../sandbox/host-gate.ts';
 import { badCall } from '../tools/arguments.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';

@@ -44,7 +44,7 @@ export async function requireTracer(policyShell: PolicyShell): Promise<void> {
 
 /** Watches one command's failed system calls. */
 export function startTrace(policyShell: PolicyShell): { launcher: string; collect(): Promise<Denial[]> } {
-  const file = quote(`${policyShell.place.temp}/.cordon-trace-${randomBytes(6).toString('hex')}`);
+  const file = quote(`${policyShell.paths.temp}/.cordon-trace-${randomBytes(6).toString('hex')}`);
   return {
     launcher: `${STRACE} -o ${file}`,
     async collect() {

@@ -1,10 +1,10 @@
+import type { TerminalBackend } from '../../../backends/contract.ts';
 import type { Outcome } from '../../audit/types.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { CommandEnding } from '../../shell/shell.ts';
 import type { SessionState } from '../../shell/state.ts';
 import type { PathChange } from '../../shell/watch.ts';
-import type { Core } from '../call-queue.ts';
-import type { Authorization } from '../gate.ts';
+import type { Authorization } from '../admit.ts';
 import { type Denial, denialsInOutput, explainDenials, refusedConnections } from './denials.ts';
 import { warningsOf } from './watched-files.ts';
 
@@ -21,7 +21,7 @@ export type Violations = Pick<Outcome, 'blockedBy' | 'stopped' | 'warnings'> & {
 
 /** What the confinement stopped while an action ran, and what got past it. */
 export async function violationsOf(
-  core: Core,
+  backend: TerminalBackend,
   { policyShell, judgement }: Authorization,
   evidence: Evidence,
 ): Promise<Violations> {
@@ -51,12 +51,12 @@ export async function violationsOf(
       }
     }
     const exitCode = ending.status === 'exited' ? ending.code : ending.status === 'lost' ? 137 : 0;
-    const explanation = exitCode ? await core.parts.backend.explainExit?.(exitCode) : undefined;
+    const explanation = exitCode ? await backend.explainExit?.(exitCode) : undefined;
     if (explanation) found.notices.push(explanation);
   } catch (error) {
     found.notices.push(`Could not find out what the sandbox stopped. ${messageOf(error)}`);
   }
-  const refused = refusedConnections(core.parts.backend);
+  const refused = refusedConnections(backend);
   found.stopped.push(...refused.stopped);
   found.notices.push(...refused.notices);
   return { ...found, blockedBy: found.stopped.length ? 'os' : null };

@@ -22,7 +22,7 @@ const appearing = (name: string, why: string): Watch => ({
 
 function gitSettings(text: string, policyShell: PolicyShell): string[] {
   // Any git can read it, and the system's is out of every sandbox's reach.
-  const git = findProgram('git', { PATH: SYSTEM_PATH }) ?? findProgram('git', process.env, policyShell.place.workspace);
+  const git = findProgram('git', { PATH: SYSTEM_PATH }) ?? findProgram('git', process.env, policyShell.paths.workspace);
   if (!git) return [];
   const options = { input: text, env: { PATH: SYSTEM_PATH }, timeout: 10_000 };
   return runProgramSync(git, ['config', '--file', '-', '--list', '-z'], options).stdout.split('\0');
@@ -31,7 +31,7 @@ function gitSettings(text: string, policyShell: PolicyShell): string[] {
 function runsCode(setting: string, policyShell: PolicyShell): boolean {
   const [key = '', ...value] = setting.split('\n');
   const script = `git config ${quote(key)} ${quote(value.join('\n') || 'true')}`;
-  const reading = policyShell.policy.read({ kind: 'command', script }, { cwd: policyShell.place.workspace, env: {} });
+  const reading = policyShell.policy.read({ kind: 'command', script }, { cwd: policyShell.paths.workspace, env: {} });
   return reading
     .decide(NO_FACTS, { possibleHarms: ['workspace', 'machine', 'remote'], grants: [] })
     .verdict.reasons.some(({ decision, rule }) => decision !== 'allow' && rule.startsWith('git-'));
@@ -94,7 +94,7 @@ export const watchedFilesIn = (workspace: string): WatchedPath[] =>
 export function warningsOf(changes: PathChange[], policyShell: PolicyShell): Warning[] {
   return changes.flatMap(({ path, before, after }) => {
     if (after === before) return [];
-    const watch = WATCHES.find(({ name }) => join(policyShell.place.workspace, name) === path);
+    const watch = WATCHES.find(({ name }) => join(policyShell.paths.workspace, name) === path);
     if (after === undefined) return watch?.whenGone ? [{ path, why: watch.whenGone }] : [];
     return watch?.warn({ path, before, after, policyShell }) ?? [];
   });

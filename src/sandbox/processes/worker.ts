@@ -4,7 +4,7 @@ import { isWithin } from '../../base/paths.ts';
 import { isCredentialName } from '../../base/secrets/names.ts';
 import { quote } from '../../base/text/quote.ts';
 import type { SessionState } from '../../shell/state.ts';
-import type { Authorization } from '../gate.ts';
+import type { Authorization } from '../admit.ts';
 import type { PolicyShell } from '../policy-shell.ts';
 import type { InternalSandbox } from '../sandbox.ts';
 
@@ -39,11 +39,11 @@ function soleCommand(script: string): (Command & { name: Word }) | undefined {
     : undefined;
 }
 
-function isWritable({ place, policy }: PolicyShell, path: string): boolean {
+function isWritable({ paths, policy }: PolicyShell, path: string): boolean {
   // All of a container's own file system is a safe root, and that is where its programs are.
-  const roots = [place.workspace, place.temp, ...(place.containerMounts ? [place.home, ...place.containerMounts] : [])];
-  if (place.workspaceIsRoot === false) roots.shift();
-  return roots.some((root) => isWithin(root, path)) || (!place.containerMounts && !policy.objection(path, 'write'));
+  const roots = [paths.workspace, paths.temp, ...(paths.containerMounts ? [paths.home, ...paths.containerMounts] : [])];
+  if (paths.workspaceIsRoot === false) roots.shift();
+  return roots.some((root) => isWithin(root, path)) || (!paths.containerMounts && !policy.objection(path, 'write'));
 }
 
 /** A PATH of folders that commands cannot write, if `name` means the same installed program with it as without. */

@@ -112,11 +112,11 @@ async function take(
 }
 
 /** Not a copy, whose changes are kept as they come back, nor what goes when a container does, nor a temporary file. */
-function isUsers(sandbox: InternalSandbox, { place }: PolicyShell, path: string): boolean {
+function isUsers(sandbox: InternalSandbox, { paths }: PolicyShell, path: string): boolean {
   const isUnder = (folders: string[]): boolean => folders.some((folder) => isWithin(folder, path));
   if (sandbox.workspaceKind === 'copy') return false;
-  if (isUnder([place.workspace])) return true;
-  return place.containerMounts ? isUnder(place.containerMounts) : isUnder([place.home]) || !isUnder([place.temp]);
+  if (isUnder([paths.workspace])) return true;
+  return paths.containerMounts ? isUnder(paths.containerMounts) : isUnder([paths.home]) || !isUnder([paths.temp]);
 }
 
 /**

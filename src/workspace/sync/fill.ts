@@ -17,7 +17,7 @@ export const markerOf = ({ isRepository }: { isRepository: boolean }): string =>
 export async function fillFolder(folder: TargetFolder, snapshot: Snapshot, cwd: string): Promise<void> {
   await folder.receive(snapshot.archive());
   // Commands start where the user is, which may be a folder that git ignores.
-  const start = posix.relative(folder.authorization.policyShell.place.workspace, cwd);
+  const start = posix.relative(folder.authorization.policyShell.paths.workspace, cwd);
   await folder.run(`enter; ${start.startsWith('..') ? '' : `mkdir -p ${quote(`./${start}`)}`}\n${SETTLE_GIT}`);
 }
 

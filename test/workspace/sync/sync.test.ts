@@ -14,8 +14,9 @@ import { alwaysCopying, COPYING, project, sh } from '../copying.ts';
 /** Hides a command from the policy's reading, as a build script or a hostile target would. */
 const unseen = async (internal, script) => {
   return (
-    await internal.runAuthorized({ tool: 'test', action: { kind: 'files', reads: [], writes: [] } }, ({ site }) =>
-      site.shell.script(`cd ${internal.info.workspace} && ${script}`),
+    await internal.runAuthorized(
+      { tool: 'test', action: { kind: 'files', reads: [], writes: [] } },
+      ({ policyShell }) => policyShell.shell.script(`cd ${internal.info.workspace} && ${script}`),
     )
   ).stdout.toString();
 };

@@ -1,0 +1,85 @@
+// Takes one of a sandbox's calls through the gate. A call that must leave the confinement is judged a second time, in
+// a shell of its own outside, which is closed when the call is refused or has finished.
+import type { TerminalBackend } from '../../backends/contract.ts';
+import type { Outcome } from '../audit/types.ts';
+import type { DraftJanitor } from '../base/host/janitor.ts';
+import type { Action } from '../policy/types.ts';
+import type { FileCallOptions } from '../shell/files.ts';
+import type { SessionState, StateChanges } from '../shell/state.ts';
+import type { Gate, GateRequest, Refusal } from './gate.ts';
+import type { Judged } from './judge.ts';
+import type { Notices } from './notices.ts';
+import type { HostWatcher } from './observe/host-watcher.ts';
+import type { PolicyShell } from './policy-shell.ts';
+import type { Sudo } from './sudo.ts';
+
+/** The private fields of a sandbox, which its commands and file calls work on. */
+export type SandboxParts = {
+  backend: TerminalBackend;
+  policyShell: PolicyShell;
+  gate: Gate;
+  sudo: Sudo;
+  hostWatcher: HostWatcher | undefined;
+  drafts: DraftJanitor | undefined;
+  notices: Notices;
+  timeoutMs: number;
+  idleMs: number;
+  trace: boolean;
+  state: SessionState;
+  /** Absent where nothing may leave the confinement. */
+  openOutside: (() => Promise<PolicyShell>) | undefined;
+  /** Awaited before a command that needed approval is recorded and run, however it was approved. */
+  beforeApproved?: ((command: string, writes: string[], signal: AbortSignal | undefined) => Promise<void>) | undefined;
+  /** Awaited before a file call removes or replaces whatever is at a path. If it rejects, the file is left alone. */
+  beforeReplace?: ((policyShell: PolicyShell, path: string, access: FileCallOptions) => Promise<void>) | undefined;
+  onChanges?: ((changes: StateChanges) => void) | undefined;
+};
+
+export type Call = Omit<GateRequest, 'detail'> & {
+  action: Action;
+  detail?: (policyShell: PolicyShell, judged: Judged) => Promise<string | undefined>;
+};
+
+/** Work of Cordon's own on the target. `action` must declare all that it reads and writes for its caller. */
+export type Operation = Omit<Call, 'command' | 'state'> &
+  Partial<Call> & {
+    /** Does not wait in the queue. */
+    background?: boolean;
+  };
+
+/** An action that may run, and whose intent is on record. `finish` must follow, once. */
+export type Authorization = Judged & {
+  auditId: number;
+  policyShell: PolicyShell;
+  finish(outcome: Outcome): Promise<void>;
+};
+
+export async function admit(parts: SandboxParts, call: Call): Promise<Authorization | Refusal> {
+  const { action, state, signal } = call;
+  let { gate, policyShell } = parts;
+  const judge = () => gate.judge(action, policyShell.shell.view(state), signal);
+  let judged = await judge();
+  const outside = gate.shouldLeave(call, judged.judgement) ? await parts.openOutside?.() : undefined;
+  let authorization: Authorization | undefined;
+  try {
+    if (outside) {
+      gate = gate.outside(outside);
+      policyShell = outside;
+      judged = await judge();
+    }
+    const admitted = await gate.admit({ ...call, detail: () => call.detail?.(policyShell, judged) }, judged.judgement);
+    if ('blockedBy' in admitted) return admitted;
+    const { verdict, liftedBy, onlyReads, writes } = judged.judgement;
+    if (action.kind === 'command' && !onlyReads && (verdict.decision === 'ask' || liftedBy))
+      await parts.beforeApproved?.(action.script, writes, signal);
+    const entry = admitted.record();
+    const finish = async (outcome: Outcome): Promise<void> => {
+      if (outside) await outside.shell.close();
+      entry.finish(outcome);
+    };
+    authorization = { ...judged, auditId: entry.auditId, policyShell, finish };
+    return authorization;
+  } finally {
+    if (!authorization) await outside?.shell.close();
+  }
+}
