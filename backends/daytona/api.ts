@@ -1,7 +1,13 @@
 import type { Daytona, DaytonaConfig, Sandbox } from '@daytona/sdk';
 import type { Environment } from '../../src/base/environment.ts';
-import { allowing, callerFor, mayPass, type ServiceCall, type ServiceFailure } from '../shared/cloud/calls.ts';
-import { missingCredentials } from '../shared/cloud/errors.ts';
+import {
+  allowing,
+  callerFor,
+  mayPass,
+  missingCredentials,
+  type ServiceCall,
+  type ServiceFailure,
+} from '../shared/cloud/calls.ts';
 import { loadSdk } from '../shared/sdk.ts';
 
 type Sdk = typeof import('@daytona/sdk');

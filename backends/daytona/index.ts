@@ -1,15 +1,13 @@
+// The driver for Daytona, on the cloud base. A shell is a command whose output is read from its log.
 import { CordonError } from '../../src/base/errors.ts';
 import type { Driver, DriverContext, FoundSandbox, SandboxRequest } from '../contract.ts';
-import { CloudBackend } from '../shared/cloud/backend.ts';
-import { diagnoseByListing } from '../shared/cloud/calls.ts';
+import { cloudDriver } from '../shared/cloud/driver.ts';
 import { identify, ownerLabel } from '../shared/cloud/labels.ts';
-import { checkCloudRequest, previewOf } from '../shared/cloud/request.ts';
 import { DaytonaApi, isRemoved } from './api.ts';
 import { type DaytonaOptions, networkSettingsOf, schema } from './options.ts';
 import { DaytonaProvider } from './provider.ts';
 
 function checkRequest(options: DaytonaOptions, request: SandboxRequest): void {
-  checkCloudRequest(request, 'daytona');
   networkSettingsOf(request.network);
   if (options.gpus !== undefined && request.session !== null) {
     throw new CordonError(
@@ -34,17 +32,14 @@ async function list(options: DaytonaOptions, { owner, hostEnv }: DriverContext):
 
 const daytona: Driver = (reader) => {
   const options = reader.parse(schema);
-  return {
-    create(request) {
-      checkRequest(options, request);
-      const connect = async () =>
-        new DaytonaProvider(await DaytonaApi.connect(request.hostEnv, options.region), options, request);
-      return new CloudBackend(request, options, connect);
-    },
-    preview: previewOf,
+  return cloudDriver({
+    title: 'Daytona',
+    settings: options,
+    check: (request) => checkRequest(options, request),
+    connect: async (request) =>
+      new DaytonaProvider(await DaytonaApi.connect(request.hostEnv, options.region), options, request),
     list: (context) => list(options, context),
-    diagnose: (request) => diagnoseByListing('Daytona', () => list(options, request)),
-  };
+  });
 };
 
 export default daytona;

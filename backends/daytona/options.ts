@@ -3,8 +3,7 @@ import * as z from 'zod/mini';
 import { CordonError } from '../../src/base/errors.ts';
 import { size } from '../../src/config/units.ts';
 import type { Network } from '../../src/policy/types.ts';
-import { splitHosts } from '../shared/cloud/hosts.ts';
-import { CLOUD_OPTIONS } from '../shared/cloud/options.ts';
+import { CLOUD_OPTIONS, splitHosts } from '../shared/cloud/options.ts';
 import { image } from '../shared/options.ts';
 
 const GIB = 1024 ** 3;

@@ -4,7 +4,7 @@ import { CordonError } from '../../src/base/errors.ts';
 import type { SandboxRequest } from '../contract.ts';
 import { allowing, RequestFailed } from '../shared/cloud/calls.ts';
 import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
-import { keepMs, lingerMs } from '../shared/cloud/lifetime.ts';
+import { keepMs, lingerMs } from '../shared/cloud/options.ts';
 import type { CloudMachine, Provider } from '../shared/cloud/provider.ts';
 import { BAD_REQUEST, CONFLICT, type DaytonaApi, NOT_FOUND, whileBusy } from './api.ts';
 import { type DaytonaLifetime, DaytonaMachine } from './machine.ts';

@@ -1,3 +1,5 @@
+// The Kubernetes driver makes each sandbox a Job with one pod, and each shell an exec into that pod. The workspace
+// there is a copy.
 import type { V1Job } from '@kubernetes/client-node';
 import { CordonError } from '../../src/base/errors.ts';
 import { refuseHomeAsWorkspace } from '../../src/base/host/user-settings.ts';

@@ -3,7 +3,8 @@ import type { App, ModalClient, ModalClientParams, Sandbox } from 'modal';
 import { CordonError, messageOf } from '../../src/base/errors.ts';
 import { countdownSignal, withBackoff } from '../../src/base/waiting.ts';
 import type { DriverContext } from '../contract.ts';
-import { refusedCredentials } from '../shared/cloud/errors.ts';
+import { withBackoff } from '../shared/cloud/backoff.ts';
+import { refusedCredentials } from '../shared/cloud/calls.ts';
 import { loadSdk } from '../shared/sdk.ts';
 import { CREDENTIALS_FIX, readProfile, underProfile } from './profile.ts';
 

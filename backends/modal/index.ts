@@ -1,10 +1,10 @@
+// The Modal driver. A sandbox there cannot sleep, so a session is saved as a snapshot of its files, and woken by
+// making a new sandbox from that. A ledger on the host lists each session's snapshots.
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Driver, DriverContext, FoundSandbox } from '../contract.ts';
-import { CloudBackend } from '../shared/cloud/backend.ts';
-import { diagnoseByListing } from '../shared/cloud/calls.ts';
+import { cloudDriver } from '../shared/cloud/driver.ts';
 import { identify, ownerLabel } from '../shared/cloud/labels.ts';
-import { checkCloudRequest, previewOf } from '../shared/cloud/request.ts';
 import { ModalApi } from './api.ts';
 import { SessionLedger } from './ledger.ts';
 import { networkOf, schema } from './options.ts';
@@ -44,19 +44,16 @@ async function list(context: DriverContext): Promise<FoundSandbox[]> {
 
 const modal: Driver = (reader) => {
   const options = reader.parse(schema);
-  return {
-    create(request) {
-      checkCloudRequest(request, 'modal');
-      if (networkOf(request.network).outboundDomainAllowlist?.length)
-        request.notice('Modal lets the names in policy.network be reached only by TLS on port 443.');
-      const connect = async () =>
-        new ModalProvider(await ModalApi.connect(request, request.progress), options, request);
-      return new CloudBackend(request, options, connect);
+  return cloudDriver({
+    title: 'Modal',
+    settings: options,
+    check({ network, notice }) {
+      if (networkOf(network).outboundDomainAllowlist?.length)
+        notice('Modal lets the names in policy.network be reached only by TLS on port 443.');
     },
-    preview: previewOf,
+    connect: async (request) => new ModalProvider(await ModalApi.connect(request, request.progress), options, request),
     list,
-    diagnose: (request) => diagnoseByListing('Modal', () => list(request)),
-  };
+  });
 };
 
 export default modal;

@@ -6,7 +6,7 @@ import type { Sandbox } from 'modal';
 import { messageOf } from '../../src/base/errors.ts';
 import { countdownSignal } from '../../src/base/waiting.ts';
 import type { Channel, SandboxRequest } from '../contract.ts';
-import { DAY_MS, keepMs } from '../shared/cloud/lifetime.ts';
+import { DAY_MS, keepMs } from '../shared/cloud/options.ts';
 import type { CloudMachine } from '../shared/cloud/provider.ts';
 import { uploadInPieces } from '../shared/cloud/upload.ts';
 import type { ModalApi } from './api.ts';

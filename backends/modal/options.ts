@@ -1,8 +1,7 @@
 import type { SandboxCreateParams } from 'modal';
 import * as z from 'zod/mini';
 import type { Network } from '../../src/policy/types.ts';
-import { splitHosts } from '../shared/cloud/hosts.ts';
-import { CLOUD_OPTIONS, notOffered } from '../shared/cloud/options.ts';
+import { CLOUD_OPTIONS, notOffered, splitHosts } from '../shared/cloud/options.ts';
 import { image, matching } from '../shared/options.ts';
 
 const MEBIBYTE = 1024 ** 2;

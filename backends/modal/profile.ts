@@ -4,7 +4,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
 import type { DriverContext } from '../contract.ts';
-import { missingCredentials } from '../shared/cloud/errors.ts';
+import { missingCredentials } from '../shared/cloud/calls.ts';
 
 export const CREDENTIALS_FIX = 'Set MODAL_TOKEN_ID and MODAL_TOKEN_SECRET, or run `modal token new`.';
 

@@ -1,7 +1,7 @@
 import type { Image, Sandbox, SandboxCreateParams } from 'modal';
 import type { SandboxRequest } from '../contract.ts';
 import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
-import { DAY_MS, lingerMs } from '../shared/cloud/lifetime.ts';
+import { DAY_MS, lingerMs } from '../shared/cloud/options.ts';
 import type { CloudMachine, Provider } from '../shared/cloud/provider.ts';
 import type { ModalApi } from './api.ts';
 import { type SessionEntry, SessionLedger } from './ledger.ts';

@@ -1,3 +1,4 @@
+// What OpenSSH's config, key and known_hosts files have in common: how they are read, and their patterns.
 import { readFileSync } from 'node:fs';
 import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
 
@@ -11,4 +12,18 @@ export function readText(path: string): string | undefined {
     if (codeOf(cause) === 'ENOENT' || codeOf(cause) === 'ENOTDIR') return undefined;
     throw new CordonError('CONFIG', `Cannot read ${path}: ${messageOf(cause)}.`, { cause });
   }
+}
+
+function matches(pattern: string, text: string): boolean {
+  const source = pattern
+    .replace(/[.+^${}()|[\]\\]/g, '\\$&')
+    .replace(/\*+/g, '.*')
+    .replaceAll('?', '.');
+  return new RegExp(`^${source}$`).test(text);
+}
+
+/** OpenSSH's pattern lists: `*` and `?` are the only wildcards, and one `!` that matches overrules the rest. */
+export function matchesList(patterns: readonly string[], text: string): boolean {
+  const hits = patterns.filter((pattern) => matches(pattern.replace(/^!/, ''), text));
+  return hits.length > 0 && !hits.some((pattern) => pattern.startsWith('!'));
 }

@@ -8,7 +8,7 @@ import { refuseWritable, refuseWritableCommand, trustedEnv } from '../../src/bas
 import { runProgramSync } from '../../src/base/host/spawn.ts';
 import { expandHome, isWithin } from '../../src/base/paths.ts';
 import { type Directive, directivesOf, includedFiles, wordsOf } from './config-file.ts';
-import { matchesList } from './patterns.ts';
+import { matchesList } from './files.ts';
 
 export type SshDestination = { host: string; user?: string; port?: number };
 

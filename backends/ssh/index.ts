@@ -1,3 +1,5 @@
+// The SSH driver runs shells on another machine, each as a session of one connection. It reads the user's OpenSSH
+// config, keys and known hosts itself. Commands there are confined by bubblewrap when the settings or the policy ask.
 import { CordonError, messageOf } from '../../src/base/errors.ts';
 import { removalScript } from '../../src/base/host/janitor.ts';
 import type { Driver, Finding, SandboxRequest } from '../contract.ts';

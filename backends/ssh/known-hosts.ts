@@ -1,8 +1,7 @@
 import { createHash, createHmac, randomBytes } from 'node:crypto';
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { readText } from './files.ts';
-import { matchesList } from './patterns.ts';
+import { matchesList, readText } from './files.ts';
 
 export type KnownKey = { marker: string | undefined; type: string; key: Buffer; file: string; line: number };
 

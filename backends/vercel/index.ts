@@ -1,8 +1,7 @@
+// The driver for Vercel Sandbox, on the cloud base. A shell is a command whose output is read from its log.
 import type { Driver, DriverContext, FoundSandbox } from '../contract.ts';
-import { CloudBackend } from '../shared/cloud/backend.ts';
-import { diagnoseByListing } from '../shared/cloud/calls.ts';
+import { cloudDriver } from '../shared/cloud/driver.ts';
 import { identify, ownerLabel } from '../shared/cloud/labels.ts';
-import { checkCloudRequest, previewOf } from '../shared/cloud/request.ts';
 import { limited, VercelApi } from './api.ts';
 import { networkPolicyOf, schema } from './options.ts';
 import { VercelProvider } from './provider.ts';
@@ -22,18 +21,16 @@ async function list({ owner, hostEnv }: DriverContext): Promise<FoundSandbox[]> 
 
 const vercel: Driver = (reader) => {
   const options = reader.parse(schema);
-  return {
-    create(request) {
-      checkCloudRequest(request, 'vercel');
-      if (typeof networkPolicyOf(request.network) === 'object')
-        request.notice('Vercel matches the names in policy.network by TLS, so plain HTTP does not reach them.');
-      const connect = async () => new VercelProvider(await VercelApi.connect(request.hostEnv), options, request);
-      return new CloudBackend(request, options, connect);
+  return cloudDriver({
+    title: 'Vercel',
+    settings: options,
+    check({ network, notice }) {
+      if (typeof networkPolicyOf(network) === 'object')
+        notice('Vercel matches the names in policy.network by TLS, so plain HTTP does not reach them.');
     },
-    preview: previewOf,
+    connect: async (request) => new VercelProvider(await VercelApi.connect(request.hostEnv), options, request),
     list,
-    diagnose: (request) => diagnoseByListing('Vercel', () => list(request)),
-  };
+  });
 };
 
 export default vercel;

@@ -1,8 +1,7 @@
 import type { NetworkPolicy } from '@vercel/sandbox';
 import * as z from 'zod/mini';
 import type { Network } from '../../src/policy/types.ts';
-import { splitHosts } from '../shared/cloud/hosts.ts';
-import { CLOUD_OPTIONS, notOffered } from '../shared/cloud/options.ts';
+import { CLOUD_OPTIONS, notOffered, splitHosts } from '../shared/cloud/options.ts';
 import { text } from '../shared/options.ts';
 
 const MEMORY_PER_CPU = 2 * 1024 ** 3;

@@ -2,7 +2,7 @@ import type { Sandbox } from '@vercel/sandbox';
 import type { SandboxRequest } from '../contract.ts';
 import { allowing, mayPass } from '../shared/cloud/calls.ts';
 import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
-import { keepMs, lingerMs } from '../shared/cloud/lifetime.ts';
+import { keepMs, lingerMs } from '../shared/cloud/options.ts';
 import type { CloudMachine, Provider } from '../shared/cloud/provider.ts';
 import { GONE, IN_TRANSITION, limited, NOT_FOUND, type VercelApi } from './api.ts';
 import { VercelMachine } from './machine.ts';

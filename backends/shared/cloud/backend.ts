@@ -2,11 +2,17 @@ import type { Readable } from 'node:stream';
 import { CordonError, messageOf } from '../../../src/base/errors.ts';
 import type { Channel, SandboxRequest, Target, TerminalBackend } from '../../contract.ts';
 import { confinedHarms } from '../harms.ts';
-import { sandboxGone } from './errors.ts';
+import {
+  forgetSession,
+  type Inspection,
+  inSessionTurn,
+  inspect,
+  newMarker,
+  recallSession,
+  rememberSession,
+} from './identity.ts';
 import { LogChannel } from './log-channel.ts';
-import { type Inspection, inspect, newMarker } from './marker.ts';
 import type { CloudMachine, Provider } from './provider.ts';
-import { forgetSession, inSessionTurn, recallSession, rememberSession } from './session-note.ts';
 
 /** A shell of Cordon's holds its queue of requests open for as long as it lives, at work or not. */
 const IN_USE = "ls -l /proc/[0-9]*/fd 2>/dev/null | grep -q '/[.]cordon-[0-9a-f]*/requests$' && echo in-use";
@@ -206,4 +212,13 @@ export class CloudBackend implements TerminalBackend {
         this.#request.notice(`The sandbox could not be removed, and will end by itself. ${messageOf(error)}`);
     }
   }
+}
+
+/** `what` continues "The sandbox …". */
+function sandboxGone({ session }: Pick<SandboxRequest, 'session'>, what: string): CordonError {
+  const [subject, fix] =
+    session === null
+      ? ['The sandbox', 'Start again to get a new one.']
+      : [`The sandbox of session ${session}`, `Run \`cordon stop ${session}\`, and the next use starts a new one.`];
+  return new CordonError('BACKEND_FAILED', `${subject} ${what}, and its files are gone. ${fix}`);
 }

@@ -1,7 +1,8 @@
+// Calls to a provider's API. One that fails for a passing reason is repeated, and any other becomes a `CordonError`
+// that names the provider, what was being done and the fix.
 import { CordonError, type ErrorCode, messageOf } from '../../../src/base/errors.ts';
-import { retryAfterMs, withBackoff } from '../../../src/base/waiting.ts';
-import type { Finding } from '../../contract.ts';
-import { refusedCredentials } from './errors.ts';
+import { retryAfterMs } from '../../../src/base/waiting.ts';
+import { withBackoff } from './backoff.ts';
 
 /** A request that failed. It has no status if no answer came. */
 export type ServiceFailure = { status: number | undefined; said: string; retryAfter?: string | null | undefined };
@@ -82,12 +83,11 @@ export function callerFor(service: Service): ServiceCall {
   };
 }
 
-/** Listing proves the SDK, the credentials and the way there, and costs nothing. */
-export async function diagnoseByListing(title: string, list: () => Promise<unknown>): Promise<Finding[]> {
-  try {
-    await list();
-    return [{ level: 'ok', text: `${title} accepts the credentials` }];
-  } catch (error) {
-    return [{ level: 'error', text: messageOf(error) }];
-  }
+/** `fix` is a sentence that names the variables to set. */
+export function missingCredentials(backend: string, fix: string): CordonError {
+  return new CordonError('CONFIG', `The ${backend} backend has no credentials. ${fix}`);
+}
+
+export function refusedCredentials(provider: string, said: string, fix: string): CordonError {
+  return new CordonError('BACKEND_UNREACHABLE', `${provider} refused the credentials: ${said}. ${fix}`);
 }
