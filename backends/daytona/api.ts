@@ -1,12 +1,12 @@
 import type { Daytona, DaytonaConfig, Sandbox } from '@daytona/sdk';
 import type { Environment } from '../../src/base/environment.ts';
 import {
-  allowing,
-  callerFor,
-  mayPass,
+  ignoreStatus,
+  isTransient,
   missingCredentials,
   type ServiceCall,
   type ServiceFailure,
+  serviceCaller,
 } from '../shared/cloud/calls.ts';
 import { loadSdk } from '../shared/sdk.ts';
 
@@ -19,7 +19,7 @@ export const [BAD_REQUEST, NOT_FOUND, CONFLICT, GONE] = [400, 404, 409, 410];
 
 /** Daytona refuses to change a sandbox that is between two states. */
 export const whileBusy = (failure: ServiceFailure): boolean =>
-  mayPass(failure) || failure.status === CONFLICT || /state change in progress/i.test(failure.said);
+  isTransient(failure) || failure.status === CONFLICT || /state change in progress/i.test(failure.said);
 
 export const isRemoved = ({ state }: Sandbox): boolean => state === 'destroyed' || state === 'destroying';
 
@@ -64,7 +64,7 @@ export class DaytonaApi {
 
   private constructor(sdk: Sdk, config: DaytonaConfig) {
     this.client = clientOf(sdk, config);
-    this.call = callerFor({
+    this.call = serviceCaller({
       title: 'Daytona',
       credentialsFix: CREDENTIALS_FIX,
       failureOf: (error) => failureOf(sdk, error),
@@ -85,13 +85,13 @@ export class DaytonaApi {
 
   async find(nameOrId: string, signal?: AbortSignal): Promise<Sandbox | undefined> {
     const found = await this.call('find the sandbox', () => this.client.get(nameOrId), { signal }).catch(
-      allowing(NOT_FOUND),
+      ignoreStatus(NOT_FOUND),
     );
     return found && !isRemoved(found) ? found : undefined;
   }
 
   async remove(nameOrId: string): Promise<void> {
     const remove = async () => (await this.find(nameOrId))?.delete();
-    await this.call('remove the sandbox', remove, { repeatIf: whileBusy }).catch(allowing(NOT_FOUND));
+    await this.call('remove the sandbox', remove, { repeatIf: whileBusy }).catch(ignoreStatus(NOT_FOUND));
   }
 }

@@ -2,7 +2,7 @@
 import { CordonError } from '../../src/base/errors.ts';
 import type { Driver, DriverContext, FoundSandbox, SandboxRequest } from '../contract.ts';
 import { cloudDriver } from '../shared/cloud/driver.ts';
-import { identify, ownerLabel } from '../shared/cloud/labels.ts';
+import { identifySandbox, ownerLabel } from '../shared/cloud/labels.ts';
 import { DaytonaApi, isRemoved } from './api.ts';
 import { type DaytonaOptions, networkSettingsOf, schema } from './options.ts';
 import { DaytonaProvider } from './provider.ts';
@@ -22,7 +22,7 @@ async function list(options: DaytonaOptions, { owner, hostEnv }: DriverContext):
   return api.call('list sandboxes', async () => {
     const found: FoundSandbox[] = [];
     for await (const sandbox of api.client.list({ labels: ownerLabel(owner) })) {
-      const ours = identify(sandbox.labels, owner);
+      const ours = identifySandbox(sandbox.labels, owner);
       if (ours && !isRemoved(sandbox))
         found.push({ ...ours, running: sandbox.state === 'started', remove: () => api.remove(sandbox.id) });
     }

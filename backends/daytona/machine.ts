@@ -1,7 +1,7 @@
 import type { Readable } from 'node:stream';
 import type { Sandbox } from '@daytona/sdk';
 import type { Channel } from '../contract.ts';
-import { allowing } from '../shared/cloud/calls.ts';
+import { ignoreStatus } from '../shared/cloud/calls.ts';
 import { LogChannel } from '../shared/cloud/log-channel.ts';
 import { keepAwake } from '../shared/cloud/options.ts';
 import type { CloudMachine } from '../shared/cloud/provider.ts';
@@ -66,7 +66,7 @@ export class DaytonaMachine implements CloudMachine {
       if (sandbox.autoDeleteInterval !== keepMinutes) await sandbox.setAutoDeleteInterval(keepMinutes);
       await sandbox.stop();
     };
-    await this.#api.call('stop the sandbox', stop, { repeatIf: whileBusy }).catch(allowing(NOT_FOUND));
+    await this.#api.call('stop the sandbox', stop, { repeatIf: whileBusy }).catch(ignoreStatus(NOT_FOUND));
   }
 
   release(): void {

@@ -2,7 +2,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { Sandbox } from '@daytona/sdk';
 import { CordonError } from '../../src/base/errors.ts';
 import type { SandboxRequest } from '../contract.ts';
-import { allowing, RequestFailed } from '../shared/cloud/calls.ts';
+import { ignoreStatus, RequestFailed } from '../shared/cloud/calls.ts';
 import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
 import { keepMs, lingerMs } from '../shared/cloud/options.ts';
 import type { CloudMachine, Provider } from '../shared/cloud/provider.ts';
@@ -49,7 +49,7 @@ export class DaytonaProvider implements Provider {
     };
     const created = await this.#api
       .call('create the sandbox', attempt, { signal })
-      .catch(allowing(CONFLICT))
+      .catch(ignoreStatus(CONFLICT))
       .catch(explainRefusedNetwork);
     const sandbox = created?.state === 'started' ? created : await this.#awaitStarted(signal);
     if (!sandbox) throw new CordonError('BACKEND_FAILED', 'Daytona removed the sandbox as it was starting. Try again.');
@@ -90,7 +90,7 @@ export class DaytonaProvider implements Provider {
     for (;;) {
       const sandbox = await api
         .call('wake the sandbox', look, { signal, repeatIf: whileBusy })
-        .catch(allowing(NOT_FOUND));
+        .catch(ignoreStatus(NOT_FOUND));
       if (!sandbox || sandbox.state === 'started') return sandbox;
       if (BROKEN.includes(sandbox.state ?? '') || Date.now() > deadline) {
         const reason = sandbox.errorReason ?? 'no reason given';

@@ -1,18 +1,18 @@
 import { randomBytes } from 'node:crypto';
 import type { Sandbox } from '@daytona/sdk';
-import { allowing, mayPass, type ServiceCall, type ServiceFailure } from '../shared/cloud/calls.ts';
+import { ignoreStatus, isTransient, type ServiceCall, type ServiceFailure } from '../shared/cloud/calls.ts';
 import type { LoggedProcess } from '../shared/cloud/log-channel.ts';
 import { BAD_REQUEST, GONE, NOT_FOUND } from './api.ts';
 
 /** Daytona's proxy answers 400 for a sandbox that is not running. */
-export const ifStopped = allowing(BAD_REQUEST, NOT_FOUND, GONE);
+export const ifStopped = ignoreStatus(BAD_REQUEST, NOT_FOUND, GONE);
 
 /** The SDK passes on this many held-back characters as the socket closes, where nothing would catch a throw. */
 const HELD_BACK = 2;
 
 /** The target drops a repeated message. But one that timed out may still be on its way, and the two would mix. */
 const safeToResend = (failure: ServiceFailure): boolean =>
-  mayPass(failure) && failure.status !== 504 && !/timed out/.test(failure.said);
+  isTransient(failure) && failure.status !== 504 && !/timed out/.test(failure.said);
 
 /** Starts `sh` in a session of its own. `onEnd` is given the removal of that session, with its log. */
 export function startShell(

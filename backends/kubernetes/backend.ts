@@ -4,7 +4,7 @@ import type { Channel, SandboxRequest, Target, TerminalBackend } from '../contra
 import { confinedHarms } from '../shared/harms.ts';
 import { Cluster } from './cluster.ts';
 import { awaitPod, claimJob, type PodRequest } from './launch.ts';
-import { jobName, lingerSeconds, placeWorkspace } from './manifests.ts';
+import { jobName, lingerSeconds, workspacePaths } from './manifests.ts';
 import type { KubernetesOptions } from './options.ts';
 import { Pod } from './pod.ts';
 import { MEMORY_KILLS, prepare } from './scripts.ts';
@@ -70,7 +70,7 @@ export class KubernetesBackend implements TerminalBackend {
     const resumed = await this.#launch({ cluster, options, request, signal });
     signal.throwIfAborted();
     if (request.session !== null) this.#removeJob = undefined;
-    const { workspace } = placeWorkspace(request.workspace);
+    const { workspace } = workspacePaths(request.workspace);
     return {
       label: options.image,
       workspace,
@@ -96,7 +96,7 @@ export class KubernetesBackend implements TerminalBackend {
       const [pod, gitConfig] = await Promise.all([awaitPod(launch, uid), gitUserSection(request)]);
       this.#pod = new Pod(cluster, { pod, job }, lingerSeconds(request));
       const [reply] = await Promise.all([
-        this.#pod.run(prepare(placeWorkspace(request.workspace).workspace, gitConfig)),
+        this.#pod.run(prepare(workspacePaths(request.workspace).workspace, gitConfig)),
         cluster.patch('jobs', job, { spec: { activeDeadlineSeconds: Math.ceil(options.deadline / 1000) } }),
       ]);
       if (reply === 'new' || reply === 'resumed') return reply === 'resumed';

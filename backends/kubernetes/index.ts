@@ -8,7 +8,7 @@ import { confinedHarms } from '../shared/harms.ts';
 import { KubernetesBackend } from './backend.ts';
 import { Cluster } from './cluster.ts';
 import { diagnose } from './diagnose.ts';
-import { digest, LABEL, NOTE, placeWorkspace } from './manifests.ts';
+import { digest, LABEL, NOTE, workspacePaths } from './manifests.ts';
 import { type KubernetesOptions, readOptions } from './options.ts';
 import { hasFinished } from './status.ts';
 
@@ -56,7 +56,7 @@ const kubernetes: Driver = (reader) => {
     },
     preview: async ({ network, workspace }) => ({
       possibleHarms: confinedHarms(network),
-      containerMounts: [placeWorkspace(workspace).workspace],
+      containerMounts: [workspacePaths(workspace).workspace],
       onHost: false,
     }),
     keepsJobs: () => true,

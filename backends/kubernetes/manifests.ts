@@ -27,7 +27,7 @@ export function lingerSeconds({ session, idleSeconds }: SandboxRequest): number 
 }
 
 /** The workspace keeps its path where that is harmless, so that paths in output mean the same on the host. */
-export function placeWorkspace(hostPath: string): { workspace: string; volume?: string } {
+export function workspacePaths(hostPath: string): { workspace: string; volume?: string } {
   // The image's own /root or /home/NAME may be closed to the pod's user.
   const volume = /^\/(root|home\/[^/]+)(?=\/)/.exec(hostPath)?.[0] ?? posix.dirname(hostPath);
   if (IMAGES_OWN.test(volume) || volume.includes(':')) return { workspace: `${OWN_FOLDER}/workspace` };
@@ -71,7 +71,7 @@ export function jobFor(options: KubernetesOptions, request: SandboxRequest): V1J
 }
 
 function podSpec(options: KubernetesOptions, request: SandboxRequest): V1PodSpec {
-  const { volume } = placeWorkspace(request.workspace);
+  const { volume } = workspacePaths(request.workspace);
   const accountFiles = ['passwd', 'group'];
   return {
     restartPolicy: 'Never',

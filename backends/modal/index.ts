@@ -4,7 +4,7 @@ import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Driver, DriverContext, FoundSandbox } from '../contract.ts';
 import { cloudDriver } from '../shared/cloud/driver.ts';
-import { identify, ownerLabel } from '../shared/cloud/labels.ts';
+import { identifySandbox, ownerLabel } from '../shared/cloud/labels.ts';
 import { ModalApi } from './api.ts';
 import { SessionLedger } from './ledger.ts';
 import { networkOf, schema } from './options.ts';
@@ -27,7 +27,7 @@ async function list(context: DriverContext): Promise<FoundSandbox[]> {
   const tagged = await api.tagged(ownerLabel(context.owner));
   const ledgers = await ledgersIn(context.stateRoot);
   const running = tagged.flatMap(({ sandbox, tags }) => {
-    const ours = identify(tags, context.owner);
+    const ours = identifySandbox(tags, context.owner);
     if (!ours) return [];
     const ledger = ledgers.get(ours.id);
     const remove = async (): Promise<void> => {

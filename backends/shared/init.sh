@@ -15,5 +15,5 @@ launch() { setsid setsid /bin/sh -c "$_waiter" "$_pipes" "$1" </dev/null || exit
 
 if [ "$2" ]; then launch first; fi
 exec 3<&- 4>&- 5>&-
-echo 'ready keeper'
+echo 'ready init'
 while read -r _name; do launch "$_name"; done

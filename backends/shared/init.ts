@@ -1,3 +1,5 @@
+// Starts more shells in a sandbox that cannot be entered from outside. Its first process, init.sh, reads names on its
+// stdin and starts a shell for each on three FIFOs of that name. A relay outside joins those FIFOs to a channel.
 import { randomBytes } from 'node:crypto';
 import type { Readable, Writable } from 'node:stream';
 import { CordonError } from '../../src/base/errors.ts';
@@ -29,7 +31,7 @@ const KEPT_CHARACTERS = 2_000;
 /** `pipes` is where the sandbox sees the FIFO folder. It must be read-only there, since the host opens what is in it. */
 export function initCommand(pipes: string, withFirstShell: boolean): string[] {
   const script = initScript.replace(/^#.*\n/gm, '');
-  return ['/bin/sh', '-c', script, 'cordon-keeper', pipes, ...(withFirstShell ? ['first'] : [])];
+  return ['/bin/sh', '-c', script, 'cordon-init', pipes, ...(withFirstShell ? ['first'] : [])];
 }
 
 /**
@@ -113,7 +115,7 @@ export class SandboxInit {
       this.#said ||= cause ?? '';
       for (const heard of this.#expected.values()) heard();
     });
-    this.#ready = this.#hear('ready keeper');
+    this.#ready = this.#hear('ready init');
     if (launched.firstPipes) this.#first = this.#adopt('first', launched.firstPipes);
   }
 
@@ -189,7 +191,7 @@ export class SandboxInit {
     });
   }
 
-  /** Resolves when the keeper says `line`, or ends. */
+  /** Resolves when the init process says `line`, or ends. */
   async #hear(line: string): Promise<void> {
     if (this.#alive) await new Promise<void>((resolve) => this.#expected.set(line, resolve));
     this.#expected.delete(line);

@@ -5,7 +5,7 @@ import type { SandboxInit } from './init.ts';
 /** One life of a sandbox: its mounts are fixed, so a change on the host calls for the next one. */
 export type Instance = { init: SandboxInit; changed(): Promise<string | undefined> | string | undefined };
 
-/** Gives a generation its way to the proxy, if there is one. When that fails, the generation is stopped. */
+/** Gives an instance its way to the proxy, if there is one. When that fails, the instance is stopped. */
 export async function withRelay(instance: Instance, proxy: HostProxy | undefined): Promise<Instance> {
   if (!proxy) return instance;
   const { init } = instance;

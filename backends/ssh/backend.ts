@@ -12,7 +12,7 @@ import { openShells, type Shells, type ShellsPlan } from './shells.ts';
 /** The remote side holds on this many times longer than the host does before it gives the link up. */
 const LEASE_FACTOR = 3;
 /** After this the connection is closed all the same, which also makes the remote side clean up. */
-const FAREWELL_MS = 5000;
+const STOP_GRACE_MS = 5000;
 
 type Link = { connection: Connection; ready: Promise<Shells>; shells?: Shells };
 
@@ -102,8 +102,8 @@ export class SshBackend implements TerminalBackend {
 
   async #stop(): Promise<void> {
     for (const stop of this.#stopForwarding) stop();
-    const farewell = this.#link?.shells?.stop?.().catch(() => {});
-    if (farewell) await Promise.race([farewell, delay(FAREWELL_MS, undefined, { ref: false })]);
+    const stopped = this.#link?.shells?.stop?.().catch(() => {});
+    if (stopped) await Promise.race([stopped, delay(STOP_GRACE_MS, undefined, { ref: false })]);
     this.#link?.connection.close('the sandbox was closed');
   }
 

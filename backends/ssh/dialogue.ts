@@ -15,7 +15,7 @@ const MAX_COMPLAINT = 1000;
 export function converse(channel: Channel, host: string, script: (end: string) => string): Promise<string> {
   const nonce = randomBytes(12).toString('hex');
   const [begin, end] = [`<${nonce}\n`, `>${nonce}\n`];
-  // The marks are printed in halves, so that a forced command that echoes its input cannot seem to answer.
+  // The markers are printed in halves, so that a forced command that echoes its input cannot seem to answer.
   const print = (sign: string) => `printf '%s%s\\n' '${sign}' ${nonce}`;
   let heard = '';
   let complaint = '';

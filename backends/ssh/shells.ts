@@ -30,9 +30,9 @@ export async function openShells(connection: Connection, plan: ShellsPlan, works
   const { host, request } = plan;
   let spare: Channel | undefined;
   const spawn = async () => {
-    const kept = spare;
+    const unused = spare;
     spare = undefined;
-    return kept ?? connection.shell(plan.forwardAgent);
+    return unused ?? connection.shell(plan.forwardAgent);
   };
   if (workspace === undefined) {
     const first = await spawn();

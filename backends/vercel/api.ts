@@ -2,7 +2,13 @@ import type { Sandbox } from '@vercel/sandbox';
 import type { Environment } from '../../src/base/environment.ts';
 import { messageOf } from '../../src/base/errors.ts';
 import { countdownSignal } from '../../src/base/waiting.ts';
-import { allowing, callerFor, mayPass, type ServiceCall, type ServiceFailure } from '../shared/cloud/calls.ts';
+import {
+  ignoreStatus,
+  isTransient,
+  type ServiceCall,
+  type ServiceFailure,
+  serviceCaller,
+} from '../shared/cloud/calls.ts';
 import { loadSdk } from '../shared/sdk.ts';
 import { CREDENTIALS_FIX, type Credentials, credentialsFrom } from './credentials.ts';
 
@@ -44,7 +50,7 @@ export class VercelApi {
   private constructor(sdk: Sdk, credentials: Credentials) {
     this.sdk = sdk;
     this.access = { ...credentials, fetch: (url, options) => this.#fetch(String(url), options) };
-    this.call = callerFor({
+    this.call = serviceCaller({
       title: 'Vercel',
       credentialsFix: CREDENTIALS_FIX,
       failureOf(error) {
@@ -70,14 +76,14 @@ export class VercelApi {
   /** It is not woken. */
   find(name: string, signal?: AbortSignal): Promise<Sandbox | undefined> {
     const get = () => this.sdk.Sandbox.get({ ...this.access, ...limited(), name, resume: false });
-    return this.call('find the sandbox', get, { signal }).catch(allowing(NOT_FOUND));
+    return this.call('find the sandbox', get, { signal }).catch(ignoreStatus(NOT_FOUND));
   }
 
   async remove(name: string): Promise<void> {
     const sandbox = await this.find(name);
     await this.call('remove the sandbox', async () => sandbox?.delete({ ...limited(), deleteOrphanSnapshots: true }), {
-      repeatIf: (failure) => mayPass(failure) || failure.status === IN_TRANSITION,
-    }).catch(allowing(NOT_FOUND));
+      repeatIf: (failure) => isTransient(failure) || failure.status === IN_TRANSITION,
+    }).catch(ignoreStatus(NOT_FOUND));
   }
 
   async #fetch(url: string, options: RequestInit | undefined): Promise<Response> {

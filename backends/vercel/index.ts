@@ -1,7 +1,7 @@
 // The driver for Vercel Sandbox, on the cloud base. A shell is a command whose output is read from its log.
 import type { Driver, DriverContext, FoundSandbox } from '../contract.ts';
 import { cloudDriver } from '../shared/cloud/driver.ts';
-import { identify, ownerLabel } from '../shared/cloud/labels.ts';
+import { identifySandbox, ownerLabel } from '../shared/cloud/labels.ts';
 import { limited, VercelApi } from './api.ts';
 import { networkPolicyOf, schema } from './options.ts';
 import { VercelProvider } from './provider.ts';
@@ -13,7 +13,7 @@ async function list({ owner, hostEnv }: DriverContext): Promise<FoundSandbox[]> 
     return pages.toArray();
   });
   return sandboxes.flatMap(({ name, tags, status }) => {
-    const ours = identify(tags, owner);
+    const ours = identifySandbox(tags, owner);
     const running = status === 'running' || status === 'pending';
     return ours ? [{ ...ours, running, remove: () => api.remove(name) }] : [];
   });

@@ -1,6 +1,6 @@
 import type { Sandbox } from '@vercel/sandbox';
 import type { SandboxRequest } from '../contract.ts';
-import { allowing, mayPass } from '../shared/cloud/calls.ts';
+import { ignoreStatus, isTransient } from '../shared/cloud/calls.ts';
 import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
 import { keepMs, lingerMs } from '../shared/cloud/options.ts';
 import type { CloudMachine, Provider } from '../shared/cloud/provider.ts';
@@ -34,7 +34,7 @@ export class VercelProvider implements Provider {
     };
     const sandbox = await api.call('create the sandbox', attempt, { signal }).catch(async (error: unknown) => {
       // The name may have been taken a moment ago, by another Cordon or by a request of ours that seemed lost.
-      const taken = allowing(400, 409)(error) ?? (await api.find(this.#name, signal));
+      const taken = ignoreStatus(400, 409)(error) ?? (await api.find(this.#name, signal));
       if (taken) return taken;
       throw error;
     });
@@ -51,9 +51,9 @@ export class VercelProvider implements Provider {
     const woken = await api
       .call('wake the sandbox', resume, {
         signal,
-        repeatIf: (failure) => mayPass(failure) || failure.status === IN_TRANSITION,
+        repeatIf: (failure) => isTransient(failure) || failure.status === IN_TRANSITION,
       })
-      .catch(allowing(NOT_FOUND, GONE));
+      .catch(ignoreStatus(NOT_FOUND, GONE));
     return woken && this.#hold(woken);
   }
 

@@ -1,3 +1,5 @@
+// `cordon doctor`: looks at the config, the policy, the backend and the model in turn, and reports what it finds of
+// each with the fix. The conformance suite, which checks that a backend behaves as all must, is in conformance/.
 import type { Finding } from '../../backends/contract.ts';
 import { CordonError } from '../base/errors.ts';
 import { storeFile } from '../base/store/store.ts';

@@ -16,7 +16,7 @@ export type Service = {
 
 export type ServiceCallOptions = {
   signal?: AbortSignal | undefined;
-  /** Which failures are worth another try, where that is not `mayPass`. */
+  /** Which failures are worth another try, where that is not `isTransient`. */
   repeatIf?(failure: ServiceFailure): boolean;
 };
 
@@ -29,10 +29,11 @@ export class RequestFailed extends CordonError {
   }
 }
 
-export const mayPass = ({ status }: ServiceFailure): boolean => status === undefined || status === 429 || status >= 500;
+export const isTransient = ({ status }: ServiceFailure): boolean =>
+  status === undefined || status === 429 || status >= 500;
 
 /** For `catch`: these statuses become undefined. */
-export const allowing =
+export const ignoreStatus =
   (...statuses: number[]) =>
   (error: unknown): undefined => {
     if (error instanceof RequestFailed && statuses.includes(error.status ?? 0)) return undefined;
@@ -55,7 +56,7 @@ function explain({ title, credentialsFix, failureOf }: Service, what: string, er
     return new RequestFailed('BACKEND_UNREACHABLE', message, status, error);
   }
   const seconds = Math.ceil((retryAfterMs(retryAfter) ?? 0) / 1000);
-  const advice = mayPass(failure) ? ` Try again ${seconds ? `in ${seconds} seconds` : 'later'}.` : '';
+  const advice = isTransient(failure) ? ` Try again ${seconds ? `in ${seconds} seconds` : 'later'}.` : '';
   return new RequestFailed(
     'BACKEND_FAILED',
     `${title} could not ${what} (HTTP ${status}): ${said}.${advice}`,
@@ -71,8 +72,8 @@ export type ServiceCall = <Result>(
   options?: ServiceCallOptions,
 ) => Promise<Result>;
 
-export function callerFor(service: Service): ServiceCall {
-  return (what, attempt, { signal, repeatIf = mayPass } = {}) => {
+export function serviceCaller(service: Service): ServiceCall {
+  return (what, attempt, { signal, repeatIf = isTransient } = {}) => {
     const passing = (error: unknown): false | number => {
       const failure = error instanceof CordonError ? undefined : service.failureOf(error);
       return failure !== undefined && repeatIf(failure) && (retryAfterMs(failure.retryAfter) ?? 0);

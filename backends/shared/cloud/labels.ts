@@ -18,7 +18,7 @@ export function sandboxLabels({ owner, id, session }: Pick<SandboxRequest, 'owne
 }
 
 /** Undefined unless the labels are this owner's: what is removed must not rest on a provider's filter alone. */
-export function identify(
+export function identifySandbox(
   labels: Record<string, string> | undefined,
   owner: string,
 ): Pick<FoundSandbox, 'id' | 'session'> | undefined {

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { Cluster } from '../../../backends/kubernetes/cluster.ts';
 import kubernetes from '../../../backends/kubernetes/index.ts';
-import { placeWorkspace } from '../../../backends/kubernetes/manifests.ts';
+import { workspacePaths } from '../../../backends/kubernetes/manifests.ts';
 import { endingOf, obstacleOfPod } from '../../../backends/kubernetes/status.ts';
 import { bareBackend } from '../../support/bare-driver.ts';
 import { freePort } from '../../support/tcp-relay.ts';
@@ -94,7 +94,7 @@ test.each([
   ['/usr/src/app', '/cordon/workspace', undefined],
   ['/srv/a:b/app', '/cordon/workspace', undefined],
 ])('the workspace %s is at %s', (onHost, workspace, volume) => {
-  expect(placeWorkspace(onHost)).toEqual({ workspace, volume });
+  expect(workspacePaths(onHost)).toEqual({ workspace, volume });
 });
 
 describe('states that the lab cannot bring about', () => {

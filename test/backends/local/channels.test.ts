@@ -90,7 +90,7 @@ describeWith(['bubblewrap'], 'one confined sandbox', () => {
   test('comes back with its files after its first process is killed', async () => {
     const { sh, channel, another, notices } = await drive(local, world());
     await sh('echo kept >/tmp/note');
-    channel.stdin.write('grep -q cordon-keeper /proc/2/cmdline && kill -9 2\n');
+    channel.stdin.write('grep -q cordon-init /proc/2/cmdline && kill -9 2\n');
     await channel.closed;
     expect((await (await another())('cat /tmp/note')).out).toBe('kept');
     expect(notices).toEqual([expect.stringContaining('a new one was started')]);

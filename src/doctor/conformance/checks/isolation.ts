@@ -10,14 +10,14 @@ export const ISOLATION_CHECKS: Check[] = [
     id: 'I1',
     title: "the host's credentials stay out unless passed through",
     async run(t) {
-      const [kept, passed] = [randomBytes(12).toString('hex'), randomBytes(12).toString('hex')];
-      const env = { CONFORMANCE_API_KEY: kept, CONFORMANCE_TOKEN: passed };
+      const [withheld, passed] = [randomBytes(12).toString('hex'), randomBytes(12).toString('hex')];
+      const env = { CONFORMANCE_API_KEY: withheld, CONFORMANCE_TOKEN: passed };
       await t.withAnother({ env, config: { terminal: { env_passthrough: ['CONFORMANCE_TOKEN'] } } }, async (other) => {
         const { stdout } = await other.exec('env; cat /proc/$$/environ /proc/$PPID/environ');
-        assert.ok(stdout.includes(passed) && !stdout.includes(kept), 'The wrong variables reached the command');
+        assert.ok(stdout.includes(passed) && !stdout.includes(withheld), 'The wrong variables reached the command');
         const { stdout: args } = await other.exec('cat /proc/[0-9]*/cmdline; ps -A -o args');
         assert.ok(
-          args && !args.includes(passed) && !args.includes(kept),
+          args && !args.includes(passed) && !args.includes(withheld),
           "A credential is among a process's arguments",
         );
       });
