@@ -3,6 +3,7 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
+import { decode } from '../../src/base/text/encoding.ts';
 import type { DriverContext } from '../contract.ts';
 import { missingCredentials } from '../shared/cloud/calls.ts';
 
@@ -16,9 +17,9 @@ const isCredential = (name: string): boolean => /^MODAL_(TOKEN|OAUTH)_/.test(nam
 
 async function readSections(path: string): Promise<[string, Section][]> {
   try {
-    const text = await readFile(path, 'utf8');
+    const text = decode(await readFile(path));
     const { parse } = await import('smol-toml');
-    return Object.entries(parse(text.replace(/^\uFEFF/, ''))).flatMap(([name, section]): [string, Section][] =>
+    return Object.entries(parse(text)).flatMap(([name, section]): [string, Section][] =>
       typeof section === 'object' ? [[name, { ...section }]] : [],
     );
   } catch (error) {

@@ -1,13 +1,12 @@
 // What OpenSSH's config, key and known_hosts files have in common: how they are read, and their patterns.
 import { readFileSync } from 'node:fs';
 import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
+import { decode } from '../../src/base/text/encoding.ts';
 
 /** One of OpenSSH's text files, however an editor saved it. Undefined when there is none. */
 export function readText(path: string): string | undefined {
   try {
-    const bytes = readFileSync(path);
-    const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
-    return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n');
+    return decode(readFileSync(path)).replace(/\r\n?/g, '\n');
   } catch (cause) {
     if (codeOf(cause) === 'ENOENT' || codeOf(cause) === 'ENOTDIR') return undefined;
     throw new CordonError('CONFIG', `Cannot read ${path}: ${messageOf(cause)}.`, { cause });
