@@ -54,8 +54,12 @@ module.exports = {
       { path: '^src/policy/' },
       { path: `${modules('fs', 'http', 'https', 'dns', 'os', 'undici')}|^src/base/(host|store)/` },
     ),
-    ...onlyImports('a driver imports only what drivers share', DRIVER, ['backends/$1/', ...SHARED_BY_DRIVERS]),
-    ...onlyImports('what drivers share imports no driver', '^backends/(shared/|contract)', SHARED_BY_DRIVERS),
+    forbid(
+      'a driver imports only the kit',
+      { path: DRIVER, pathNot: '^backends/(local|docker|apptainer)/' },
+      { path: OURS, pathNot: anyOf(['backends/$1/', 'backends/kit.ts']) },
+    ),
+    ...onlyImports('what drivers share imports no driver', '^backends/(shared/|contract|kit)', SHARED_BY_DRIVERS),
     forbid(
       'only the sandbox, the workspace and detached commands hold a Shell',
       { path: OURS, pathNot: anyOf(['shell', 'sandbox', 'workspace', 'sessions/detached'].map(folder)) },

@@ -5,15 +5,14 @@
 //     gentle: { type: ./launcher-driver.mjs, launcher: [nice, -n, '19'] }
 //
 // `cordon doctor --conformance` then checks it. A copy needs a folder where `cordon` and `zod` are installed.
-import { spawn } from 'node:child_process';
-import { CordonError } from 'cordon';
+import { CordonError, option, startProcess } from 'cordon/driver';
 import * as z from 'zod/mini';
 
 const possibleHarms = ['workspace', 'machine', 'remote'];
 
 /** @type {import('cordon/driver').Driver} */
 export default function launcherDriver(options) {
-  const { launcher } = options.parse(z.strictObject({ launcher: z.array(z.string()) }));
+  const { launcher } = options.parse(z.strictObject({ launcher: z.array(option.text) }));
   const [program, ...args] = [...launcher, 'sh'];
   return {
     preview: async () => ({ possibleHarms, onHost: true }),
@@ -28,18 +27,7 @@ export default function launcherDriver(options) {
       const enforced = { filesystem: false, network: false, processes: false };
       return {
         start: async () => ({ label: program, workspace, workspaceKind: 'shared', enforced, possibleHarms }),
-        async spawn() {
-          // Detached, so that Ctrl-C reaches Cordon alone, which then ends the command and records it.
-          const child = spawn(program, args, { env: { PATH: hostEnv.PATH, HOME: hostHome }, detached: true });
-          const { stdin, stdout, stderr } = child;
-          const closed = new Promise((resolve) => {
-            child.on('exit', () => resolve(undefined));
-            child.on('error', (error) => resolve(error.message));
-          });
-          // A shell whose stdin ends takes its processes with it.
-          const destroy = () => [stdin, stdout, stderr].map((stream) => stream.destroy());
-          return { stdin, stdout, stderr, closed, destroy };
-        },
+        spawn: async () => startProcess(program, args, { env: { PATH: hostEnv.PATH, HOME: hostHome } }),
         async stop() {},
       };
     },

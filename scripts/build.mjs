@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { init, parse } from 'es-module-lexer';
 import { build } from 'esbuild';
 import { assetsPlugin } from './assets.mjs';
+import { kitPlugin } from './kit.mjs';
 import { licensesOf } from './licenses.mjs';
 import { sqliteFolder, USES_NODE_API } from './sqlite.mjs';
 
@@ -17,6 +18,7 @@ const installed = { ...manifest.dependencies, ...manifest.optionalDependencies, 
 
 const plugins = [
   assetsPlugin,
+  kitPlugin,
   {
     // dockerode's BuildKit and SSH clients are never used, and loading them is most of its cost.
     name: 'lean-dockerode',

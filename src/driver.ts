@@ -1,15 +1,16 @@
-// For authors of drivers. Not yet stable: see docs/drivers.md.
+// `cordon/driver`, for authors of drivers: the contract and the kit, and the means to register and check a driver.
 
-import { runConformance as run } from './doctor/conformance/run.ts';
 import type { CheckResult, ConformanceReport } from './doctor/conformance/suite.ts';
 import { checked, OPEN_OPTIONS, type OpenOptions } from './frontends/library/options.ts';
 
-export type * from '../backends/contract.ts';
+export * from '../backends/kit.ts';
 export { registerDriver } from './runtime/drivers.ts';
 export type { CheckResult, ConformanceReport };
 
 export async function runConformance(
   options?: OpenOptions & { onCheck?: (check: CheckResult) => void },
 ): Promise<ConformanceReport> {
+  // Lazily, since an outside driver loads this module for every command.
+  const { runConformance: run } = await import('./doctor/conformance/run.ts');
   return run(checked('runConformance', options, { ...OPEN_OPTIONS, onCheck: 'function' }));
 }

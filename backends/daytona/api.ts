@@ -1,14 +1,14 @@
 import type { Daytona, DaytonaConfig, Sandbox } from '@daytona/sdk';
-import type { Environment } from '../../src/base/environment.ts';
 import {
+  type Environment,
   ignoreStatus,
   isTransient,
+  loadSdk,
   missingCredentials,
   type ServiceCall,
   type ServiceFailure,
   serviceCaller,
-} from '../shared/cloud/calls.ts';
-import { loadSdk } from '../shared/sdk.ts';
+} from '../kit.ts';
 
 type Sdk = typeof import('@daytona/sdk');
 

@@ -1,8 +1,14 @@
 // The driver for Daytona, on the cloud base. A shell is a command whose output is read from its log.
-import { CordonError } from '../../src/base/errors.ts';
-import type { Driver, DriverContext, FoundSandbox, SandboxRequest } from '../contract.ts';
-import { cloudDriver } from '../shared/cloud/driver.ts';
-import { identifySandbox, ownerLabel } from '../shared/cloud/labels.ts';
+import {
+  CordonError,
+  cloudDriver,
+  type Driver,
+  type DriverContext,
+  type FoundSandbox,
+  identifySandbox,
+  ownerLabel,
+  type SandboxRequest,
+} from '../kit.ts';
 import { DaytonaApi, isRemoved } from './api.ts';
 import { type DaytonaOptions, networkSettingsOf, schema } from './options.ts';
 import { DaytonaProvider } from './provider.ts';

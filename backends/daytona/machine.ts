@@ -1,11 +1,6 @@
 import type { Readable } from 'node:stream';
 import type { Sandbox } from '@daytona/sdk';
-import type { Channel } from '../contract.ts';
-import { ignoreStatus } from '../shared/cloud/calls.ts';
-import { LogChannel } from '../shared/cloud/log-channel.ts';
-import { keepAwake } from '../shared/cloud/options.ts';
-import type { CloudMachine } from '../shared/cloud/provider.ts';
-import { uploadInPieces } from '../shared/cloud/upload.ts';
+import { type Channel, type CloudMachine, ignoreStatus, keepAwake, LogChannel, uploadInPieces } from '../kit.ts';
 import { type DaytonaApi, NOT_FOUND, whileBusy } from './api.ts';
 import { startShell } from './shell.ts';
 

@@ -1,22 +1,18 @@
 import type { CreateSandboxBaseParams, GpuType, Resources } from '@daytona/sdk';
 import * as z from 'zod/mini';
-import { CordonError } from '../../src/base/errors.ts';
-import { size } from '../../src/config/units.ts';
-import type { Network } from '../../src/policy/types.ts';
-import { CLOUD_OPTIONS, splitHosts } from '../shared/cloud/options.ts';
-import { image } from '../shared/options.ts';
+import { CLOUD_OPTIONS, CordonError, type Network, option, splitHosts } from '../kit.ts';
 
 const GIB = 1024 ** 3;
 const GPU = /^(?:([1-9]\d*)|([a-z][\w-]*)(?::([1-9]\d*))?)$/i;
 
-const gibibytes = size.check(
+const gibibytes = option.size.check(
   z.refine((bytes) => bytes % GIB === 0, { error: 'Daytona takes whole gigabytes, such as 4g' }),
 );
 
 export const schema = z.strictObject({
   ...CLOUD_OPTIONS,
   // It becomes a line of a Dockerfile. Without one, Daytona would take no CPU, memory or disk.
-  image,
+  image: option.image,
   cpus: z.optional(z.int({ error: 'expected a whole number' }).check(z.gte(1))),
   memory: z.optional(gibibytes),
   disk: z.optional(gibibytes),

@@ -1,11 +1,17 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Sandbox } from '@daytona/sdk';
-import { CordonError } from '../../src/base/errors.ts';
-import type { SandboxRequest } from '../contract.ts';
-import { ignoreStatus, RequestFailed } from '../shared/cloud/calls.ts';
-import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
-import { keepMs, lingerMs } from '../shared/cloud/options.ts';
-import type { CloudMachine, Provider } from '../shared/cloud/provider.ts';
+import {
+  type CloudMachine,
+  CordonError,
+  ignoreStatus,
+  keepMs,
+  lingerMs,
+  type Provider,
+  RequestFailed,
+  type SandboxRequest,
+  sandboxLabels,
+  sandboxName,
+} from '../kit.ts';
 import { BAD_REQUEST, CONFLICT, type DaytonaApi, NOT_FOUND, whileBusy } from './api.ts';
 import { type DaytonaLifetime, DaytonaMachine } from './machine.ts';
 import { type DaytonaOptions, type NetworkSettings, networkSettingsOf, resourcesOf } from './options.ts';

@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Sandbox } from '@daytona/sdk';
-import { ignoreStatus, isTransient, type ServiceCall, type ServiceFailure } from '../shared/cloud/calls.ts';
-import type { LoggedProcess } from '../shared/cloud/log-channel.ts';
+import { ignoreStatus, isTransient, type LoggedProcess, type ServiceCall, type ServiceFailure } from '../kit.ts';
 import { BAD_REQUEST, GONE, NOT_FOUND } from './api.ts';
 
 /** Daytona's proxy answers 400 for a sandbox that is not running. */

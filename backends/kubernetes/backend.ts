@@ -1,7 +1,13 @@
-import { CordonError, messageOf } from '../../src/base/errors.ts';
-import { gitUserSection } from '../../src/base/host/user-settings.ts';
-import type { Channel, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
-import { confinedHarms } from '../shared/harms.ts';
+import {
+  type Channel,
+  CordonError,
+  confinedHarms,
+  gitUserSection,
+  messageOf,
+  type SandboxRequest,
+  type Target,
+  type TerminalBackend,
+} from '../kit.ts';
 import { Cluster } from './cluster.ts';
 import { awaitPod, claimJob, type PodRequest } from './launch.ts';
 import { jobName, lingerSeconds, workspacePaths } from './manifests.ts';

@@ -3,10 +3,7 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
-import { countdownSignal } from '../../src/base/waiting.ts';
-import type { DriverContext } from '../contract.ts';
-import { loadSdk } from '../shared/sdk.ts';
+import { CordonError, codeOf, countdownSignal, type DriverContext, loadSdk, messageOf } from '../kit.ts';
 import { loadKubeconfig, type Sdk } from './kubeconfig.ts';
 import type { KubernetesOptions } from './options.ts';
 

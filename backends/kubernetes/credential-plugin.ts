@@ -1,11 +1,16 @@
 import { dirname, join, resolve } from 'node:path';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { CordonError } from '../../src/base/errors.ts';
-import { findProgram, refuseWritable, refuseWritableCommand, trustedEnv } from '../../src/base/host/programs.ts';
-import { recordFileOf } from '../../src/base/host/writable.ts';
-import { isWithin } from '../../src/base/paths.ts';
-import { quote } from '../../src/base/text/quote.ts';
-import type { DriverContext } from '../contract.ts';
+import {
+  CordonError,
+  type DriverContext,
+  findProgram,
+  isWithin,
+  quote,
+  recordFileOf,
+  refuseWritable,
+  refuseWritableCommand,
+  trustedEnv,
+} from '../kit.ts';
 
 type Plugin = { command?: string; args?: string[] | null; env?: { name: string; value: string | undefined }[] | null };
 type User = KubeConfig['users'][number];

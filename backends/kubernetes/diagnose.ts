@@ -1,6 +1,5 @@
 import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
-import { messageOf } from '../../src/base/errors.ts';
-import type { Finding, SandboxRequest } from '../contract.ts';
+import { type Finding, messageOf, type SandboxRequest } from '../kit.ts';
 import { Cluster, GRANT_ROLE } from './cluster.ts';
 import type { KubernetesOptions } from './options.ts';
 

@@ -1,7 +1,6 @@
 import type { EventEmitter } from 'node:events';
 import { Readable, Writable } from 'node:stream';
-import { CordonError } from '../../src/base/errors.ts';
-import type { Channel } from '../contract.ts';
+import { type Channel, CordonError } from '../kit.ts';
 import { type Cluster, GRANT_ROLE, parseObject, REQUEST_TIMEOUT_MS } from './cluster.ts';
 import { CONTAINER } from './manifests.ts';
 import { SHELL } from './scripts.ts';

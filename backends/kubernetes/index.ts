@@ -1,10 +1,15 @@
 // The Kubernetes driver makes each sandbox a Job with one pod, and each shell an exec into that pod. The workspace
 // there is a copy.
 import type { V1Job } from '@kubernetes/client-node';
-import { CordonError } from '../../src/base/errors.ts';
-import { refuseHomeAsWorkspace } from '../../src/base/host/user-settings.ts';
-import type { Driver, DriverContext, FoundSandbox, SandboxRequest } from '../contract.ts';
-import { confinedHarms } from '../shared/harms.ts';
+import {
+  CordonError,
+  confinedHarms,
+  type Driver,
+  type DriverContext,
+  type FoundSandbox,
+  refuseHomeAsWorkspace,
+  type SandboxRequest,
+} from '../kit.ts';
 import { KubernetesBackend } from './backend.ts';
 import { Cluster } from './cluster.ts';
 import { diagnose } from './diagnose.ts';

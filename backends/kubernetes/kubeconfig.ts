@@ -1,8 +1,7 @@
 import { statSync } from 'node:fs';
 import { delimiter, join, resolve } from 'node:path';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { CordonError, messageOf } from '../../src/base/errors.ts';
-import type { DriverContext } from '../contract.ts';
+import { CordonError, type DriverContext, messageOf } from '../kit.ts';
 import { guardCredentialPlugin } from './credential-plugin.ts';
 import type { KubernetesOptions } from './options.ts';
 

@@ -1,7 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { CoreV1Event, V1Job, V1Pod } from '@kubernetes/client-node';
-import { CordonError } from '../../src/base/errors.ts';
-import type { SandboxRequest } from '../contract.ts';
+import { CordonError, type SandboxRequest } from '../kit.ts';
 import type { Cluster } from './cluster.ts';
 import { jobFor, jobName, LABEL, lingerSeconds, NOTE, noNetworkFor } from './manifests.ts';
 import type { KubernetesOptions } from './options.ts';

@@ -1,7 +1,6 @@
 import { posix } from 'node:path';
 import type { V1Job, V1NetworkPolicy, V1Pod, V1PodSpec, V1ResourceRequirements } from '@kubernetes/client-node';
-import { sha256 } from '../../src/base/sha256.ts';
-import type { SandboxRequest } from '../contract.ts';
+import { type SandboxRequest, sha256 } from '../kit.ts';
 import type { KubernetesOptions } from './options.ts';
 import { HOME, OWN_FOLDER, untilUnused } from './scripts.ts';
 

@@ -1,35 +1,36 @@
 import * as z from 'zod/mini';
-import { duration, size } from '../../src/config/units.ts';
-import type { OptionReader } from '../contract.ts';
-import { env, image, matching, scalar, text } from '../shared/options.ts';
+import { type OptionReader, option } from '../kit.ts';
 
-const name = matching(/^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/, 'expected a name of lower-case letters, digits and dashes');
+const name = option.matching(
+  /^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/,
+  'expected a name of lower-case letters, digits and dashes',
+);
 
 const schema = z.strictObject({
-  image,
+  image: option.image,
   image_pull_secrets: z.optional(z.array(name)),
-  kubeconfig: z.optional(text),
-  context: z.optional(text),
+  kubeconfig: z.optional(option.text),
+  context: z.optional(option.text),
   namespace: z.optional(name),
   cpus: z.optional(z.number().check(z.gte(0.01))),
-  memory: z.optional(size),
+  memory: z.optional(option.size),
   gpus: z.optional(z.int().check(z.gte(1))),
   runtime: z.optional(name),
-  node_selector: z.optional(z.record(text, scalar)),
+  node_selector: z.optional(z.record(option.text, option.scalar)),
   tolerations: z.optional(
     z.array(
       z.strictObject({
-        key: z.optional(text),
+        key: z.optional(option.text),
         operator: z.optional(z.enum(['Equal', 'Exists'])),
-        value: z.optional(scalar),
+        value: z.optional(option.scalar),
         effect: z.optional(z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute'])),
       }),
     ),
   ),
   user: z._default(z.int().check(z.gte(1, { error: 'expected a uid above 0: pods never run as root' })), 1000),
-  env,
-  start_timeout: z._default(duration, 5 * 60_000),
-  deadline: z._default(duration, 24 * 3_600_000),
+  env: option.env,
+  start_timeout: z._default(option.duration, 5 * 60_000),
+  deadline: z._default(option.duration, 24 * 3_600_000),
   trust_network_policy: z.optional(z.boolean()),
 });
 

@@ -1,7 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { V1Job, V1Pod } from '@kubernetes/client-node';
-import { CordonError } from '../../src/base/errors.ts';
-import type { Channel } from '../contract.ts';
+import { type Channel, CordonError } from '../kit.ts';
 import type { Cluster } from './cluster.ts';
 import { execShell } from './exec.ts';
 import { endingOf, PodEnded } from './status.ts';

@@ -1,6 +1,5 @@
 // What Cordon itself runs in a pod. Each script must work under dash, bash and busybox.
-import { JOBS_FOLDER } from '../../src/base/paths.ts';
-import { quote } from '../../src/base/text/quote.ts';
+import { JOBS_FOLDER, quote } from '../kit.ts';
 
 /** A volume of the pod's own. */
 export const OWN_FOLDER = '/cordon';

@@ -1,5 +1,5 @@
 import type { CoreV1Event, V1Job, V1Pod } from '@kubernetes/client-node';
-import { CordonError } from '../../src/base/errors.ts';
+import { CordonError } from '../kit.ts';
 
 export class PodEnded extends CordonError {
   constructor(message: string) {

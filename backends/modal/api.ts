@@ -1,11 +1,14 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { App, ModalClient, ModalClientParams, Sandbox } from 'modal';
-import { CordonError, messageOf } from '../../src/base/errors.ts';
-import { countdownSignal, withBackoff } from '../../src/base/waiting.ts';
-import type { DriverContext } from '../contract.ts';
-import { withBackoff } from '../shared/cloud/backoff.ts';
-import { refusedCredentials } from '../shared/cloud/calls.ts';
-import { loadSdk } from '../shared/sdk.ts';
+import {
+  CordonError,
+  countdownSignal,
+  type DriverContext,
+  loadSdk,
+  messageOf,
+  refusedCredentials,
+  withBackoff,
+} from '../kit.ts';
 import { CREDENTIALS_FIX, readProfile, underProfile } from './profile.ts';
 
 type Sdk = typeof import('modal');

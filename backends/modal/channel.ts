@@ -2,7 +2,7 @@ import { Readable, Writable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { ReadableStream } from 'node:stream/web';
 import type { ContainerProcess } from 'modal';
-import type { Channel } from '../contract.ts';
+import type { Channel } from '../kit.ts';
 
 /** The SDK does not split writes, and the server's limit is not published. This is well under gRPC's usual 4 MiB. */
 const MAX_WRITE = 1024 * 1024;

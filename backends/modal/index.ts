@@ -2,9 +2,14 @@
 // making a new sandbox from that. A ledger on the host lists each session's snapshots.
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Driver, DriverContext, FoundSandbox } from '../contract.ts';
-import { cloudDriver } from '../shared/cloud/driver.ts';
-import { identifySandbox, ownerLabel } from '../shared/cloud/labels.ts';
+import {
+  cloudDriver,
+  type Driver,
+  type DriverContext,
+  type FoundSandbox,
+  identifySandbox,
+  ownerLabel,
+} from '../kit.ts';
 import { ModalApi } from './api.ts';
 import { SessionLedger } from './ledger.ts';
 import { networkOf, schema } from './options.ts';

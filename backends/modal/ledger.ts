@@ -2,8 +2,7 @@
 // several processes may share a session.
 import { appendFile, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { codeOf } from '../../src/base/errors.ts';
-import { makePrivateFolder } from '../../src/base/host/folders.ts';
+import { codeOf, makePrivateFolder } from '../kit.ts';
 
 /**
  * - `awake`: the sandbox was taken into use, so any earlier snapshot is out of date.

@@ -3,12 +3,16 @@ import { open, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import type { Sandbox } from 'modal';
-import { messageOf } from '../../src/base/errors.ts';
-import { countdownSignal } from '../../src/base/waiting.ts';
-import type { Channel, SandboxRequest } from '../contract.ts';
-import { DAY_MS, keepMs } from '../shared/cloud/options.ts';
-import type { CloudMachine } from '../shared/cloud/provider.ts';
-import { uploadInPieces } from '../shared/cloud/upload.ts';
+import {
+  type Channel,
+  type CloudMachine,
+  countdownSignal,
+  DAY_MS,
+  keepMs,
+  messageOf,
+  type SandboxRequest,
+  uploadInPieces,
+} from '../kit.ts';
 import type { ModalApi } from './api.ts';
 import { channelTo } from './channel.ts';
 import type { SessionLedger } from './ledger.ts';

@@ -1,15 +1,15 @@
 import type { SandboxCreateParams } from 'modal';
 import * as z from 'zod/mini';
-import type { Network } from '../../src/policy/types.ts';
-import { CLOUD_OPTIONS, notOffered, splitHosts } from '../shared/cloud/options.ts';
-import { image, matching } from '../shared/options.ts';
+import { CLOUD_OPTIONS, type Network, notOffered, option, splitHosts } from '../kit.ts';
 
 const MEBIBYTE = 1024 ** 2;
 
 export const schema = z.strictObject({
   ...CLOUD_OPTIONS,
-  image,
-  gpus: z.optional(matching(/^[a-z][\w!+-]*(:[1-9]\d*)?$/i, 'expected a type of GPU, such as T4, or A100:2 for two')),
+  image: option.image,
+  gpus: z.optional(
+    option.matching(/^[a-z][\w!+-]*(:[1-9]\d*)?$/i, 'expected a type of GPU, such as T4, or A100:2 for two'),
+  ),
   disk: notOffered('Modal has no setting for the size of the disk. Remove it'),
   keep: notOffered("Modal always keeps a sleeping session's files for 30 days. Remove it"),
 });

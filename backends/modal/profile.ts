@@ -2,10 +2,7 @@
 // is another (it has its own .env, and a library's caller may pass any), so the settings are gathered here.
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
-import { decode } from '../../src/base/text/encoding.ts';
-import type { DriverContext } from '../contract.ts';
-import { missingCredentials } from '../shared/cloud/calls.ts';
+import { CordonError, codeOf, type DriverContext, decode, messageOf, missingCredentials } from '../kit.ts';
 
 export const CREDENTIALS_FIX = 'Set MODAL_TOKEN_ID and MODAL_TOKEN_SECRET, or run `modal token new`.';
 

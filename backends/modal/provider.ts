@@ -1,8 +1,13 @@
 import type { Image, Sandbox, SandboxCreateParams } from 'modal';
-import type { SandboxRequest } from '../contract.ts';
-import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
-import { DAY_MS, lingerMs } from '../shared/cloud/options.ts';
-import type { CloudMachine, Provider } from '../shared/cloud/provider.ts';
+import {
+  type CloudMachine,
+  DAY_MS,
+  lingerMs,
+  type Provider,
+  type SandboxRequest,
+  sandboxLabels,
+  sandboxName,
+} from '../kit.ts';
 import type { ModalApi } from './api.ts';
 import { type SessionEntry, SessionLedger } from './ledger.ts';
 import { type MachineParts, ModalMachine } from './machine.ts';

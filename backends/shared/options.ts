@@ -1,6 +1,8 @@
 // The options that several drivers have, so that each means and says the same everywhere.
 import * as z from 'zod/mini';
 
+export { duration, modeWithOff, size } from '../../src/config/units.ts';
+
 export const matching = (pattern: RegExp, error: string) => z.string({ error }).check(z.regex(pattern, { error }));
 
 export const text = z.string().check(z.minLength(1));

@@ -1,7 +1,12 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { CordonError } from '../../src/base/errors.ts';
-import { trustedEnv } from '../../src/base/host/programs.ts';
-import type { Channel, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
+import {
+  type Channel,
+  CordonError,
+  type SandboxRequest,
+  type Target,
+  type TerminalBackend,
+  trustedEnv,
+} from '../kit.ts';
 import { Connection } from './connection.ts';
 import { Peer } from './handshake.ts';
 import { isConfined, type SshOptions } from './options.ts';

@@ -1,6 +1,6 @@
 import { PassThrough, Writable } from 'node:stream';
 import type { ClientChannel } from 'ssh2';
-import type { Channel } from '../contract.ts';
+import type { Channel } from '../kit.ts';
 
 export type SshChannel = Channel & { drop(cause: string | undefined): void };
 

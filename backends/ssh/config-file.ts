@@ -1,7 +1,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import picomatch from 'picomatch';
-import { CordonError } from '../../src/base/errors.ts';
+import { CordonError } from '../kit.ts';
 import { readText } from './files.ts';
 
 /** One line of an ssh_config file. `rest` is all that follows the keyword, as written. */

@@ -1,8 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Client, ClientChannel, ExecOptions } from 'ssh2';
-import type { Environment } from '../../src/base/environment.ts';
-import { CordonError, messageOf } from '../../src/base/errors.ts';
-import type { Channel } from '../contract.ts';
+import { type Channel, CordonError, type Environment, messageOf } from '../kit.ts';
 import { channelOf, type SshChannel } from './channel.ts';
 import type { Peer } from './handshake.ts';
 import type { Person } from './host-trust.ts';

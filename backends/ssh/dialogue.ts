@@ -1,7 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { CordonError } from '../../src/base/errors.ts';
-import { Countdown } from '../../src/base/waiting.ts';
-import type { Channel } from '../contract.ts';
+import { type Channel, CordonError, Countdown } from '../kit.ts';
 import { printable } from './printable.ts';
 
 const ANSWER_SECONDS = 60;

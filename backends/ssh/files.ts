@@ -1,7 +1,6 @@
 // What OpenSSH's config, key and known_hosts files have in common: how they are read, and their patterns.
 import { readFileSync } from 'node:fs';
-import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
-import { decode } from '../../src/base/text/encoding.ts';
+import { CordonError, codeOf, decode, messageOf } from '../kit.ts';
 
 /** One of OpenSSH's text files, however an editor saved it. Undefined when there is none. */
 export function readText(path: string): string | undefined {

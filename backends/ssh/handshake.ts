@@ -1,6 +1,5 @@
 import ssh2, { type AuthHandlerMiddleware, type CipherAlgorithm, type Client } from 'ssh2';
-import { Countdown } from '../../src/base/waiting.ts';
-import type { Question } from '../contract.ts';
+import { Countdown, type Question } from '../kit.ts';
 import { HostTrust, type Person } from './host-trust.ts';
 import { SshLogin, type TypedSecrets } from './login.ts';
 import { printable } from './printable.ts';

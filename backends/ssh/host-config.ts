@@ -2,11 +2,16 @@ import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { hostname, userInfo } from 'node:os';
 import { join, resolve } from 'node:path';
-import type { Environment } from '../../src/base/environment.ts';
-import { CordonError } from '../../src/base/errors.ts';
-import { refuseWritable, refuseWritableCommand, trustedEnv } from '../../src/base/host/programs.ts';
-import { runProgramSync } from '../../src/base/host/spawn.ts';
-import { expandHome, isWithin } from '../../src/base/paths.ts';
+import {
+  CordonError,
+  type Environment,
+  expandHome,
+  isWithin,
+  refuseWritable,
+  refuseWritableCommand,
+  runProgramSync,
+  trustedEnv,
+} from '../kit.ts';
 import { type Directive, directivesOf, includedFiles, wordsOf } from './config-file.ts';
 import { matchesList } from './files.ts';
 

@@ -1,7 +1,5 @@
 import type { ServerHostKeyAlgorithm } from 'ssh2';
-import { messageOf } from '../../src/base/errors.ts';
-import { quote } from '../../src/base/text/quote.ts';
-import type { SandboxRequest } from '../contract.ts';
+import { messageOf, quote, type SandboxRequest } from '../kit.ts';
 import { fingerprint, type KnownKey, keyType, knownName, lookUp, record } from './known-hosts.ts';
 import type { Hop } from './route.ts';
 

@@ -1,6 +1,5 @@
 import ssh2, { type ParsedKey, type SigningRequestOptions } from 'ssh2';
-import { messageOf } from '../../src/base/errors.ts';
-import { Countdown } from '../../src/base/waiting.ts';
+import { Countdown, messageOf } from '../kit.ts';
 import { readText } from './files.ts';
 import type { Hop } from './route.ts';
 

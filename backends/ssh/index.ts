@@ -1,9 +1,14 @@
 // The SSH driver runs shells on another machine, each as a session of one connection. It reads the user's OpenSSH
 // config, keys and known hosts itself. Commands there are confined by bubblewrap when the settings or the policy ask.
-import { CordonError, messageOf } from '../../src/base/errors.ts';
-import { removalScript } from '../../src/base/host/janitor.ts';
-import type { Driver, Finding, SandboxRequest } from '../contract.ts';
-import { refuseUnenforceable } from '../shared/refusals.ts';
+import {
+  CordonError,
+  type Driver,
+  type Finding,
+  messageOf,
+  refuseUnenforceable,
+  removalScript,
+  type SandboxRequest,
+} from '../kit.ts';
 import { SshBackend } from './backend.ts';
 import { converse } from './dialogue.ts';
 import { isConfined, readOptions, type SshOptions } from './options.ts';
@@ -34,7 +39,7 @@ async function diagnose(options: SshOptions, request: SandboxRequest): Promise<F
 /** A confined session has its private /tmp and home there. They are hidden from a confined shell. */
 async function discard(options: SshOptions, request: SandboxRequest): Promise<void> {
   if (options.sandbox === 'off' || !isConfined(options, request)) return;
-  const { REMOTE_STATE } = await import('../shared/bubblewrap/remote.ts');
+  const { REMOTE_STATE } = await import('./bubblewrap.ts');
   const folder = `${REMOTE_STATE}/${request.id}`;
   const backend = new SshBackend(
     { ...options, cwd: '~', sandbox: 'off' },
@@ -57,7 +62,7 @@ const ssh: Driver = (reader) => {
     create: (request) => create(options, request),
     async preview(request) {
       const { possibleHarms } = isConfined(options, request)
-        ? (await import('../shared/bubblewrap/confinement.ts')).confinedTraits(request.network)
+        ? (await import('./bubblewrap.ts')).confinedTraits(request.network)
         : UNCONFINED;
       return { possibleHarms, onHost: false };
     },

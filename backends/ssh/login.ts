@@ -5,7 +5,7 @@ import ssh2, {
   type SignCallback,
   type SigningRequestOptions,
 } from 'ssh2';
-import type { SandboxRequest } from '../contract.ts';
+import type { SandboxRequest } from '../kit.ts';
 import { type Identity, identitiesOf } from './identities.ts';
 import { printable } from './printable.ts';
 import type { Hop } from './route.ts';

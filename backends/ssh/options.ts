@@ -1,21 +1,18 @@
 import { existsSync } from 'node:fs';
 import * as z from 'zod/mini';
-import { CordonError } from '../../src/base/errors.ts';
-import { modeWithOff } from '../../src/config/units.ts';
-import type { OptionReader, SandboxRequest } from '../contract.ts';
-import { text } from '../shared/options.ts';
+import { CordonError, type OptionReader, option, type SandboxRequest } from '../kit.ts';
 import { parseDestination, type Route, resolveRoute, USER_NAME } from './route.ts';
 
 const schema = z.strictObject({
   host: z.string().check(z.refine(parseDestination, 'must be a host name, an alias or [user@]host[:port]')),
   port: z.optional(z.int().check(z.gte(1), z.lte(65_535))),
   user: z.optional(z.string().check(z.regex(USER_NAME, 'must be a user name'))),
-  key: z.optional(text),
-  known_hosts: z.optional(text),
-  ssh_config: z.optional(text),
+  key: z.optional(option.text),
+  known_hosts: z.optional(option.text),
+  ssh_config: z.optional(option.text),
   // YAML reads a bare `~` as null.
-  cwd: z.nullish(text),
-  sandbox: z.optional(modeWithOff(['required'])),
+  cwd: z.nullish(option.text),
+  sandbox: z.optional(option.modeWithOff(['required'])),
 });
 
 export type SshOptions = {

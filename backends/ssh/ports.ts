@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
+import { CordonError, codeOf, messageOf } from '../kit.ts';
 
 /** Offers a port of the remote machine's loopback on the host's loopback. Resolves to the way to stop. */
 export async function forwardPort(port: number, openTunnel: () => Promise<Duplex>): Promise<() => void> {

@@ -1,5 +1,5 @@
 import { isIPv6 } from 'node:net';
-import { CordonError } from '../../src/base/errors.ts';
+import { CordonError } from '../kit.ts';
 import { type ConfigSources, HostConfig, type SshDestination } from './host-config.ts';
 
 /** All that is needed to log in to one machine. */

@@ -1,6 +1,4 @@
-import { CordonError } from '../../src/base/errors.ts';
-import { quote } from '../../src/base/text/quote.ts';
-import type { Channel, SandboxRequest, Target } from '../contract.ts';
+import { type Channel, CordonError, quote, type SandboxRequest, type Target } from '../kit.ts';
 import type { Connection } from './connection.ts';
 import { converse } from './dialogue.ts';
 
@@ -50,7 +48,7 @@ export async function openShells(connection: Connection, plan: ShellsPlan, works
     channel.stdin.write('\n');
     return channel;
   };
-  const { confineRemotely } = await import('../shared/bubblewrap/remote.ts');
+  const { confineRemotely } = await import('./bubblewrap.ts');
   return confineRemotely({ run, workspace, request }).catch((cause: unknown) => {
     if (!(cause instanceof CordonError)) throw cause;
     throw new CordonError(cause.code, `On ${host}: ${cause.message}`, { cause });

@@ -1,9 +1,7 @@
 import { connect, Socket } from 'node:net';
 import { Duplex, type Readable, type Writable } from 'node:stream';
 import type { Client } from 'ssh2';
-import type { Environment } from '../../src/base/environment.ts';
-import { codeOf, messageOf } from '../../src/base/errors.ts';
-import { startProgram } from '../../src/base/host/spawn.ts';
+import { codeOf, type Environment, messageOf, startProgram } from '../kit.ts';
 import { printable } from './printable.ts';
 import type { Hop } from './route.ts';
 

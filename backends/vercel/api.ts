@@ -1,15 +1,15 @@
 import type { Sandbox } from '@vercel/sandbox';
-import type { Environment } from '../../src/base/environment.ts';
-import { messageOf } from '../../src/base/errors.ts';
-import { countdownSignal } from '../../src/base/waiting.ts';
 import {
+  countdownSignal,
+  type Environment,
   ignoreStatus,
   isTransient,
+  loadSdk,
+  messageOf,
   type ServiceCall,
   type ServiceFailure,
   serviceCaller,
-} from '../shared/cloud/calls.ts';
-import { loadSdk } from '../shared/sdk.ts';
+} from '../kit.ts';
 import { CREDENTIALS_FIX, type Credentials, credentialsFrom } from './credentials.ts';
 
 type Sdk = typeof import('@vercel/sandbox');

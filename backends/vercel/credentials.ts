@@ -1,5 +1,4 @@
-import type { Environment } from '../../src/base/environment.ts';
-import { missingCredentials } from '../shared/cloud/calls.ts';
+import { type Environment, missingCredentials } from '../kit.ts';
 
 export const CREDENTIALS_FIX =
   'Set VERCEL_TOKEN, VERCEL_TEAM_ID and VERCEL_PROJECT_ID, or a fresh VERCEL_OIDC_TOKEN from `vercel env pull`.';

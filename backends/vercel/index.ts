@@ -1,7 +1,12 @@
 // The driver for Vercel Sandbox, on the cloud base. A shell is a command whose output is read from its log.
-import type { Driver, DriverContext, FoundSandbox } from '../contract.ts';
-import { cloudDriver } from '../shared/cloud/driver.ts';
-import { identifySandbox, ownerLabel } from '../shared/cloud/labels.ts';
+import {
+  cloudDriver,
+  type Driver,
+  type DriverContext,
+  type FoundSandbox,
+  identifySandbox,
+  ownerLabel,
+} from '../kit.ts';
 import { limited, VercelApi } from './api.ts';
 import { networkPolicyOf, schema } from './options.ts';
 import { VercelProvider } from './provider.ts';

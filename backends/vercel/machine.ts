@@ -1,12 +1,16 @@
 import type { Readable } from 'node:stream';
 import type { Command, Sandbox, Session } from '@vercel/sandbox';
-import { CordonError } from '../../src/base/errors.ts';
-import type { Channel } from '../contract.ts';
-import { ignoreStatus, RequestFailed } from '../shared/cloud/calls.ts';
-import { LogChannel, type LoggedProcess } from '../shared/cloud/log-channel.ts';
-import { keepAwake } from '../shared/cloud/options.ts';
-import type { CloudMachine } from '../shared/cloud/provider.ts';
-import { uploadInPieces } from '../shared/cloud/upload.ts';
+import {
+  type Channel,
+  type CloudMachine,
+  CordonError,
+  ignoreStatus,
+  keepAwake,
+  LogChannel,
+  type LoggedProcess,
+  RequestFailed,
+  uploadInPieces,
+} from '../kit.ts';
 import { GONE, IN_TRANSITION, limited, NOT_FOUND, type VercelApi } from './api.ts';
 
 const ifStopped = ignoreStatus(NOT_FOUND, GONE, IN_TRANSITION);

@@ -1,15 +1,13 @@
 import type { NetworkPolicy } from '@vercel/sandbox';
 import * as z from 'zod/mini';
-import type { Network } from '../../src/policy/types.ts';
-import { CLOUD_OPTIONS, notOffered, splitHosts } from '../shared/cloud/options.ts';
-import { text } from '../shared/options.ts';
+import { CLOUD_OPTIONS, type Network, notOffered, option, splitHosts } from '../kit.ts';
 
 const MEMORY_PER_CPU = 2 * 1024 ** 3;
 
 export const schema = z
   .strictObject({
     ...CLOUD_OPTIONS,
-    runtime: z.optional(text),
+    runtime: z.optional(option.text),
     cpus: z.optional(z.int({ error: 'expected a whole number' }).check(z.gte(1))),
     disk: notOffered("Vercel's disk has a fixed size: remove disk"),
     gpus: notOffered('Vercel has no GPUs: remove gpus'),

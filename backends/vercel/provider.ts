@@ -1,9 +1,15 @@
 import type { Sandbox } from '@vercel/sandbox';
-import type { SandboxRequest } from '../contract.ts';
-import { ignoreStatus, isTransient } from '../shared/cloud/calls.ts';
-import { sandboxLabels, sandboxName } from '../shared/cloud/labels.ts';
-import { keepMs, lingerMs } from '../shared/cloud/options.ts';
-import type { CloudMachine, Provider } from '../shared/cloud/provider.ts';
+import {
+  type CloudMachine,
+  ignoreStatus,
+  isTransient,
+  keepMs,
+  lingerMs,
+  type Provider,
+  type SandboxRequest,
+  sandboxLabels,
+  sandboxName,
+} from '../kit.ts';
 import { GONE, IN_TRANSITION, limited, NOT_FOUND, type VercelApi } from './api.ts';
 import { VercelMachine } from './machine.ts';
 import { cpusOf, networkPolicyOf, type VercelOptions } from './options.ts';

@@ -1,8 +1,7 @@
 // Calls to a provider's API. One that fails for a passing reason is repeated, and any other becomes a `CordonError`
 // that names the provider, what was being done and the fix.
 import { CordonError, type ErrorCode, messageOf } from '../../../src/base/errors.ts';
-import { retryAfterMs } from '../../../src/base/waiting.ts';
-import { withBackoff } from './backoff.ts';
+import { retryAfterMs, withBackoff } from '../../../src/base/waiting.ts';
 
 /** A request that failed. It has no status if no answer came. */
 export type ServiceFailure = { status: number | undefined; said: string; retryAfter?: string | null | undefined };

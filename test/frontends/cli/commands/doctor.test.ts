@@ -30,6 +30,17 @@ test.each([
   );
 });
 
+test("an outside driver's refusal reads as Cordon's own, though it comes from another bundle", async () => {
+  const w = world({ config: { ...launching('env'), policy: { network: 'none' } } });
+  const { stderr, exitCode } = await w.cordon(['exec', 'true']);
+  expect([stderr, exitCode]).toEqual([expect.stringMatching(/^cordon: This driver confines nothing\.[^\n]*\n?$/), 125]);
+  // Only a CordonError becomes a finding.
+  const { stdout } = await w.cordon(['doctor', '--json']);
+  expect(JSON.parse(stdout).findings).toContainEqual(
+    expect.objectContaining({ level: 'error', text: expect.stringMatching(/^This driver confines nothing/) }),
+  );
+});
+
 test('warns of a slip in a backend that is not in use', async () => {
   const w = world({ config: 'backends: { local: { sandbox: off }, docker: { memroy: 4g } }' });
   const { stdout, exitCode } = await w.cordon(['doctor']);

@@ -1,0 +1,55 @@
+// The driver kit: all that a driver may import of Cordon. `cordon/driver` exports it whole, so a driver of your own has
+// everything that the shipped ones have. A name added here is public, so add one only when a driver cannot do without.
+//
+// It holds nothing but re-exports. The build points each driver's imports at their own modules (scripts/build.mjs), so
+// that a driver loads only the parts that it uses.
+// biome-ignore-all assist/source/organizeImports: grouped by subject
+
+// The contract, and the types that it names.
+export type * from './contract.ts';
+export type { Environment } from '../src/base/environment.ts';
+export type { Network } from '../src/policy/types.ts';
+
+// Errors, text, paths and time.
+export { CordonError, codeOf, messageOf } from '../src/base/errors.ts';
+export { expandHome, isWithin, JOBS_FOLDER } from '../src/base/paths.ts';
+export { sha256 } from '../src/base/sha256.ts';
+export { decode } from '../src/base/text/encoding.ts';
+export { quote } from '../src/base/text/quote.ts';
+export { Countdown, countdownSignal, withBackoff } from '../src/base/waiting.ts';
+
+// Channels, programs and files on this machine. A program is never taken from a folder that a sandbox can write.
+export { makePrivateFolder } from '../src/base/host/folders.ts';
+export { removalScript } from '../src/base/host/janitor.ts';
+export { findProgram, refuseWritable, refuseWritableCommand, trustedEnv } from '../src/base/host/programs.ts';
+export { runProgramSync, startProcess, startProgram } from '../src/base/host/spawn.ts';
+export { gitUserSection, refuseHomeAsWorkspace } from '../src/base/host/user-settings.ts';
+export { recordFileOf } from '../src/base/host/writable.ts';
+
+// Options, refusals, and a sandbox whose shells are started from inside.
+export * as option from './shared/options.ts';
+export { confinedHarms } from './shared/harms.ts';
+export { refuseUnenforceable } from './shared/refusals.ts';
+
+// The plan: what a sandbox sees, and its translation for bubblewrap.
+export { confinedTraits } from './shared/bubblewrap/confinement.ts';
+export { confineRemotely, REMOTE_STATE } from './shared/bubblewrap/remote.ts';
+
+// The cloud base. Start at `cloudDriver`.
+export {
+  ignoreStatus,
+  isTransient,
+  missingCredentials,
+  RequestFailed,
+  refusedCredentials,
+  type ServiceCall,
+  type ServiceFailure,
+  serviceCaller,
+} from './shared/cloud/calls.ts';
+export { cloudDriver } from './shared/cloud/driver.ts';
+export { identifySandbox, ownerLabel, sandboxLabels, sandboxName } from './shared/cloud/labels.ts';
+export { LogChannel, type LoggedProcess } from './shared/cloud/log-channel.ts';
+export { CLOUD_OPTIONS, DAY_MS, keepAwake, keepMs, lingerMs, notOffered, splitHosts } from './shared/cloud/options.ts';
+export type { CloudMachine, Provider } from './shared/cloud/provider.ts';
+export { uploadInPieces } from './shared/cloud/upload.ts';
+export { loadSdk } from './shared/sdk.ts';

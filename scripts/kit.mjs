@@ -1,0 +1,34 @@
+// Points a driver's imports of backends/kit.ts at the modules that the kit re-exports. Left to itself, the bundler would
+// load the whole kit with each driver: the cloud base with the local one, and bubblewrap with a cloud's.
+import { readFile } from 'node:fs/promises';
+
+const RE_EXPORT = /^export (?:\{([^}]*)\}|\* as (\w+)) from '(.+)';/gm;
+const FROM_KIT = /^(import|export) \{([^}]*)\} from '\.\.\/kit\.ts';/gm;
+
+const valuesIn = (list) => list.split(',').flatMap((name) => /^\s*(?!type )(\S.*?)\s*$/.exec(name)?.[1] ?? []);
+
+/** For each value in the kit, how to import it from a driver's folder. `name` may be `a as b`. */
+function sourcesIn(kit) {
+  const sources = new Map();
+  for (const [, list, namespace, path] of kit.matchAll(RE_EXPORT)) {
+    if (namespace) sources.set(namespace, () => `* as ${namespace} from '../${path}'`);
+    else for (const value of valuesIn(list)) sources.set(value, (name) => `{ ${name} } from '../${path}'`);
+  }
+  return sources;
+}
+
+export const kitPlugin = {
+  name: 'kit',
+  async setup({ onLoad }) {
+    const sources = sourcesIn(await readFile('backends/kit.ts', 'utf8'));
+    const direct = (name) => sources.get(name.split(' ')[0])?.(name) ?? `{ ${name} } from '../kit.ts'`;
+    onLoad({ filter: /\/backends\/\w+\/[\w-]+\.ts$/ }, async ({ path }) => ({
+      loader: 'ts',
+      contents: (await readFile(path, 'utf8')).replace(FROM_KIT, (_, keyword, list) =>
+        valuesIn(list)
+          .map((name) => `${keyword} ${direct(name)};`)
+          .join(''),
+      ),
+    }));
+  },
+};
