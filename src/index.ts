@@ -1,4 +1,4 @@
-export type { MemoryChange, MemoryEntry, MemoryProvider } from './agent/memory/types.ts';
+export type { MemoryChange, MemoryEntry, MemoryProvider } from './agent/memory/entries.ts';
 export type { ToolOutcome, ToolResult } from './agent/tools/types.ts';
 export type { AgentEvent } from './agent/types.ts';
 export type { ApprovalAnswer, ApprovalRequest } from './approval/types.ts';

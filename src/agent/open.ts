@@ -6,7 +6,7 @@ import { InternalSandbox } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { createAgent } from './agent.ts';
 import { openConversations } from './conversations/conversations.ts';
-import type { MemoryProvider } from './memory/types.ts';
+import type { MemoryProvider } from './memory/entries.ts';
 import { systemPrompt } from './prompt.ts';
 import { createTools } from './tools/registry.ts';
 import type { Tool, Tools } from './tools/types.ts';

@@ -1,7 +1,7 @@
 import { CordonError } from '../../base/errors.ts';
 import { guarded } from '../../base/store/errors.ts';
 import type { Store } from '../../base/store/store.ts';
-import type { MemoryEntry } from './types.ts';
+import type { MemoryEntry } from './entries.ts';
 
 /** The results of one tool that recalls. They are copies, so whatever is forgotten may be in any of them. */
 const RESULTS_OF = `role = 'tool' AND (conversation, tool_call_id) IN (

@@ -5,8 +5,18 @@
 import type { ActOnHost } from '../../sandbox/host-gate.ts';
 import { badCall } from '../tools/arguments.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';
-import { checkedContent, fitting, isSameEntry, scopeOf, searchMemory } from './entries.ts';
-import type { MemoryChange, MemoryEntry, MemoryProvider, MemoryTarget, NewMemory } from './types.ts';
+import {
+  checkedContent,
+  fitting,
+  isSameEntry,
+  type MemoryChange,
+  type MemoryEntry,
+  type MemoryProvider,
+  type MemoryTarget,
+  type NewMemory,
+  scopeOf,
+  searchMemory,
+} from './entries.ts';
 
 type Operation = { action?: string; target?: MemoryTarget; content?: string; old_text?: string; scope?: string };
 type Args = Operation & { query?: string; operations?: Operation[] };

@@ -4,8 +4,7 @@ import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { clip } from '../../base/text/clip.ts';
 import type { Settings } from '../../config/settings.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
-import { fitting } from './entries.ts';
-import type { MemoryEntry, MemoryTarget } from './types.ts';
+import { fitting, type MemoryEntry, type MemoryTarget } from './entries.ts';
 
 const HEADINGS = { memory: '# Your notes from earlier conversations', user: '# What you know of the user' };
 

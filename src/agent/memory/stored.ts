@@ -2,7 +2,7 @@ import { CordonError } from '../../base/errors.ts';
 import { guarded } from '../../base/store/errors.ts';
 import type { Store } from '../../base/store/store.ts';
 import { atomically } from '../../base/store/transaction.ts';
-import type { MemoryChange, MemoryEntry, MemoryProvider } from './types.ts';
+import type { MemoryChange, MemoryEntry, MemoryProvider } from './entries.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE memories (

@@ -1,9 +1,8 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { checkedContent, isSameEntry } from '../../agent/memory/entries.ts';
+import { checkedContent, isSameEntry, type NewMemory } from '../../agent/memory/entries.ts';
 import { readNotes } from '../../agent/memory/prompt.ts';
 import { StoredMemory } from '../../agent/memory/stored.ts';
-import type { NewMemory } from '../../agent/memory/types.ts';
 import { discover } from '../../agent/skills/discover.ts';
 import { listingOf, readFolder } from '../../agent/skills/folder.ts';
 import { filesToCopy } from '../../agent/skills/install.ts';

@@ -1,4 +1,4 @@
-import type { MemoryProvider } from '../../agent/memory/types.ts';
+import type { MemoryProvider } from '../../agent/memory/entries.ts';
 import type * as inner from '../../agent/types.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
 import { checked, invalid, type Kinds, OPEN_OPTIONS, type OpenOptions } from './options.ts';

@@ -19,9 +19,8 @@ import { type AskOnTerminal, prompts } from '../prompt.ts';
 import { MessageEditor, slashCompletion } from './editor.ts';
 import { TerminalQuestions } from './questions.ts';
 import { activityLine, ChatScreen, footer, SPIN_MS } from './screen.ts';
-import { bold, dim, red, yellow } from './style.ts';
+import { bold, dim, red, wrapped, yellow } from './style.ts';
 import { Transcript } from './transcript.ts';
-import { wrapped } from './wrap.ts';
 
 const HISTORY_LENGTH = 100;
 const KEYS = '/help lists commands · Ctrl-J adds a line · Ctrl-C stops a turn · Ctrl-D leaves';

@@ -2,8 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CURSOR_MARKER, Input, wrapTextWithAnsi } from '@earendil-works/pi-tui';
 import type { Dialogue } from '../prompt-terminal.ts';
 import type { ChatScreen } from './screen.ts';
-import { bold, yellow } from './style.ts';
-import { wrapped } from './wrap.ts';
+import { bold, wrapped, yellow } from './style.ts';
 
 /** A question waits until the keyboard has been still this long, so that the end of a sentence cannot answer it. */
 const QUIET_MS = 700;

@@ -2,8 +2,7 @@ import { stripVTControlCharacters } from 'node:util';
 import type { ToolOutcome } from '../../../agent/tools/types.ts';
 import { clipLine } from '../../../base/text/clip.ts';
 import { counted, visible, visibleLines } from '../../../base/text/format.ts';
-import { accent, bold, diffLine, dim, red, safeLines, yellow } from './style.ts';
-import { wrapped } from './wrap.ts';
+import { accent, bold, diffLine, dim, red, safeLines, wrapped, yellow } from './style.ts';
 
 const MAX_LINES = { summary: 8, output: 10, diff: 60, message: 12 };
 const MAX_LINE_CHARS = 400;

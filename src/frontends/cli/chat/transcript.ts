@@ -8,9 +8,8 @@ import { describeCompaction } from '../../shared/format/usage.ts';
 import type { SlashReply } from '../../shared/slash/types.ts';
 import { Answer } from './answer.ts';
 import type { ChatScreen } from './screen.ts';
-import { accent, bold, diffLine, dim, safeLines, yellow } from './style.ts';
+import { accent, bold, diffLine, dim, safeLines, wrapped, yellow } from './style.ts';
 import { OutputTail, toolHeading, toolOutcome } from './tool-view.ts';
-import { wrapped } from './wrap.ts';
 
 const MAX_MESSAGE_LINES = 20;
 const REPLAYED_MESSAGES = 30;
