@@ -1,5 +1,6 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { dirname, relative } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
@@ -65,4 +66,18 @@ test('a wrong arrow or a cycle fails the check, and a right arrow does not', asy
   const wrong = IMPORTS.filter(({ allowed }) => allowed === false).map(({ from }) => from);
   expect([...new Set(blamed)].sort()).toEqual(wrong.sort());
   expect(exitCode).not.toBe(0);
+});
+
+// No import shows these, so the rules above cannot see them.
+test('only front ends print to the console, stdout or stderr', () => {
+  const root = fileURLToPath(new URL('..', import.meta.url));
+  const printing = ['src', 'backends']
+    .flatMap((top) => readdirSync(join(root, top), { recursive: true, encoding: 'utf8' }).map((it) => join(top, it)))
+    .filter((file) => file.endsWith('.ts'))
+    .filter((file) =>
+      /(?<![.#\w])(console\.\w+|process\.std(out|err)\.write)\(/.test(readFileSync(join(root, file), 'utf8')),
+    );
+  expect(printing).toContain('src/frontends/cli/output.ts');
+  // The relay is the text of a program that runs inside the sandbox.
+  expect(printing.filter((file) => !file.startsWith('src/frontends/'))).toEqual(['src/network/relay-program.ts']);
 });
