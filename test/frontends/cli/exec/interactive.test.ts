@@ -41,7 +41,7 @@ describeWith(['tmux'], 'exec -t', () => {
     expect(await screen.text()).toMatch(/Allow\?.*\ncordon: Timed out/s);
   });
 
-  test('a detached job is approved on the terminal that started it', async () => {
+  test('a detached command is approved on the terminal that started it', async () => {
     const here = world({ config: { approvals: { mode: 'manual' } }, files: { 'old/a': '' } });
     const screen = await open(here, '--detach', '--session', 'tidy', 'rm -rf old; ls old');
     await screen.waitFor('Allow?');
