@@ -53,3 +53,4 @@ export { CLOUD_OPTIONS, DAY_MS, keepAwake, keepMs, lingerMs, notOffered, splitHo
 export type { CloudMachine, Provider } from './shared/cloud/provider.ts';
 export { uploadInPieces } from './shared/cloud/upload.ts';
 export { loadSdk } from './shared/sdk.ts';
+export { matchesWildcard } from '../src/base/text/wildcard.ts';

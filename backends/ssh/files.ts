@@ -1,6 +1,7 @@
 // What OpenSSH's config, key and known_hosts files have in common: how they are read, and their patterns.
+
 import { readFileSync } from 'node:fs';
-import { CordonError, codeOf, decode, messageOf } from '../kit.ts';
+import { CordonError, codeOf, decode, matchesWildcard, messageOf } from '../kit.ts';
 
 /** One of OpenSSH's text files, however an editor saved it. Undefined when there is none. */
 export function readText(path: string): string | undefined {
@@ -12,16 +13,8 @@ export function readText(path: string): string | undefined {
   }
 }
 
-function matches(pattern: string, text: string): boolean {
-  const source = pattern
-    .replace(/[.+^${}()|[\]\\]/g, '\\$&')
-    .replace(/\*+/g, '.*')
-    .replaceAll('?', '.');
-  return new RegExp(`^${source}$`).test(text);
-}
-
 /** OpenSSH's pattern lists: `*` and `?` are the only wildcards, and one `!` that matches overrules the rest. */
 export function matchesList(patterns: readonly string[], text: string): boolean {
-  const hits = patterns.filter((pattern) => matches(pattern.replace(/^!/, ''), text));
+  const hits = patterns.filter((pattern) => matchesWildcard(pattern.replace(/^!/, ''), text));
   return hits.length > 0 && !hits.some((pattern) => pattern.startsWith('!'));
 }

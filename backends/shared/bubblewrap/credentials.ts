@@ -1,6 +1,7 @@
 import { basename, dirname, join } from 'node:path';
 import { type Entry, type Machine, type Watched, watch } from '../../../src/base/host/machine.ts';
 import { withoutNpmTokens } from '../../../src/base/host/user-settings.ts';
+import { matchesWildcard } from '../../../src/base/text/wildcard.ts';
 import type { Protections } from '../../../src/policy/types.ts';
 import type { Layer } from './layers.ts';
 import type { ConfinementHost } from './types.ts';
@@ -12,14 +13,6 @@ const SSH_INCLUDES = '/etc/ssh/ssh_config.d';
 
 export const hide = ({ real, kind }: Entry): Layer => ({ kind: 'hidden', path: real, folder: kind === 'folder' });
 
-function matchesName(glob: string, name: string): boolean {
-  const pattern = glob
-    .replace(/[.+^${}()|[\]\\]/g, '\\$&')
-    .replace(/\*+/g, '.*')
-    .replaceAll('?', '.');
-  return new RegExp(`^${pattern}$`, 's').test(name);
-}
-
 /** Hides one key store, with the files elsewhere that its entries link to, but for those that are to stay visible. */
 async function hideStore(machine: Machine, path: string, visible: string[], watched: Watched): Promise<Layer[]> {
   const store = await watch(machine, watched, path);
@@ -27,7 +20,7 @@ async function hideStore(machine: Machine, path: string, visible: string[], watc
   const globs = visible.filter((glob) => dirname(glob) === path).map((glob) => basename(glob));
   const children = (await machine.list(store.real)).map(async ({ name, kind }): Promise<Layer[]> => {
     const child = join(store.real, name);
-    if (globs.some((glob) => matchesName(glob, name))) {
+    if (globs.some((glob) => matchesWildcard(glob, name))) {
       const entry = await machine.look(child);
       return entry && entry.kind !== 'socket' ? [{ kind: 'visible', path: child, source: entry.real }] : [];
     }
