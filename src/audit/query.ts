@@ -1,8 +1,8 @@
+import { posix } from 'node:path';
 import { CordonError } from '../base/errors.ts';
 import { guarded } from '../base/store/errors.ts';
 import type { Store } from '../base/store/store.ts';
 import { type IntentBody, type LastPrune, lastPrune, openChain } from './chain.ts';
-import { clueOf, touches } from './path-filter.ts';
 import type { AuditEntry, Outcome, Stopped } from './types.ts';
 
 export type AuditFilter = {
@@ -179,4 +179,22 @@ function entryOf({ id, time, backend, session, ...row }: Row): AuditEntry {
   } catch (cause) {
     throw new CordonError('STORE', `Audit entry ${id} cannot be read. Run \`cordon audit verify\`.`, { cause });
   }
+}
+
+/** Whether the entry names one of the roots, or something under one. A root is absolute or starts with `~`. */
+function touches(entry: AuditEntry, roots: readonly string[]): boolean {
+  const paths = [
+    ...entry.writes,
+    ...entry.reads,
+    ...[...entry.verdict.reasons, ...entry.warnings].flatMap(({ path }) => path ?? []),
+  ];
+  return roots.some((root) => {
+    const folder = posix.join(root.startsWith('~') ? entry.home + root.slice(1) : root, '/');
+    return paths.some((path) => `${path}/`.startsWith(folder));
+  });
+}
+
+/** Text that the stored JSON of a matching entry must hold, so that SQLite can skip the rest unparsed. */
+function clueOf(root: string): string {
+  return JSON.stringify(posix.basename(posix.join('/', root.replace(/^~/, '')))).slice(1, -1);
 }

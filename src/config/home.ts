@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import type { Environment } from '../base/environment.ts';
@@ -39,4 +40,14 @@ export function resolveHome({ env, profile }: { env: Environment; profile?: stri
     );
   }
   return join(root, 'profiles', profile);
+}
+
+/** Carrying on would run on the local backend what was meant for another, or show an empty record as the profile's. */
+export function refuseMissingProfile(profile: string | undefined, home: string): void {
+  if (profile === undefined || profile === 'default' || existsSync(home)) return;
+  throw new CordonError(
+    'CONFIG',
+    `There is no profile "${profile}": ${home} does not exist. ` +
+      `Check the name, or create it with \`cordon -p ${profile} config set terminal.backend local\`.`,
+  );
 }
