@@ -51,7 +51,7 @@ export function queryAudit(store: Store, filter: AuditFilter = {}): AuditReport 
   const scope = Object.entries(SCOPES).flatMap(([name, sql]) =>
     filter[name as keyof typeof SCOPES] === undefined ? [] : sql,
   );
-  const { pruned, coverage, range } = guarded(store, () => survey(store, filter, scope));
+  const { pruned, coverage, range } = guarded(store, () => summarize(store, filter, scope));
 
   function* matching(order: 'ASC' | 'DESC', within: Range): Generator<AuditEntry> {
     for (const row of rows(store, filter, scope, order, within)) {
@@ -73,7 +73,7 @@ export function queryAudit(store: Store, filter: AuditFilter = {}): AuditReport 
 }
 
 /** The counts, and the ids between which the entries in scope lie. */
-function survey(store: Store, filter: AuditFilter, scope: string[]) {
+function summarize(store: Store, filter: AuditFilter, scope: string[]) {
   const chain = openChain(store);
   return store.db.transaction(() => {
     const pruned = lastPrune(store);

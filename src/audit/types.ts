@@ -2,7 +2,7 @@ import type { Verdict } from '../policy/types.ts';
 
 export type BlockedBy = 'policy' | 'approval' | 'os' | null;
 
-/** Stopped at the door, so that nothing ran. */
+/** Stopped by the gate, so that nothing ran. */
 export const wasRefused = (blockedBy: BlockedBy | undefined): boolean =>
   blockedBy === 'policy' || blockedBy === 'approval';
 

@@ -41,11 +41,11 @@ function mergeBackend(name: string, sources: readonly ConfigSource[], hostHome: 
     locate: (keyPath) => sourceOf(keyPath)?.locate(['backends', name, ...keyPath]) ?? name,
     textAt: (keyPath) => sourceOf(keyPath)?.textAt?.(['backends', name, ...keyPath]),
     baseDirOf(written) {
-      const holder = (text: string): string | undefined =>
+      const keyWith = (text: string): string | undefined =>
         Object.keys(options).find((key) => JSON.stringify(options[key]).includes(text));
       // A path is a whole value, or starts one, as in the mount `./data:/data`.
       const quoted = JSON.stringify(written);
-      return setBy.get(holder(quoted) ?? holder(`${quoted.slice(0, -1)}:`))?.baseDir;
+      return setBy.get(keyWith(quoted) ?? keyWith(`${quoted.slice(0, -1)}:`))?.baseDir;
     },
   };
 }

@@ -138,16 +138,16 @@ export function openHold(env: Environment, hold: Pick<Hold, 'workspace' | 'owner
 
 /** For holds whose sandboxes can write no more, oldest first. Keeps only what still holds a change back, and once. */
 export function settleHolds(holds: Hold[]): void {
-  const kept: Entry[] = [];
+  const remaining: Entry[] = [];
   for (const hold of holds.toReversed()) {
     const entries = hold.entries.flatMap((entry): Entry[] => {
       const now = stateOf(entry);
-      const isKept = (other: Entry) =>
+      const isDuplicate = (other: Entry) =>
         isSame(other, entry) && entry.versions.every((it) => other.versions.includes(it));
-      const isOver = !covers(entry, now) || entry.versions.every((it) => it === now) || kept.some(isKept);
+      const isOver = !covers(entry, now) || entry.versions.every((it) => it === now) || remaining.some(isDuplicate);
       return isOver ? [] : [{ ...entry, left: now }];
     });
-    kept.push(...entries);
+    remaining.push(...entries);
     if (entries.length === 0 || JSON.stringify(entries) !== JSON.stringify(hold.entries))
       saveHold({ ...hold, entries });
   }

@@ -16,8 +16,8 @@ export type MachinePolicy = {
 };
 
 export function parseMachinePolicy(file: ConfigText, hostHome: string): MachinePolicy {
-  const { placed, others: pins } = parsePolicyFile(file, pinsShape());
-  const { pack, layers, files } = followExtends(placed, hostHome);
+  const { sourced, others: pins } = parsePolicyFile(file, pinsShape());
+  const { pack, layers, files } = followExtends(sourced, hostHome);
   const deniedCommands = pins.approvals?.deny ?? [];
   // A file of pins alone brings no pack, which would undo every user's allowlist and safe roots.
   const hasPolicy = pack !== undefined || layers.length > 0 || deniedCommands.length > 0;

@@ -18,7 +18,7 @@ const MAX_CHAIN = 16;
 export type PolicyChain = { pack?: PackName; layers: PolicyLayer[]; files: ConfigText[] };
 
 /** `extendsAt` is the `file:line` of its `extends`. */
-export type PlacedSection = { policy: PolicySection; source: string; baseDir: string; extendsAt: string };
+export type SourcedPolicy = { policy: PolicySection; source: string; baseDir: string; extendsAt: string };
 
 /** A policy file has the keys of a config's `policy` section, at its top or under `policy`, and `others` beside them. */
 export function parsePolicyFile<Shape extends z.core.$ZodShape>(file: ConfigText, others: Shape) {
@@ -27,36 +27,36 @@ export function parsePolicyFile<Shape extends z.core.$ZodShape>(file: ConfigText
   const schema = policySchema();
   const policyKeys = under.length > 0 ? { policy: z.nullable(schema) } : schema.shape;
   const whole = validate(z.strictObject({ ...policyKeys, ...(others as z.core.$ZodShape) }), yaml.value, yaml);
-  const placed: PlacedSection = {
+  const sourced: SourcedPolicy = {
     policy: z.parse(z.object(schema.shape), valueAt(whole, under) ?? {}),
     source: file.path,
     baseDir: dirname(file.path),
     extendsAt: yaml.locate([...under, 'extends']),
   };
-  return { placed, others: z.parse(z.object(others), whole) };
+  return { sourced, others: z.parse(z.object(others), whole) };
 }
 
 export function followExtends(
-  placed: PlacedSection,
+  sourced: SourcedPolicy,
   hostHome: string,
   read: typeof readTextFile = readTextFile,
   visited: string[] = [],
 ): PolicyChain {
-  const { extends: parent, ...fields } = placed.policy;
-  const own = Object.keys(fields).length > 0 ? [{ source: placed.source, ...fields }] : [];
+  const { extends: parent, ...fields } = sourced.policy;
+  const own = Object.keys(fields).length > 0 ? [{ source: sourced.source, ...fields }] : [];
   const pack = PACKS.find((name) => name === parent);
   if (parent === undefined || pack) return { pack, layers: own, files: [] };
 
   const refuse = (why: string): never => {
-    throw new CordonError('CONFIG', `${placed.extendsAt}: policy.extends ${why}`);
+    throw new CordonError('CONFIG', `${sourced.extendsAt}: policy.extends ${why}`);
   };
-  const path = expandPath(parent, placed.baseDir, hostHome);
-  const trail = [...visited, placed.source];
+  const path = expandPath(parent, sourced.baseDir, hostHome);
+  const trail = [...visited, sourced.source];
   const loopStart = trail.map(realPathOf).indexOf(realPathOf(path));
   if (loopStart >= 0) refuse(`forms a cycle: ${[...trail.slice(loopStart), path].join(' -> ')}. Remove one link.`);
   if (trail.length > MAX_CHAIN) refuse(`goes through more than ${MAX_CHAIN} files, which is the limit.`);
   const hint = /[./]/.test(parent) ? 'Check the path.' : suggest(parent, PACKS);
   const file = read(path) ?? refuse(`names "${parent}", which is no pack, and ${path} does not exist. ${hint}`);
-  const below = followExtends(parsePolicyFile(file, {}).placed, hostHome, read, trail);
+  const below = followExtends(parsePolicyFile(file, {}).sourced, hostHome, read, trail);
   return { pack: below.pack, layers: [...below.layers, ...own], files: [file, ...below.files] };
 }

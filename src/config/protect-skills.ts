@@ -26,31 +26,31 @@ function targetOf(path: string): string {
 }
 
 /** Where a folder of skills is, and where its links lead. A skill's own links are never followed out of it. */
-function placesOf(root: string): string[] {
-  const places = [targetOf(root)];
-  const depths = new Map(places.map((folder) => [folder, 0]));
+function realPathsOf(root: string): string[] {
+  const realPaths = [targetOf(root)];
+  const depths = new Map(realPaths.map((folder) => [folder, 0]));
   for (const [folder, depth] of depths) {
     const entries = depth < MAX_DEPTH ? entriesIn(folder) : [];
     if (entries.some(({ name }) => name === 'SKILL.md')) continue;
     for (const entry of entries) {
       if (entry.isFile() || entry.name.startsWith('.') || entry.name === 'node_modules') continue;
-      const place = entry.isSymbolicLink() ? targetOf(join(folder, entry.name)) : join(folder, entry.name);
-      if (entry.isSymbolicLink()) places.push(place);
-      if (!depths.has(place)) depths.set(place, depth + 1);
+      const real = entry.isSymbolicLink() ? targetOf(join(folder, entry.name)) : join(folder, entry.name);
+      if (entry.isSymbolicLink()) realPaths.push(real);
+      if (!depths.has(real)) depths.set(real, depth + 1);
     }
   }
-  return places;
+  return realPaths;
 }
 
 /** Skills and SOUL.md steer later runs. Those outside Cordon's home, which has its own rule, need this one. */
 export function skillProtectionLayers(home: string, externalDirs: readonly string[]): PolicyLayer[] {
-  const places = [targetOf(join(home, 'SOUL.md')), ...[join(home, 'skills'), ...externalDirs].flatMap(placesOf)];
+  const realPaths = [targetOf(join(home, 'SOUL.md')), ...[join(home, 'skills'), ...externalDirs].flatMap(realPathsOf)];
   const homes = [home, realPathOf(home)];
-  const outside = places.filter((path) => path !== '/dev/null' && !homes.some((each) => isWithin(each, path)));
+  const outside = realPaths.filter((path) => path !== '/dev/null' && !homes.some((each) => isWithin(each, path)));
   if (outside.length === 0) return [];
   const rule = {
     id: 'write-skills',
-    // A pattern has no way to quote its own marks, but `?` matches them.
+    // A pattern has no way to quote its own wildcards, but `?` matches them.
     match: { write: [...new Set(outside)].map((path) => path.replace(/[*[\]{}]/g, '?')) },
     decision: 'ask',
     person: true,

@@ -145,9 +145,9 @@ function toPlain(document: Document, targets: Map<Alias, Node | undefined>, file
 
 export function parseYaml(file: ConfigText): YamlDocument {
   const lines = new LineCounter();
-  const place = (offset: number): string => `${file.path}:${lines.linePos(offset).line}`;
+  const lineAt = (offset: number): string => `${file.path}:${lines.linePos(offset).line}`;
   const refuse: Refuse = (offset, why) => {
-    throw new CordonError('CONFIG', `${place(offset)}: ${why}`);
+    throw new CordonError('CONFIG', `${lineAt(offset)}: ${why}`);
   };
 
   const composer = new Composer({ uniqueKeys: false, schema: 'core' });
@@ -178,7 +178,7 @@ export function parseYaml(file: ConfigText): YamlDocument {
   return {
     value: toPlain(document, targets, file, refuse),
     document,
-    locate: (keyPath) => place(find(keyPath).offset),
+    locate: (keyPath) => lineAt(find(keyPath).offset),
     textAt: (keyPath) => keyText(find(keyPath).node),
   };
 }

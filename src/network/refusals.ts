@@ -1,24 +1,24 @@
 import type { RefusedHost } from '../../backends/contract.ts';
 
-const MOST_KEPT = 100;
+const MAX_NAMED = 100;
 
 /** Refusals until they are taken. Repeats count once, and a flood cannot use up memory. */
 export class Refusals {
-  readonly #kept = new Map<string, RefusedHost>();
+  readonly #refusals = new Map<string, RefusedHost>();
   #leftOut = 0;
 
   add(refusal: RefusedHost): void {
     const key = `${refusal.host} ${refusal.why}`;
-    if (this.#kept.size < MOST_KEPT || this.#kept.has(key)) this.#kept.set(key, refusal);
+    if (this.#refusals.size < MAX_NAMED || this.#refusals.has(key)) this.#refusals.set(key, refusal);
     else this.#leftOut += 1;
   }
 
   take(): RefusedHost[] {
-    const taken = [...this.#kept.values()];
+    const taken = [...this.#refusals.values()];
     if (this.#leftOut > 0) {
-      taken.push({ host: 'other hosts', why: `${this.#leftOut} more were refused, and only ${MOST_KEPT} are named.` });
+      taken.push({ host: 'other hosts', why: `${this.#leftOut} more were refused, and only ${MAX_NAMED} are named.` });
     }
-    this.#kept.clear();
+    this.#refusals.clear();
     this.#leftOut = 0;
     return taken;
   }

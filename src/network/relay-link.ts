@@ -5,7 +5,7 @@ import { Countdown } from '../base/waiting.ts';
 import { MOST_CONNECTIONS, READY, RELAY_PROGRAM } from './relay-program.ts';
 
 const READY_MS = 60_000;
-const KEPT_CHARACTERS = 4_000;
+const MAX_STDERR_CHARS = 4_000;
 // Together they bound what a sandbox can make Cordon hold.
 const MOST_STREAMS = 2 * MOST_CONNECTIONS;
 const STREAM_WINDOW = 128 * 1024;
@@ -20,7 +20,7 @@ function hearReady({ stderr, closed }: Channel): Promise<{ javaOptions: string }
     let said = '';
     const timer = new Countdown(READY_MS, () => resolve({ complaint: 'it did not answer' }));
     stderr.on('data', (chunk: Buffer) => {
-      said = (said + chunk).slice(-KEPT_CHARACTERS);
+      said = (said + chunk).slice(-MAX_STDERR_CHARS);
       const javaOptions = new RegExp(`${READY} (.*)\n`).exec(said)?.[1];
       if (javaOptions === undefined) return;
       timer.cancel();

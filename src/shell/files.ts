@@ -45,7 +45,7 @@ function failure(verb: string, path: string, { code: status, stderr }: ScriptRes
   const [failed = path, ...stuck] = told('failed');
   const sentences = [
     `Cannot ${verb} ${failed}: ${cause || why}.`,
-    ...told('kept').map((kept) => `Another version is kept as ${kept}.`),
+    ...told('kept').map((path) => `Another version is kept as ${path}.`),
     ...(stuck.length > 0 ? [`These could not be put back: ${stuck.join(', ')}.`] : []),
   ];
   const kind = sentences.length > 1 ? LeftChanged : CordonError;
@@ -74,12 +74,12 @@ function operate(
   call: string,
   access: FileCallOptions & ScriptOptions,
 ): Promise<void> {
-  const place = `dir=${quote(posix.dirname(path))} name=${quote(posix.basename(path))}`;
+  const location = `dir=${quote(posix.dirname(path))} name=${quote(posix.basename(path))}`;
   return runFileScript(
     shell,
     verb,
     path,
-    `${place}\n${verb === 'read' ? READ_FUNCTIONS : WRITE_FUNCTIONS}\n${call}`,
+    `${location}\n${verb === 'read' ? READ_FUNCTIONS : WRITE_FUNCTIONS}\n${call}`,
     access,
   );
 }

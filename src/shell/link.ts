@@ -22,8 +22,8 @@ export type Greeting = { env: ReadonlyMap<string, string>; hasBash: boolean };
 
 export type LinkListener = {
   output(stream: StreamName, bytes: Buffer): void;
-  /** A mark keeps its place in a stream's output; a reply may overtake it. */
-  mark(stream: StreamName, name: string, value: string): void;
+  /** A marker keeps its place in a stream's output; a reply may overtake it. */
+  marker(stream: StreamName, name: string, value: string): void;
   reply(name: string, value: string): void;
   lost(why: string): void;
 };
@@ -66,13 +66,13 @@ export class SupervisorLink {
     this.#leaseMs = (options.leaseSeconds ?? Number.POSITIVE_INFINITY) * 1000;
     this.#listener = listener;
     this.greeting = this.#awaitGreeting(listener);
-    const mark = secret();
-    this.#decode(mark);
+    const marker = secret();
+    this.#decode(marker);
     this.closed = this.#watchForEnd();
     const variables = {
       _tag: this.tag,
       _key: this.#key,
-      _mark: mark,
+      _mark: marker,
       _lease: String(options.leaseSeconds ?? ''),
       _worker: compact(workerScript),
       _entry: WORKER_ENTRY,
@@ -131,13 +131,13 @@ export class SupervisorLink {
     process.nextTick(() => stdin.uncork());
   }
 
-  #decode(mark: string): void {
+  #decode(marker: string): void {
     const marksOf = (stream: StreamName): ((bytes: Buffer) => void) =>
-      frameScanner(mark, {
+      frameScanner(marker, {
         data: (bytes) => this.#listener.output(stream, bytes),
-        frame: (text) => this.#listener.mark(stream, ...splitFrame(text)),
+        frame: (text) => this.#listener.marker(stream, ...splitFrame(text)),
       });
-    // Replies come out first, because one can land in the middle of a mark.
+    // Replies come out first, because one can land in the middle of a marker.
     const stdout = frameScanner(this.#key, { data: marksOf('stdout'), frame: (text) => this.#onReply(text) });
     for (const [stream, scan] of [
       [this.#channel.stdout, stdout],
@@ -184,10 +184,10 @@ export class SupervisorLink {
           else if (stream === 'stdout' && dump) dump.push(bytes);
           else noise = (noise + bytes.toString()).slice(-500);
         },
-        mark: (stream, name, value) => {
+        marker: (stream, name, value) => {
           if (name === 'hello') dump = [];
           // The streams are independent, so stderr can be ahead of the greeting.
-          if (stream === 'stderr') afterwards.mark(stream, name, value);
+          if (stream === 'stderr') afterwards.marker(stream, name, value);
           if (name !== 'ready') return;
           deadline.cancel();
           this.#listener = afterwards;
@@ -207,7 +207,7 @@ export class SupervisorLink {
   #startHeartbeat(): void {
     this.#lastBeat = Date.now();
     this.#heartbeat = setInterval(() => {
-      // The link stays for now: the ending of a job may be waiting to be read.
+      // The link stays for now: the ending of a request may be waiting to be read.
       this.#lapsed = this.#hasLapsed();
       this.#lastBeat = Date.now();
       // While we are not reading, silence says nothing about the link.

@@ -16,7 +16,7 @@ export type PoolOptions = SupervisorOptions & {
 const BUSY_RETRY_MS = 250;
 const BUSY_RETRIES = 20;
 
-/** Lends out supervisors, one for each job that runs at once. An idle one is kept: it owns its jobs' `&` children. */
+/** Hands out supervisors, one for each request that runs at once. An idle one stays: it owns its requests' `&` children. */
 export class Pool {
   readonly #options: PoolOptions;
   readonly #all = new Set<Supervisor>();
@@ -47,7 +47,7 @@ export class Pool {
     }
   }
 
-  /** No present supervisor takes another job. Those at work finish it first; the promise waits only for idle ones. */
+  /** No present supervisor takes another request. Those at work finish it first; the promise waits only for idle ones. */
   async retire(): Promise<void> {
     for (const supervisor of this.#all) this.#retired.add(supervisor);
     for (const supervisor of this.#idle.splice(0)) this.#release(supervisor);

@@ -5,16 +5,16 @@ import type { PathChange } from './watch.ts';
 
 export type Input = Uint8Array | AsyncIterable<Uint8Array>;
 
-export type JobRequest = {
+export type RequestOptions = {
   /** Shell text that runs first, with line breaks only inside single quotes. If it fails, the command does not run. */
   setup?: string;
   command: string;
   /** Report the folder and the variables afterwards, if they changed. */
   trackState?: boolean;
-  /** A program and arguments to start the job's shell under, such as a tracer. */
+  /** A program and arguments to start the request's shell under, such as a tracer. */
   launcher?: string;
   stdin?: Input | undefined;
-  /** The job reads its input without pause, so the target need not hold each chunk to stay free for a kill. */
+  /** The request reads its input without pause, so the target need not hold each chunk to stay free for a kill. */
   readsAtOnce?: boolean | undefined;
   timeoutMs?: number | undefined;
   signal?: AbortSignal | undefined;
@@ -43,7 +43,7 @@ export class ShellRequest {
   readonly ending: Promise<RequestEnding>;
   readonly #link: SupervisorLink;
   readonly #number: number;
-  readonly #request: JobRequest;
+  readonly #request: RequestOptions;
   #settle: (ending: RequestEnding) => void = () => {};
   #fail: (error: unknown) => void = () => {};
   #over = false;
@@ -61,7 +61,7 @@ export class ShellRequest {
   #inputEnded = false;
   readonly #onAbort = (): void => this.#stop('cancelled');
 
-  constructor(link: SupervisorLink, number: number, request: JobRequest) {
+  constructor(link: SupervisorLink, number: number, request: RequestOptions) {
     this.#link = link;
     this.#number = number;
     this.#request = request;

@@ -2,10 +2,10 @@ import { CordonError } from '../base/errors.ts';
 import type { ShellState } from '../policy/types.ts';
 import type { Greeting } from './link.ts';
 import { Pool, type PoolOptions } from './pool.ts';
-import type { Input, JobRequest, RequestEnding } from './request.ts';
+import type { Input, RequestEnding, RequestOptions } from './request.ts';
 import { changesIn, environmentOf, type SessionState, type StateChanges, setupFor } from './state.ts';
 
-export type CommandRequest = Omit<JobRequest, 'setup' | 'trackState'> & {
+export type CommandRequest = Omit<RequestOptions, 'setup' | 'trackState'> & {
   state: SessionState;
   background?: boolean | undefined;
   /** Shell text to run before the state is entered, and so out of reach of its variables. */
@@ -19,7 +19,7 @@ export type CommandEnding =
 
 export type ScriptOptions = {
   stdin?: Input | undefined;
-  /** See `JobRequest`. */
+  /** See `RequestOptions`. */
   readsAtOnce?: boolean;
   signal?: AbortSignal | undefined;
   prelude?: string | undefined;
@@ -88,7 +88,7 @@ export class Shell {
     const stdout: Buffer[] = [];
     let size = 0;
     let stderr = '';
-    const onOutput: JobRequest['onOutput'] = (stream, bytes) => {
+    const onOutput: RequestOptions['onOutput'] = (stream, bytes) => {
       if (stream === 'stderr') stderr = (stderr + bytes.toString()).slice(-2000);
       else if (onStdout) return onStdout(bytes);
       else {

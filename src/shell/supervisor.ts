@@ -2,27 +2,27 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { Channel } from '../../backends/contract.ts';
 import { EXIT } from '../base/exit-codes.ts';
 import { type Greeting, type LinkOptions, type StreamName, SupervisorLink } from './link.ts';
-import { type JobRequest, type RequestEnding, ShellRequest } from './request.ts';
+import { type RequestEnding, type RequestOptions, ShellRequest } from './request.ts';
 import { PathWatcher } from './watch.ts';
 
 export type SupervisorOptions = LinkOptions & {
-  /** Each write is a request to a service, so the go-ahead for the next worker waits for the next job. */
+  /** Each write is a request to a service, so the go-ahead for the next worker waits for the next request. */
   batchWrites?: boolean;
 };
 
 const MAX_DEAD_WORKERS = 5;
 const QUIT_LIMIT_MS = 10_000;
 
-/** The host's side of one supervisor: numbers its jobs, and gives each the output between its marks. */
+/** The host's side of one supervisor: numbers its requests, and gives each the output between its markers. */
 export class Supervisor {
   readonly #link: SupervisorLink;
   readonly #batchWrites: boolean;
   readonly #watcher: PathWatcher;
-  #job: ShellRequest | undefined;
-  /** The job that the waiting worker will accept. */
+  #request: ShellRequest | undefined;
+  /** The request that the waiting worker will accept. */
   #number = 1;
-  readonly #inJob = { stdout: false, stderr: false };
-  #endMarks = 0;
+  readonly #inRequest = { stdout: false, stderr: false };
+  #endMarkers = 0;
   #nextIsDue = false;
   #deadWorkers = 0;
 
@@ -31,11 +31,11 @@ export class Supervisor {
     this.#watcher = new PathWatcher(options.watched);
     this.#link = new SupervisorLink(channel, options, {
       output: (stream, bytes) => {
-        if (this.#inJob[stream]) this.#job?.output(stream, bytes);
+        if (this.#inRequest[stream]) this.#request?.output(stream, bytes);
       },
-      mark: (stream, name, value) => this.#onMark(stream, name, value),
-      reply: (name, value) => (name === 'watch' ? this.#watcher.hear(value) : this.#job?.reply(name, value)),
-      lost: (why) => this.#job?.lost(why),
+      marker: (stream, name, value) => this.#onMarker(stream, name, value),
+      reply: (name, value) => (name === 'watch' ? this.#watcher.hear(value) : this.#request?.reply(name, value)),
+      lost: (why) => this.#request?.lost(why),
     });
   }
 
@@ -51,14 +51,14 @@ export class Supervisor {
     return this.#link.alive;
   }
 
-  async run(request: JobRequest): Promise<Exclude<RequestEnding, { status: 'not_started' }>> {
+  async run(request: RequestOptions): Promise<Exclude<RequestEnding, { status: 'not_started' }>> {
     for (;;) {
       if (request.signal?.aborted) return { status: 'cancelled' };
       if (!this.alive) return { status: 'lost', why: 'the shell on the target ended' };
       this.#prepareNext();
-      this.#job = new ShellRequest(this.#link, this.#number, request);
+      this.#request = new ShellRequest(this.#link, this.#number, request);
       try {
-        const ending = await this.#job.ending;
+        const ending = await this.#request.ending;
         if (ending.status !== 'not_started') {
           this.#deadWorkers = 0;
           return ending;
@@ -70,9 +70,9 @@ export class Supervisor {
       } finally {
         const changes = this.#watcher.takeChanges();
         request.onPathChanges?.(changes);
-        this.#job = undefined;
+        this.#request = undefined;
         // A moment later, so that a sandbox that closes now starts no worker for nothing.
-        if (!this.#batchWrites) setImmediate(() => this.#job ?? this.#prepareNext());
+        if (!this.#batchWrites) setImmediate(() => this.#request ?? this.#prepareNext());
       }
     }
   }
@@ -98,15 +98,15 @@ export class Supervisor {
     this.#link.destroy('the sandbox was closed');
   }
 
-  #onMark(stream: StreamName, name: string, value: string): void {
-    if (name === 'begin') this.#inJob[stream] = true;
-    if (name !== 'end' || !this.#inJob[stream]) return;
-    this.#inJob[stream] = false;
-    if (++this.#endMarks < 2) return;
-    this.#endMarks = 0;
+  #onMarker(stream: StreamName, name: string, value: string): void {
+    if (name === 'begin') this.#inRequest[stream] = true;
+    if (name !== 'end' || !this.#inRequest[stream]) return;
+    this.#inRequest[stream] = false;
+    if (++this.#endMarkers < 2) return;
+    this.#endMarkers = 0;
     this.#nextIsDue = true;
-    if (this.#job) {
-      this.#job.exited(/^\d{1,3}$/.test(value) ? Number(value) : EXIT.failed);
+    if (this.#request) {
+      this.#request.exited(/^\d{1,3}$/.test(value) ? Number(value) : EXIT.failed);
     } else {
       this.#countDeadWorker();
       this.#prepareNext();

@@ -5,7 +5,7 @@ import watchScript from './scripts/watch.sh';
 /** `view` is what matters of a path: a file's text, the names in a folder (one a line), or only that it exists. */
 export type WatchedPath = { path: string; view: 'text' | 'names' | 'presence' };
 
-/** A path's view before and after a job. Undefined where there was no such path. */
+/** A path's view before and after a request. Undefined where there was no such path. */
 export type PathChange = { path: string; before: string | undefined; after: string | undefined };
 
 /** A view is cut here. */
@@ -13,7 +13,7 @@ export const MAX_VIEW_BYTES = 1024 * 1024;
 /** The text of something that is not a regular file. */
 export const NOT_A_FILE = '\0';
 
-/** Defines the supervisor's `watch_paths WHEN`. It runs around each job, so watching adds no round trip. */
+/** Defines the supervisor's `watch_paths WHEN`. It runs around each request, so watching adds no round trip. */
 export function watchFunctions(watched: readonly WatchedPath[] = []): string {
   if (!watched.length) return 'watch_paths() { :; }';
   const looks = watched.map(({ path, view }, index) => `look ${index} ${view} ${quote(path)}`);
@@ -25,7 +25,7 @@ export class PathWatcher {
   readonly #watched: readonly WatchedPath[];
   /** By path, in base64. */
   readonly #now = new Map<string, string>();
-  readonly #beforeJob = new Map<string, string | undefined>();
+  readonly #beforeRequest = new Map<string, string | undefined>();
 
   constructor(watched: readonly WatchedPath[] = []) {
     this.#watched = watched;
@@ -36,21 +36,21 @@ export class PathWatcher {
     const path = this.#watched[Number(index)]?.path;
     if (path === undefined) return;
     const known = this.#now.get(path);
-    if (when === 'after' && !this.#beforeJob.has(path)) this.#beforeJob.set(path, known);
+    if (when === 'after' && !this.#beforeRequest.has(path)) this.#beforeRequest.set(path, known);
     if (what === 'gone') this.#now.delete(path);
     else if (what === 'found') this.#now.set(path, '');
     else if (known !== undefined && known.length < 2 * MAX_VIEW_BYTES) this.#now.set(path, known + piece);
   }
 
-  /** What the job that has just ended may have changed. */
+  /** What the request that has just ended may have changed. */
   takeChanges(): PathChange[] {
     const decoded = (view: string | undefined) => view && Buffer.from(view, 'base64').toString();
-    const changes = [...this.#beforeJob].map(([path, before]) => ({
+    const changes = [...this.#beforeRequest].map(([path, before]) => ({
       path,
       before: decoded(before),
       after: decoded(this.#now.get(path)),
     }));
-    this.#beforeJob.clear();
+    this.#beforeRequest.clear();
     return changes;
   }
 }

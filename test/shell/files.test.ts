@@ -16,7 +16,7 @@ test('a file of many chunks goes in and comes back, with a version that a write 
   expect(await readFile(shell, path, {})).toHaveLength(0);
 });
 
-test('a job that stops reading in the middle of a chunk ends as itself, and the shell goes on', async () => {
+test('a request that stops reading in the middle of a chunk ends as itself, and the shell goes on', async () => {
   const { shell, channels } = await bareShell();
   const failed = await shell.script('head -c 1000000 >/dev/null; exit 3', { stdin: large, readsAtOnce: true });
   const next = await shell.script('cat', { stdin: Buffer.from('next') });

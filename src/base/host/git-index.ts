@@ -22,9 +22,9 @@ export function indexMayName(repository: string, names: string[]): boolean {
     const index = readFileSync(file);
     if (!PLAIN_HEADERS.includes(index.toString('latin1', 0, 8))) return true;
     // An extension's name is followed by its size, whose first byte is 0 below 16 MiB.
-    const marks = [...PARTIAL.map((name) => `${name}\0`), ...names.flatMap((name) => [`${name}\0`, `${name}/`])];
+    const needles = [...PARTIAL.map((name) => `${name}\0`), ...names.flatMap((name) => [`${name}\0`, `${name}/`])];
     // On macOS, git may spell a name with accents in another way.
-    return names.some((name) => /[^ -~]/.test(name)) || marks.some((mark) => index.includes(mark));
+    return names.some((name) => /[^ -~]/.test(name)) || needles.some((needle) => index.includes(needle));
   } catch {
     return true;
   }

@@ -22,14 +22,14 @@ export const INERT_GIT = {
 
 export const hasGit = ({ env, workspace }: Host): boolean => findProgram('git', env, workspace) !== undefined;
 
-function gitWith(host: Host, place: string[], baseEnv: RunOptions['env']): Git {
+function gitWith(host: Host, location: string[], baseEnv: RunOptions['env']): Git {
   const found = findProgram('git', host.env, host.workspace);
   const PATH = toolsPath(host.env, host.workspace);
   return async (args, options = {}) => {
     const program = found ?? findProgramOrExplain('git', host.env, host.workspace);
     if (!program) throw new CordonError('UNSUPPORTED', 'This needs git, which is not on the PATH. Install it.');
     const env = { PATH, ...baseEnv, ...INERT_GIT.env, ...options.env };
-    const { code, stdout, stderr } = await runProgram(program, [...place, ...INERT_GIT.args, ...args], {
+    const { code, stdout, stderr } = await runProgram(program, [...location, ...INERT_GIT.args, ...args], {
       ...options,
       env,
     });

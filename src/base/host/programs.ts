@@ -101,8 +101,8 @@ export const toolsPath = (env: Environment, workspace?: string): string =>
 
 /** The folders of PATH that exist and that `trustedPath` leaves out. */
 export function foldersLeftOut(env: Environment, workspace?: string): string[] {
-  const kept = trustedAmong(entriesOf(env), writableCheck(env, workspace));
-  return entriesOf(env).filter((folder) => !kept.includes(folder) && isAbsolute(folder) && statOf(folder));
+  const trusted = trustedAmong(entriesOf(env), writableCheck(env, workspace));
+  return entriesOf(env).filter((folder) => !trusted.includes(folder) && isAbsolute(folder) && statOf(folder));
 }
 
 /** The environment less all that would make a program load code that a sandbox can write. */

@@ -6,7 +6,7 @@ import { connect } from './store.ts';
 
 const PATIENCE_MS = 10 * 60_000;
 
-/** One at a time, across processes. Node has no file locks, and the system frees SQLite's when their holder dies. */
+/** One at a time, across processes. Node has no file locks, and the system frees SQLite's when their owner dies. */
 export async function withLock<Result>(
   file: string,
   work: () => Promise<Result>,

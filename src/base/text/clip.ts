@@ -35,9 +35,9 @@ export class HeadAndTail {
 }
 
 export function clip(text: string, limit: number): string {
-  const kept = new HeadAndTail(limit);
-  kept.add(text);
-  return kept.toString();
+  const clipped = new HeadAndTail(limit);
+  clipped.add(text);
+  return clipped.toString();
 }
 
 export const LINE_CUT = '[... line cut ...]';

@@ -1,4 +1,4 @@
-# Finds and ends all the processes of a job. POSIX sh and POSIX tools only.
+# Finds and ends all the processes of a request. POSIX sh and POSIX tools only.
 # shellcheck shell=sh disable=SC2086
 
 # Prints pid:parent:session for each live process. Without /proc, the process group stands in for the session.

@@ -1,10 +1,10 @@
-# Runs one job at a time for the host. docs/shell-protocol.md describes the requests and replies.
+# Runs one request at a time for the host. docs/shell-protocol.md describes the protocol, in which $_job is its number.
 # POSIX sh and POSIX tools only: it runs under dash, bash, busybox and macOS.
-# The host sets: _tag (marks our processes), _key and _mark (secret prefixes of replies), _lease, _worker, _entry.
+# The host sets: _tag (labels our processes), _key and _mark (secret prefixes of replies), _lease, _worker, _entry.
 # It sends family.sh first, and defines watch_paths (watch.ts).
 # shellcheck shell=sh disable=SC2154,SC2086
 
-# Replies share stdout with a job's output. Each is one short write, which the system does not split.
+# Replies share stdout with a request's output. Each is one short write, which the system does not split.
 say() { printf '\036%s%s\n' "$_key" "$*"; }
 mark() { printf '\036%s%s\n' "$_mark" "$*"; }
 
@@ -16,7 +16,7 @@ finish() {
   trap '' TERM PIPE
   # A worker that is only now starting would miss the scan below. It looks for this file.
   true >"$_dir/ending"
-  # A job that replaced its environment has lost its tag, but its worker left its pid here.
+  # A request that replaced its environment has lost its tag, but its worker left its pid here.
   read -r _current <"$_dir/worker"
   end_family "$_tag." $_current
   _known=" $$ "
@@ -36,7 +36,7 @@ take() {
   fi
 }
 
-# Passes the next $2 bytes of stdin to the FIFO $1. dd holds them in memory until the job reads them, so that
+# Passes the next $2 bytes of stdin to the FIFO $1. dd holds them in memory until the request reads them, so that
 # the reader stays free to hear a kill, and no disk is needed.
 feed() {
   {
@@ -49,15 +49,15 @@ feed() {
   say received >&3 6<&- 7<&- &
 }
 
-# As `feed`, but with no stop in memory, for a job that has opened its input and reads it without pause.
+# As `feed`, but with no stop in memory, for a request that has opened its input and reads it without pause.
 pour() {
-  # From now on the job is the only reader, so a write fails once it has ended.
+  # From now on the request is the only reader, so a write fails once it has ended.
   exec 5<>"$_dir/in.$_job" 7>"$_dir/in.$_job" 5<&-
   take "$1" | { cat >&7 || cat >/dev/null; }
   { say received; say fed "$_job"; } >&3 6<&- 7<&- &
 }
 
-# Its replies come from the background, because stdout blocks while the host is holding a job's output back.
+# Its replies come from the background, because stdout blocks while the host is holding a request's output back.
 read_requests() {
   _fifos=
   while read -r _prefix _request _job _rest; do
@@ -95,7 +95,7 @@ read_requests() {
 }
 
 # Stops the relay $2 of the FIFO $1. If a background child still writes there, its output is thrown away from now on,
-# so that it neither blocks, nor dies of SIGPIPE, nor reaches the next job.
+# so that it neither blocks, nor dies of SIGPIPE, nor reaches the next request.
 retire_relay() {
   if [ -p "$1" ]; then exec 7<>"$1" 3<"$1" 7<&-; else exec 3</dev/null; fi
   kill "$2"
@@ -135,7 +135,7 @@ run_jobs() {
       true >"$_dir/state"
     fi
     watch_paths after
-    # A job that `finish` killed has not ended by itself, and the host must not think so.
+    # A request that `finish` killed has not ended by itself, and the host must not think so.
     if [ ! -e "$_dir/ending" ]; then
       mark end "$_status" >&4
       mark end "$_status" >&6
@@ -152,7 +152,7 @@ watch_lease() {
   trap '_heard=1' USR1
   while :; do
     _heard=
-    # A job that kills a stray `sleep` has not ended the lease.
+    # A request that kills a stray `sleep` has not ended the lease.
     if sleep "$_lease" && [ -z "$_heard" ]; then finish; fi
   done
 }

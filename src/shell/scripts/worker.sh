@@ -34,7 +34,7 @@ _cordon_track() {
   trap '{ _cordon_save; } 2>/dev/null' EXIT
 }
 
-# A line for another job is what a killed worker left unread.
+# A line for another request is what a killed worker left unread.
 while IFS='' read -r _cordon_line <&8 || exit; do
   case $_cordon_line in "$_cordon_job "*) break ;; esac
 done

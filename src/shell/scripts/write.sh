@@ -14,7 +14,7 @@ make_folder() {
   enter
 }
 
-# Locks the folder on descriptor 9. The system frees the lock when its holder ends, however it ends.
+# Locks the folder on descriptor 9. The system frees the lock when its owner ends, however it ends.
 try_lock() { if command -v flock; then flock -n 9; else perl -e 'exit !flock STDIN, 6' <&9; fi; }
 
 # Goes on without the lock where there is none, or where another program holds it for its own ends.

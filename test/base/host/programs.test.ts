@@ -16,13 +16,13 @@ import { throughScripts } from '../../backends/shared/bubblewrap/drivers.ts';
 import { describeWith } from '../../support/needs.ts';
 import { CLI, world } from '../../support/world.ts';
 
-/** A world in which `plant` makes programs that leave a mark in the home, where no confined command can write. */
+/** A world in which `plant` makes programs that leave a trace in the home, where no confined command can write. */
 function planted(options) {
   const w = world(options);
-  const mark = w.path('~/mark');
+  const trace = w.path('~/mark');
   const plant = (folder, ...names) => {
     for (const name of names) {
-      const script = `#!/bin/sh\necho "$0" 2>/dev/null >>${mark}\nexec "$(PATH=/usr/bin:/bin; command -v ${name})" "$@"\n`;
+      const script = `#!/bin/sh\necho "$0" 2>/dev/null >>${trace}\nexec "$(PATH=/usr/bin:/bin; command -v ${name})" "$@"\n`;
       w.write(`${folder}/${name}`, script, { mode: 0o755 });
     }
     return w.path(folder);
@@ -35,7 +35,7 @@ function planted(options) {
   const first = (...folders) => {
     w.env.PATH = [...folders, w.env.PATH].join(':');
   };
-  return { ...w, plant, link, first, ran: () => (existsSync(mark) ? w.read(mark) : '') };
+  return { ...w, plant, link, first, ran: () => (existsSync(trace) ? w.read(trace) : '') };
 }
 
 describe('a program is not taken from', () => {
