@@ -1,3 +1,6 @@
+// Stores audit events as a hash chain. Each event's hash covers its own columns and the hash of the event before it, so
+// verify.ts can tell when one was changed or removed. Pruning removes the oldest events and adds one that records where
+// the chain now starts.
 import { hostname, userInfo } from 'node:os';
 import { sha256 } from '../base/sha256.ts';
 import type { Store } from '../base/store/store.ts';

@@ -1,3 +1,6 @@
+// Writes the audit record. An action's intent is stored before it runs and its outcome afterwards, so a crash leaves an
+// entry with no outcome rather than no entry. Secrets are masked before anything is stored. chain.ts links the events,
+// query.ts reads them, and syslog.ts forwards them.
 import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
 import { createRedactor } from '../base/secrets/redact.ts';

@@ -1,3 +1,6 @@
+// Turns flags, the environment and the config files into one `Settings`. It finds the files, reads and validates each,
+// merges them, and applies the machine's policy last. A workspace's config counts in full only once it is trusted
+// (trust.ts), and a change that a sandbox may have made is held back (holds.ts).
 import { existsSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
 import type { Environment } from '../base/environment.ts';

@@ -30,6 +30,7 @@ async function isAbandoned(draft: string): Promise<boolean> {
  * The lock is a folder that holds one file, its owner's draft, and is taken by a rename, which succeeds only onto
  * nothing or an empty folder. It is broken by removing that draft by its unique name, so two processes that find the
  * same dead owner cannot break each other's lock, and an owner that was only slow has no draft left to commit.
+ * `withLock` would not do: it leaves its file behind, and this one is in the user's project or dotfiles.
  */
 async function withDraft(target: string, use: (draft: string) => Promise<void>): Promise<void> {
   const lock = join(dirname(target), `.${basename(target)}.lock`);

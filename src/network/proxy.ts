@@ -1,3 +1,6 @@
+// Lets a sandbox that has no network reach the hosts that its policy lists. A small relay runs inside the sandbox and
+// listens on its loopback, where the proxy variables send programs. The relay carries each connection over its own
+// stdin and stdout to an HTTP proxy in this process, which checks the host and its addresses before it connects.
 import { randomInt } from 'node:crypto';
 import type { Duplex } from 'node:stream';
 import type { Channel, HostProxy, RefusedHost, Relay } from '../../backends/contract.ts';

@@ -1,3 +1,5 @@
+// The host's end of the relay. It starts the relay in one of the sandbox's shells, and speaks HTTP/2 over that shell's
+// stdin and stdout, so that many connections share one channel. Each stream is one connection to the proxy.
 import { createServer, type ServerHttp2Stream } from 'node:http2';
 import { Duplex } from 'node:stream';
 import type { Channel } from '../../backends/contract.ts';

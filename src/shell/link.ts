@@ -1,3 +1,7 @@
+// Talks to one supervisor over a channel. The host sends the supervisor's script, then requests, on stdin. Command
+// output comes back on stdout and stderr, mixed with two kinds of frame: markers, which say where a request's output
+// begins and ends, and replies. Each kind starts with a random secret, so that ordinary output is never taken for a
+// frame.
 import { randomBytes } from 'node:crypto';
 import type { Channel } from '../../backends/contract.ts';
 import { CordonError } from '../base/errors.ts';

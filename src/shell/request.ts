@@ -1,3 +1,5 @@
+// Carries one request through a supervisor: sends its script, feeds it input, passes its output on, and kills its
+// processes on a timeout or a cancellation. Every request finishes with exactly one `RequestEnding`.
 import { quote } from '../base/text/quote.ts';
 import { Countdown, steadyMs } from '../base/waiting.ts';
 import { type StreamName, type SupervisorLink, WORKER_ENTRY } from './link.ts';

@@ -1,3 +1,7 @@
+// Runs commands and moves files on a target, given only channels to its `sh`. Nothing is installed there. Each channel
+// runs a supervisor script, which takes one request at a time and gives it to a fresh worker shell. The folder and the
+// exported variables that a command leaves are kept on the host and restored for the next one, so a command that kills
+// its shell loses nothing. docs/shell-protocol.md describes what goes over a channel.
 import { CordonError } from '../base/errors.ts';
 import type { ShellState } from '../policy/types.ts';
 import type { Greeting } from './link.ts';

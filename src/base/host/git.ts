@@ -1,3 +1,5 @@
+// Runs git on this machine. Every call carries `INERT_GIT`, so that a repository which a sandbox has written cannot
+// make git run a program.
 import type { Environment } from '../environment.ts';
 import { CordonError } from '../errors.ts';
 import { findProgram, findProgramOrExplain, toolsPath } from './programs.ts';

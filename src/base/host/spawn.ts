@@ -1,4 +1,5 @@
-// The one place where Cordon starts a process on this machine. A program is named by its whole path or found by
+// Starts every process that Cordon runs on this machine. `runProgram` waits for the result, `startProcess` gives a
+// channel to a long-lived one, and both go through `startProgram`. A program is named by its whole path or found by
 // `findProgram`, inherits no variable, and starts in `/` unless told otherwise: many load code from the current folder.
 import {
   type ChildProcess,

@@ -1,3 +1,5 @@
+// Opens `state.db`, the SQLite file in Cordon's home that all its processes share. Each feature owns its tables, and
+// brings them up to date with `migrate` when it first uses them.
 import { randomUUID } from 'node:crypto';
 import { accessSync, closeSync, constants, mkdirSync, openSync } from 'node:fs';
 import { join } from 'node:path';
