@@ -1,7 +1,7 @@
 import type { Settings } from '../config/settings.ts';
 import { resolveEndpoint } from '../model/endpoint.ts';
 import type { Role } from '../model/types.ts';
-import type { InternalSandbox } from '../sandbox/sandbox.ts';
+import type { WorkerGrants } from '../sandbox/processes/worker.ts';
 
 const ROLES: Role[] = ['main', 'approval', 'compression'];
 
@@ -19,7 +19,7 @@ function ownKeys({ models, env, gateway }: Settings): (string | undefined)[] {
 }
 
 /** What `workers.NAME.env` grants, less any value that is a key of Cordon's own, under whatever name. */
-export function workerGrants(settings: Settings): InternalSandbox['workers'] {
+export function workerGrants(settings: Settings): WorkerGrants {
   const own = ownKeys(settings);
   const grantOf = (names: string[]) => {
     const set = names.flatMap((name) => (settings.env[name] ? [[name, settings.env[name]] as const] : []));

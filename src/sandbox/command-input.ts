@@ -1,24 +1,46 @@
 // What a caller gives to `exec`, checked and put in the shell's terms.
 import { posix } from 'node:path';
+import type { Enforced } from '../../backends/contract.ts';
 import { CordonError } from '../base/errors.ts';
 import { absoluteFrom } from '../base/paths.ts';
 import { quote } from '../base/text/quote.ts';
 import { isVariableName } from '../shell/exports.ts';
 import type { Input } from '../shell/request.ts';
 import type { SessionState } from '../shell/state.ts';
-import type { Authorization, SandboxParts } from './admit.ts';
+import type { SandboxParts } from './admit.ts';
 import type { GateRequest } from './gate.ts';
+import type { Pty } from './processes/pty.ts';
+import type { WorkerGrants } from './processes/worker.ts';
 import type { ExecOptions } from './types.ts';
 
-/** What Cordon's own front ends can ask for besides. */
+/** A command that has passed the gate and is about to run. `secrets` and `notices` come from `workers`. */
+export type CommandStart = {
+  script: string;
+  auditId: number;
+  readsCommands: boolean;
+  enforced: Enforced;
+  secrets: string[];
+  notices: string[];
+};
+
+/** What Cordon's own front ends can ask for besides. They choose how the judged script runs, and cannot replace it. */
 export type CommandOptions = Omit<ExecOptions, 'unconfined'> & {
   unconfined?: GateRequest['unconfined'];
   /** Runs beside other calls, and leaves the shell state alone. */
   background?: boolean;
-  /** `wrap` only launches the script. If that succeeds, the outcome is for whoever sees the script end to record. */
-  detached?: boolean;
-  /** Turns the admitted script into what really runs, such as the same on a terminal. */
-  wrap?(script: string, authorization: Authorization): string | Promise<string>;
+  /** As `set -e`. */
+  stopOnError?: boolean;
+  /** Sends stderr down stdout's pipe, which preserves their order. */
+  mergeOutput?: boolean;
+  pty?: Pty | undefined;
+  /** If the script is exactly one of these programs, it gets that program's variables. */
+  workers?: WorkerGrants;
+  /**
+   * Shell text that starts `$_judged_script` and leaves it running. If that succeeds, whoever sees the script end must
+   * record the outcome.
+   */
+  detachWith?: string;
+  onStart?(start: CommandStart): void;
 };
 
 const invalid = (message: string): CordonError => new CordonError('INVALID_ARGUMENT', message);

@@ -2,6 +2,7 @@ import { StringDecoder } from 'node:string_decoder';
 import type { Outcome } from '../audit/types.ts';
 import { codeOf, messageOf } from '../base/errors.ts';
 import { isCredentialName } from '../base/secrets/names.ts';
+import { quote } from '../base/text/quote.ts';
 import { steadyMs } from '../base/waiting.ts';
 import type { CommandEnding } from '../shell/shell.ts';
 import type { SessionState, StateChanges } from '../shell/state.ts';
@@ -66,7 +67,8 @@ class Execution {
     try {
       const ending = await this.#execute(admitted, signal, tracer?.launcher);
       outcome = { ...outcome, ...this.#conclude(ending) };
-      const merged = script.includes('2>&1') || this.#options.wrap;
+      const { mergeOutput, pty, stopOnError } = this.#options;
+      const merged = script.includes('2>&1') || mergeOutput || pty || stopOnError;
       const output = this.#captures.stderr.toString() + (merged ? `\n${this.#captures.stdout}` : '');
       const { notices, ...found } = await violationsOf(backend, admitted, {
         ending,
@@ -82,7 +84,7 @@ class Execution {
       throw error;
     } finally {
       // The command has run, so its result must reach the caller even if the store has since failed.
-      if (!this.#options.detached || outcome.exitCode !== 0)
+      if (!this.#options.detachWith || outcome.exitCode !== 0)
         await admitted
           .finish(outcome)
           .catch((error: unknown) => this.#notices.push(`The outcome is not on record. ${messageOf(error)}`));
@@ -102,11 +104,11 @@ class Execution {
     signal: AbortSignal,
     launcher: string | undefined,
   ): Promise<CommandEnding> {
-    const { timeoutMs = this.#parts.timeoutMs, onOutput, wrap } = this.#options;
+    const { timeoutMs = this.#parts.timeoutMs, onOutput } = this.#options;
     const decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
     try {
       const request = {
-        command: wrap ? await wrap(this.#script, authorization) : this.#script,
+        command: await this.#shellText(authorization),
         prelude: authorization.judgement.usesSudo
           ? await this.#parts.sudo.prelude(authorization.policyShell)
           : undefined,
@@ -134,6 +136,35 @@ class Execution {
       if (codeOf(error) === 'CANCELLED') return { status: 'cancelled' };
       throw error;
     }
+  }
+
+  /** The judged script, set up as the options ask. */
+  async #shellText(authorization: Authorization): Promise<string> {
+    const { workers, pty, mergeOutput, stopOnError, detachWith, onStart } = this.#options;
+    const { auditId, policyShell, judgement } = authorization;
+    const script = this.#script;
+    const notices: string[] = [];
+    const worker = workers?.size
+      ? await (await import('./processes/worker.ts')).delegate(
+          script,
+          { workers, authorization, state: this.#state },
+          (text) => notices.push(text),
+        )
+      : undefined;
+    const { setup = '', command = script, secrets = [] } = worker ?? {};
+    let text = stopOnError ? `set -e; ${command}` : command;
+    if (pty) text = await pty.wrap(text, policyShell);
+    else if (mergeOutput) text = `exec 2>&1; ${text}`;
+    if (detachWith) text = `_judged_script=${quote(text)}\n${detachWith}`;
+    onStart?.({
+      script,
+      auditId,
+      readsCommands: judgement.readsCommands,
+      enforced: policyShell.enforced,
+      secrets,
+      notices,
+    });
+    return setup + text;
   }
 
   /** A command that begins by going to a fixed folder means the same from there, so it need not be refused. */

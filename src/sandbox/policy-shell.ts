@@ -6,6 +6,8 @@ import { Judge, type PathResolver } from './judge.ts';
 /** A shell, with the policy as it applies there. The shell resolves the policy's paths. */
 export class PolicyShell extends Judge {
   readonly shell: Shell;
+  /** The programs there that make a terminal, once `Pty` has found them. */
+  ptyPrograms: string[] | undefined;
 
   constructor(shell: Shell, policy: Policy, traits: Omit<PathResolver, 'resolve'>) {
     super(policy, {

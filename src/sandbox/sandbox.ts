@@ -14,6 +14,7 @@ import { Files } from './files.ts';
 import { outcomeOf } from './gate.ts';
 import { refusedConnections } from './observe/denials.ts';
 import { violationsOf } from './observe/violations.ts';
+import type { WorkerGrants } from './processes/worker.ts';
 import type { ExecResult, FileOptions, Sandbox, SandboxInfo } from './types.ts';
 
 function failureOf(error: unknown): Outcome {
@@ -29,8 +30,7 @@ export class InternalSandbox implements Sandbox {
   readonly resumed: boolean;
   /** See `Target`. */
   readonly cacheFolder: string;
-  /** By program: the variables that a delegated agent gets, and the names that it was granted but must not get. */
-  workers: ReadonlyMap<string, { env: Record<string, string>; withheld: string[] }> = new Map();
+  workers: WorkerGrants = new Map();
   readonly #parts: SandboxParts;
   readonly #queue: CallQueue;
   readonly #files: Files;

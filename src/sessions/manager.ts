@@ -8,7 +8,7 @@ import { claimSandbox } from '../runtime/owners.ts';
 import { stateDirOf } from '../runtime/request.ts';
 import { openRuntime, type Runtime, type RuntimeOptions } from '../runtime/runtime.ts';
 import { HostDetached } from './detached/on-host.ts';
-import { TargetDetached } from './detached/on-target.ts';
+import { visitOnTarget } from './detached/on-target.ts';
 import {
   type DetachedCommand,
   DetachedCommands,
@@ -71,7 +71,7 @@ export class SessionManager implements AsyncDisposable {
   async visit<Result>(
     job: DetachedCommand,
     tool: string,
-    work: (policyShell: DetachedHandle) => Promise<Result>,
+    work: (handle: DetachedHandle) => Promise<Result>,
   ): Promise<Result> {
     const session = this.session(job.session);
     if (!session) throw new CordonError('NOT_FOUND', `The session ${job.session} has been stopped.`);
@@ -87,10 +87,7 @@ export class SessionManager implements AsyncDisposable {
         const moved = `The job ${job.id} ran on ${job.target}, but its backend now means ${sandbox.info.target}.`;
         throw new CordonError('CONFIG', `${moved} Change the config back to reach it.`);
       }
-      return await sandbox.runAuthorized(
-        { tool, action: { kind: 'files', reads: [], writes: [] }, signal: this.options.signal },
-        ({ policyShell }, signal) => work(new TargetDetached(job, policyShell.shell, signal)),
-      );
+      return await visitOnTarget(sandbox, job, { tool, signal: this.options.signal }, work);
     } finally {
       release();
     }

@@ -29,7 +29,7 @@ async function runScript({ sandbox, log, signal }: StepContext, script: string):
       timeoutMs: Infinity,
       signal,
       // Or a script of several lines would pass whenever its last line does.
-      wrap: (admitted) => `set -e; ${admitted}`,
+      stopOnError: true,
       onOutput: ({ stream, bytes }) => outlets[stream].write(bytes),
     })
     .finally(() => Promise.all([outlets.stdout.end(), outlets.stderr.end()]));

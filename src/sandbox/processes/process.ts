@@ -3,8 +3,6 @@ import { CordonError, messageOf } from '../../base/errors.ts';
 import { createMasker, type Masker } from '../../base/secrets/masker.ts';
 import { PlainText } from '../../base/text/terminal-text.ts';
 import { LONGEST_TIMER_MS } from '../../base/waiting.ts';
-import type { SessionState } from '../../shell/state.ts';
-import type { Authorization } from '../admit.ts';
 import { folderFrom } from '../command-input.ts';
 import type { InternalSandbox } from '../sandbox.ts';
 import type { CallOptions, ExecOptions, ExecResult, OutputChunk } from '../types.ts';
@@ -13,7 +11,7 @@ import { Keyboard } from './keyboard.ts';
 import { type Lines, Log } from './log.ts';
 import { Pty } from './pty.ts';
 import { VirtualTerminal } from './screen.ts';
-import { CANNOT_NEST, delegate, NESTING_ADVICE } from './worker.ts';
+import { CANNOT_NEST, NESTING_ADVICE } from './worker.ts';
 
 export type StartOptions = CallOptions &
   Pick<ExecOptions, 'cwd' | 'env' | 'timeoutMs' | 'unconfined'> & { pty?: boolean };
@@ -88,18 +86,20 @@ export class BackgroundProcess {
       signal: this.#stop.signal,
       stdin: this.#inbox,
       onOutput: (chunk) => this.#record(chunk),
-      wrap: (script, authorization) => {
-        const shell = authorization.judgement.readsCommands ? script : undefined;
-        const isOutside = info.enforced.filesystem && !authorization.policyShell.enforced.filesystem;
+      mergeOutput: true,
+      pty: this.#pty,
+      workers: this.#sandbox.workers,
+      onStart: ({ script, readsCommands, enforced, secrets, notices }) => {
+        this.#notices.push(...notices);
+        if (secrets.length) this.#masker = createMasker(secrets);
         this.#keyboard = new Keyboard({
           sandbox: this.#sandbox,
           inbox: this.#inbox,
           onTerminal: !!pty,
           state: began,
-          shell,
-          isOutside,
+          shell: readsCommands ? script : undefined,
+          isOutside: info.enforced.filesystem && !enforced.filesystem,
         });
-        return this.#prepare(script, authorization, began);
       },
     });
     const ended = result.then(
@@ -170,18 +170,6 @@ export class BackgroundProcess {
   #input(): Keyboard {
     if (this.#keyboard && !this.#ending) return this.#keyboard;
     throw new CordonError('INVALID_ARGUMENT', `Nothing was sent: the process ${this.id} has ended.`);
-  }
-
-  async #prepare(script: string, authorization: Authorization, state: SessionState): Promise<string> {
-    const worker = await delegate(script, { workers: this.#sandbox.workers, authorization, state }, (text) =>
-      this.#notices.push(text),
-    );
-    const { setup = '', command = script, secrets = [] } = worker ?? {};
-    if (secrets.length) this.#masker = createMasker(secrets);
-    // One pipe for both streams keeps their order.
-    return (
-      setup + (this.#pty ? await this.#pty.wrap(command, authorization.policyShell.shell) : `exec 2>&1; ${command}`)
-    );
   }
 
   #record(chunk: OutputChunk): Promise<void> | undefined {

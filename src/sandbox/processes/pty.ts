@@ -1,6 +1,7 @@
 import { CordonError } from '../../base/errors.ts';
 import { quote } from '../../base/text/quote.ts';
 import type { Shell } from '../../shell/shell.ts';
+import type { PolicyShell } from '../policy-shell.ts';
 import type { OutputChunk } from '../types.ts';
 
 export type Size = { columns: number; rows: number };
@@ -27,15 +28,6 @@ const LAUNCHERS: Record<string, (program: string, inner: string) => string> = {
   python: (program, inner) => `exec ${program} -Ic ${quote(PYTHON)} /bin/sh -c ${inner}`,
 };
 
-const probes = new WeakMap<Shell, string[]>();
-
-async function probe(shell: Shell): Promise<string[]> {
-  const found = probes.get(shell) ?? (await shell.script(PROBE)).stdout.toString().trim().split('\n');
-  // A failure is not remembered: the next command may install what is missing.
-  if (found.length === 5) probes.set(shell, found);
-  return found;
-}
-
 /** A terminal on the target for one command. The command's output all comes on stdout. */
 export class Pty {
   /** Settles once the terminal is set up, so that Ctrl-C is a key and no longer ends the set-up. */
@@ -55,8 +47,12 @@ export class Pty {
   }
 
   /** Shell text that runs `script` on the terminal, and gives its exit code. */
-  async wrap(script: string, shell: Shell): Promise<string> {
-    const [runner = '', stty = '', tty = '', program = '', kind = ''] = await probe(shell);
+  async wrap(script: string, policyShell: PolicyShell): Promise<string> {
+    const { shell } = policyShell;
+    const found = policyShell.ptyPrograms ?? (await shell.script(PROBE)).stdout.toString().trim().split('\n');
+    // A failure is not remembered: the next command may install what is missing.
+    if (found.length === 5) policyShell.ptyPrograms = found;
+    const [runner = '', stty = '', tty = '', program = '', kind = ''] = found;
     const launcher = Object.hasOwn(LAUNCHERS, kind) ? LAUNCHERS[kind] : undefined;
     if (!launcher) {
       throw new CordonError(

@@ -6,7 +6,9 @@ import { quote } from '../../base/text/quote.ts';
 import type { SessionState } from '../../shell/state.ts';
 import type { Authorization } from '../admit.ts';
 import type { PolicyShell } from '../policy-shell.ts';
-import type { InternalSandbox } from '../sandbox.ts';
+
+/** By program: the variables that a delegated agent gets, and the names that it was granted but must not get. */
+export type WorkerGrants = ReadonlyMap<string, { env: Record<string, string>; withheld: string[] }>;
 
 /** How a delegated agent starts: `setup` gives it its variables, and `command` is the one program. */
 export type Delegation = { setup: string; command: string; secrets: string[] };
@@ -75,14 +77,9 @@ async function unwritableSearchPath(
 /** Undefined unless the script is exactly one of the programs under `workers`. A near miss is explained. */
 export async function delegate(
   script: string,
-  {
-    workers,
-    authorization,
-    state,
-  }: { workers: InternalSandbox['workers']; authorization: Authorization; state: SessionState },
+  { workers, authorization, state }: { workers: WorkerGrants; authorization: Authorization; state: SessionState },
   notice: (text: string) => void,
 ): Promise<Delegation | undefined> {
-  if (!workers.size) return undefined;
   const { policyShell, judgement } = authorization;
   const sole = soleCommand(script);
   const command = sole && workers.has(posix.basename(sole.name.value)) ? sole : undefined;

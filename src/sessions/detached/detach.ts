@@ -54,10 +54,9 @@ async function launchOnTarget(launch: Launch): Promise<ExecResult | undefined> {
     signal: manager.options.signal,
     timeoutMs: LAUNCH_LIMIT_MS,
     background: true,
-    detached: true,
-    wrap(script, { auditId }) {
+    detachWith: launcher({ id, folder }, request.timeoutMs),
+    onStart({ script, auditId }) {
       enrol(launch, sandbox, { script, auditId, folder, holder: null });
-      return launcher({ id, folder }, script, request.timeoutMs);
     },
   });
   if (result.exitCode === 0) return void onStart({ job: id, session, auditId: result.auditId });
@@ -81,7 +80,8 @@ async function hold(launch: Launch): Promise<ExecResult | undefined> {
       timeoutMs: request.timeoutMs ?? Number.POSITIVE_INFINITY,
       background: true,
       onOutput: ({ bytes }) => log?.(bytes),
-      wrap(script, { auditId }) {
+      mergeOutput: true,
+      onStart({ script, auditId }) {
         enrol(launch, sandbox, { script, auditId, folder: null, holder: thisProcess() });
         if (sandbox.workspaceKind !== 'shared') {
           manager.options.onNotice?.(
@@ -91,7 +91,6 @@ async function hold(launch: Launch): Promise<ExecResult | undefined> {
         }
         log = logWriter(manager.logFolder(sandbox.info.id, id));
         onStart({ job: id, session, auditId });
-        return `exec 2>&1; ${script}`;
       },
     });
     if (!log) return result;

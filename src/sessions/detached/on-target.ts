@@ -3,6 +3,8 @@ import { CordonError } from '../../base/errors.ts';
 import { CANCELLED, LOST, TIMED_OUT } from '../../base/exit-codes.ts';
 import { JOBS_FOLDER } from '../../base/paths.ts';
 import { quote } from '../../base/text/quote.ts';
+import type { Operation } from '../../sandbox/admit.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { compact } from '../../shell/script-text.ts';
 import familyScript from '../../shell/scripts/family.sh';
 import type { Shell } from '../../shell/shell.ts';
@@ -17,11 +19,11 @@ const tagOf = (id: string): string => `detached-${id}.`;
 
 export const folderOnTarget = (home: string, id: string): string => posix.join(home, JOBS_FOLDER, id);
 
-/** Shell text that starts the script beyond the reach of the connection, and returns once it runs. */
-export function launcher({ id, folder }: Address, script: string, timeoutMs: number | undefined): string {
+/** Shell text that starts `$_judged_script` beyond the reach of the connection, and returns once it runs. */
+export function launcher({ id, folder }: Address, timeoutMs: number | undefined): string {
   const limit = timeoutMs === undefined ? '' : String(Math.ceil(timeoutMs / 1000));
   const runner = `/bin/sh -c ${quote(compact(familyScript + runnerScript))} cordon-job "$_dir" "$(command -v "$0")"`;
-  const start = `${runner} ${quote(limit)} ${LOG_FILE_BYTES} ${quote(script)} </dev/null >/dev/null 2>&1`;
+  const start = `${runner} ${quote(limit)} ${LOG_FILE_BYTES} "$_judged_script" </dev/null >/dev/null 2>&1`;
   // `&` would leave SIGINT ignored for good. setsid forks when it already leads a session, in every version.
   return `_dir=${quote(folder)}
 (umask 077 && mkdir -p "$_dir") || exit
@@ -42,7 +44,7 @@ function endingOf(state: string): DetachedEnding | undefined {
 }
 
 /** A job that runs by itself on the target, and keeps its log and exit code there. */
-export class TargetDetached implements DetachedHandle {
+class TargetDetached implements DetachedHandle {
   readonly #job: Address;
   readonly #shell: Shell;
   readonly #signal: AbortSignal;
@@ -77,4 +79,17 @@ export class TargetDetached implements DetachedHandle {
     const script = `_dir=${quote(folder)} _tag=${tagOf(id)}\n${compact(familyScript + jobScript)}\n${call}`;
     return (await this.#shell.script(script, { signal: this.#signal })).stdout;
   }
+}
+
+/** Reaches a detached command through its sandbox for as long as `work` takes. The visit is recorded. */
+export function visitOnTarget<Result>(
+  sandbox: InternalSandbox,
+  job: Address,
+  call: Pick<Operation, 'tool' | 'signal'>,
+  work: (handle: DetachedHandle) => Promise<Result>,
+): Promise<Result> {
+  return sandbox.runAuthorized(
+    { ...call, action: { kind: 'files', reads: [], writes: [] } },
+    ({ policyShell }, signal) => work(new TargetDetached(job, policyShell.shell, signal)),
+  );
 }

@@ -53,12 +53,9 @@ export async function execOnTerminal(
       ...options,
       env: { TERM: process.env.TERM || 'xterm' },
       stdin: keys(),
-      async wrap(script, { policyShell }) {
-        const wrapped = await pty.wrap(script, policyShell.shell);
-        // The window may have changed during an approval.
-        resize();
-        return wrapped;
-      },
+      pty,
+      // The window may have changed during an approval.
+      onStart: resize,
       onOutput(chunk) {
         if (!isShown && stdin.isTTY) enterRawMode();
         isShown = true;
