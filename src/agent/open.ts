@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { FrontEnd } from '../config/settings.ts';
 import type { Model } from '../model/types.ts';
 import { openRuntime, type Runtime, type RuntimeOptions } from '../runtime/index.ts';
-import { InternalSandbox } from '../sandbox/sandbox.ts';
+import { internalOf } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { createAgent } from './agent.ts';
 import { openConversations } from './conversations/conversations.ts';
@@ -54,7 +54,7 @@ export function openTools(runtime: Runtime, options: Pick<AgentOptions, 'sandbox
 
 export async function openAgent(runtime: Runtime, options: AgentOptions): Promise<StoredAgent> {
   const { sandbox, frontEnd, resume, instructions = '', memory, signal } = options;
-  const { onNotice = (text) => sandbox instanceof InternalSandbox && sandbox.notice(text) } = options;
+  const { onNotice = (text) => internalOf(sandbox)?.notice(text) } = options;
   const { agent: limits, models } = runtime.settings;
   const model = options.model ?? (await runtime.openModel('main'));
   const conversations = openConversations(runtime.store, runtime.redact);

@@ -3,7 +3,7 @@ import type { SandboxRequest } from '../../backends/contract.ts';
 import { createApprover } from '../approval/approver.ts';
 import type { Approver, OnApproval } from '../approval/types.ts';
 import { compilePolicy } from '../policy/compile.ts';
-import { type HostDeps, rememberDeps, type Services } from '../sandbox/deps.ts';
+import type { HostDeps, Services } from '../sandbox/deps.ts';
 import { Notices } from '../sandbox/notices.ts';
 import type { InternalSandbox } from '../sandbox/sandbox.ts';
 import { startSandbox } from '../sandbox/start.ts';
@@ -64,7 +64,7 @@ export function hostDepsFor(services: Services, { onApproval, onNotice, onProgre
   return { settings, audit, approver, policy: compilePolicy(settings.policy), onProgress };
 }
 
-/** Wires a driver, the policy, approvals and the audit into one sandbox. */
+/** Builds one sandbox from a driver, the policy, an approver and the audit. */
 export async function createSandbox(services: Services, options: SandboxOptions): Promise<InternalSandbox> {
   const { settings, store, audit } = services;
   const { session, onApproval, signal } = options;
@@ -140,11 +140,10 @@ export async function createSandbox(services: Services, options: SandboxOptions)
     sandbox.afterClose(removeState);
     recordSharedTemp(settings, sandbox);
     if (workers) sandbox.workers = workers;
-    rememberDeps(sandbox, deps);
     if (!deps.throwaway && !options.visiting && hasJournals(settings.home))
-      await (await import('../workspace/sync/attach.ts')).finishEarlierReturns(sandbox, deps);
+      await (await import('../workspace/sync/attach.ts')).finishEarlierReturns(sandbox);
     if (sandbox.workspaceKind === 'copy')
-      await (await import('../workspace/sync/attach.ts')).attachCopy(sandbox, deps, options);
+      await (await import('../workspace/sync/attach.ts')).attachCopy(sandbox, options);
     const remoteWorkspace = sandbox.workspaceKind === 'remote' ? sandbox.info.workspace : null;
     identity.arrive?.({ target: sandbox.info.target, remoteWorkspace, policyHash: policy.hash });
     return sandbox;

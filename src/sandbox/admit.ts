@@ -6,6 +6,7 @@ import type { DraftJanitor } from '../base/host/janitor.ts';
 import type { Action } from '../policy/types.ts';
 import type { FileCallOptions } from '../shell/files.ts';
 import type { SessionState, StateChanges } from '../shell/state.ts';
+import type { SandboxDeps } from './deps.ts';
 import type { Gate, GateRequest, Refusal } from './gate.ts';
 import type { Judged } from './judge.ts';
 import type { Notices } from './notices.ts';
@@ -15,6 +16,7 @@ import type { Sudo } from './sudo.ts';
 
 /** The private fields of a sandbox, which its commands and file calls work on. */
 export type SandboxParts = {
+  deps: SandboxDeps;
   backend: TerminalBackend;
   policyShell: PolicyShell;
   gate: Gate;

@@ -4,7 +4,6 @@ import type { Store } from '../base/store/store.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Model, Role } from '../model/types.ts';
 import type { Policy } from '../policy/types.ts';
-import type { Sandbox } from './types.ts';
 
 /** What the sandboxes of one runtime share. */
 export type Services = {
@@ -31,13 +30,6 @@ export type SandboxDeps = HostDeps & {
   stateDir: string;
   throwaway: boolean;
   checkpoints: boolean;
-  /** Tells the user at once, where `Door.notice` waits for the next result. */
+  /** Tells the user at once, where `InternalSandbox.notice` waits for the next result. */
   onNotice?: ((text: string) => void) | undefined;
 };
-
-const wirings = new WeakMap<Sandbox, SandboxDeps>();
-
-export const rememberDeps = (sandbox: Sandbox, deps: SandboxDeps): void => void wirings.set(sandbox, deps);
-
-/** Undefined for a sandbox that a user of the library wrote or wrapped. */
-export const depsOf = (sandbox: Sandbox): SandboxDeps | undefined => wirings.get(sandbox);

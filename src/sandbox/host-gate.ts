@@ -7,11 +7,12 @@ import { CordonError } from '../base/errors.ts';
 import { holdsHome } from '../base/host/user-settings.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Policy } from '../policy/types.ts';
-import { depsOf, type HostDeps } from './deps.ts';
+import type { HostDeps } from './deps.ts';
 import { type FileAccess, type FileGate, restrictionsOf } from './file-gate.ts';
 import { Gate, outcomeOf, type Permit, type Refusal } from './gate.ts';
 import { factsOnHost } from './host-facts.ts';
 import { Judge, type PathResolver, UNCONFINED } from './judge.ts';
+import { internalOf } from './sandbox.ts';
 import type { Sandbox, SandboxInfo } from './types.ts';
 
 type Origin = Pick<SandboxInfo, 'id' | 'session' | 'backend'>;
@@ -108,7 +109,7 @@ export const actOnHost: ActOnHost = async (
   { summary, writes = [], ask },
   work,
 ) => {
-  const deps = depsOf(sandbox);
+  const deps = internalOf(sandbox)?.deps;
   if (!deps) throw new CordonError('UNSUPPORTED', `${tool} needs a sandbox that openSandbox has opened.`);
   const { gate, state } = gateOnHost(deps, sandbox.info);
   const question = ask && { ...ask, detail: `${summary}\n${ask.detail}`, signal };

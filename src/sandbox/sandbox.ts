@@ -10,6 +10,7 @@ import { type Authorization, admit, type Operation, type SandboxParts } from './
 import { CallQueue } from './call-queue.ts';
 import type { CommandOptions } from './command-input.ts';
 import { runCommand } from './commands.ts';
+import type { SandboxDeps } from './deps.ts';
 import { Files } from './files.ts';
 import { outcomeOf } from './gate.ts';
 import { refusedConnections } from './observe/denials.ts';
@@ -22,6 +23,17 @@ function failureOf(error: unknown): Outcome {
   return codeOf(error)?.startsWith('BACKEND_') ? outcomeOf('lost', 125) : outcomeOf('exited', 1);
 }
 
+/**
+ * The field that leads from a public sandbox to the internal one. It is an ordinary field, so it survives a spread, a
+ * Proxy and `Object.create`. It holds a function, so logging a sandbox prints no settings or secrets.
+ */
+export const INTERNAL = Symbol('cordon.sandbox');
+
+/** Undefined for a sandbox that a user of the library wrote from scratch. */
+export function internalOf(sandbox: Sandbox): InternalSandbox | undefined {
+  return (sandbox as Partial<InternalSandbox>)[INTERNAL]?.get();
+}
+
 /** A `Sandbox`, with the further calls that Cordon's own parts use. */
 export class InternalSandbox implements Sandbox {
   readonly info: SandboxInfo;
@@ -31,6 +43,8 @@ export class InternalSandbox implements Sandbox {
   /** See `Target`. */
   readonly cacheFolder: string;
   workers: WorkerGrants = new Map();
+  readonly [INTERNAL] = { get: (): InternalSandbox => this };
+  readonly #features = new Map<unknown, unknown>();
   readonly #parts: SandboxParts;
   readonly #queue: CallQueue;
   readonly #files: Files;
@@ -59,6 +73,16 @@ export class InternalSandbox implements Sandbox {
       async () => this.#recordStrayRefusals(),
       async () => parts.notices.flush(),
     ];
+  }
+
+  get deps(): SandboxDeps {
+    return this.#parts.deps;
+  }
+
+  /** This sandbox's one instance of `Feature`, made on first use. Code that is loaded late has its state here. */
+  feature<State>(Feature: new (sandbox: InternalSandbox) => State): State {
+    if (!this.#features.has(Feature)) this.#features.set(Feature, new Feature(this));
+    return this.#features.get(Feature) as State;
   }
 
   get cwd(): string {

@@ -8,7 +8,6 @@ import type { TargetPaths } from '../policy/types.ts';
 import { Shell } from '../shell/shell.ts';
 import type { SessionState } from '../shell/state.ts';
 import type { SandboxParts } from './admit.ts';
-import type { SandboxDeps } from './deps.ts';
 import { Gate } from './gate.ts';
 import { UNCONFINED } from './judge.ts';
 import { HostWatcher } from './observe/host-watcher.ts';
@@ -20,9 +19,8 @@ import { Sudo } from './sudo.ts';
 
 export type StartOptions = Pick<
   SandboxParts,
-  'backend' | 'notices' | 'onChanges' | 'beforeApproved' | 'beforeReplace'
+  'deps' | 'backend' | 'notices' | 'onChanges' | 'beforeApproved' | 'beforeReplace'
 > & {
-  deps: SandboxDeps;
   request: SandboxRequest;
   /** Whether a person could be asked. */
   hasPerson: boolean;

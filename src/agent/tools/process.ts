@@ -3,7 +3,7 @@ import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { clipLine } from '../../base/text/clip.ts';
 import type { BackgroundProcess, StartOptions } from '../../sandbox/processes/process.ts';
 import { type Processes, processesOf } from '../../sandbox/processes/processes.ts';
-import { InternalSandbox } from '../../sandbox/sandbox.ts';
+import { internalOf } from '../../sandbox/sandbox.ts';
 import { badCall } from './arguments.ts';
 import { whyUnfinished } from './commands.ts';
 import type { Tool, ToolContext, ToolResult } from './types.ts';
@@ -24,7 +24,8 @@ const LINE_CHARS = 2000;
 const COMMAND_CHARS = 200;
 
 function processesIn({ sandbox }: ToolContext): Processes {
-  if (sandbox instanceof InternalSandbox) return processesOf(sandbox);
+  const internal = internalOf(sandbox);
+  if (internal) return processesOf(internal);
   throw new CordonError('UNSUPPORTED', 'Background processes need a sandbox that came from openSandbox.');
 }
 

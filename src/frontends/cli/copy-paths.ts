@@ -1,7 +1,6 @@
 import { CordonError } from '../../base/errors.ts';
 import { isWithin } from '../../base/paths.ts';
 import { openRuntime, type RuntimeOptions } from '../../runtime/runtime.ts';
-import { depsOf } from '../../sandbox/deps.ts';
 import { openHostGate } from '../../sandbox/host-gate.ts';
 import { type Copied, copyFromTarget, copyToTarget, type Transfer } from '../../workspace/transfer/cp.ts';
 
@@ -37,7 +36,7 @@ export async function copyPaths(
       : { ...options, backend: named, backendFrom: 'The name before the colon (a session is given by --session)' },
   );
   await using sandbox = await runtime.openSandbox();
-  const gate = await openHostGate(depsOf(sandbox) ?? runtime.hostDeps(), sandbox.info);
+  const gate = await openHostGate(sandbox.deps, sandbox.info);
   const { cwd: hostCwd, home } = runtime.settings;
   const transfer = { sandbox, gate, hostCwd, home, signal: options.signal, onProgress: options.onBytes };
   const into = sources.length > 1 ? `${destination.path}/` : destination.path;

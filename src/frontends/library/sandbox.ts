@@ -1,4 +1,5 @@
 import { openSandbox as openInternalSandbox } from '../../runtime/index.ts';
+import { INTERNAL, internalOf } from '../../sandbox/sandbox.ts';
 import type { ExecOptions, FileOptions, Sandbox } from '../../sandbox/types.ts';
 import { checked, invalid, type Kinds, OPEN_OPTIONS, type OpenOptions } from './options.ts';
 
@@ -14,18 +15,19 @@ const EXEC_OPTIONS: Kinds<ExecOptions> = {
   unconfined: 'object',
 };
 
-const internals = new WeakMap<Sandbox, Sandbox>();
+type Front = Sandbox & { [INTERNAL]: { get(): Sandbox | undefined; unwrap?(given: Sandbox): Sandbox } };
 
-/** What is behind a sandbox that `openSandbox` gave. One that a user wrote or wrapped comes back as it is. */
+/** The sandbox behind one from `openSandbox`. A user's wrapper comes back as it is, so that its own calls are used. */
 export function behind(call: string, sandbox: Sandbox): Sandbox {
   if (typeof sandbox?.exec !== 'function')
     throw invalid(`${call}: give the sandbox that \`await openSandbox()\` gives.`);
-  return internals.get(sandbox) ?? sandbox;
+  return (sandbox as Partial<Front>)[INTERNAL]?.unwrap?.(sandbox) ?? sandbox;
 }
 
-/** Only what `Sandbox` promises. A door also has calls that reach the shell, and options that skip a prompt. */
+/** Only what `Sandbox` promises. The internal one also has calls that reach the shell, and options that skip a prompt. */
 export function frontOf(sandbox: Sandbox): Sandbox {
-  const front: Sandbox = {
+  const front: Front = {
+    [INTERNAL]: { get: () => internalOf(sandbox), unwrap: (given) => (given === front ? sandbox : given) },
     info: sandbox.info,
     get cwd() {
       return sandbox.cwd;
@@ -51,7 +53,6 @@ export function frontOf(sandbox: Sandbox): Sandbox {
     close: () => sandbox.close(),
     [Symbol.asyncDispose]: () => sandbox.close(),
   };
-  internals.set(front, sandbox);
   return front;
 }
 

@@ -62,11 +62,5 @@ export class Processes {
   }
 }
 
-const registries = new WeakMap<InternalSandbox, Processes>();
-
 /** The same for every caller, so that the limit and the list are the sandbox's. */
-export function processesOf(sandbox: InternalSandbox): Processes {
-  const processes = registries.get(sandbox) ?? new Processes(sandbox);
-  registries.set(sandbox, processes);
-  return processes;
-}
+export const processesOf = (sandbox: InternalSandbox): Processes => sandbox.feature(Processes);

@@ -3,20 +3,28 @@ import { trustedPath } from '../../base/host/programs.ts';
 import { runProgram } from '../../base/host/spawn.ts';
 import { sha256 } from '../../base/sha256.ts';
 import { withLock } from '../../base/store/lock.ts';
-import { depsOf, type HostDeps } from '../../sandbox/deps.ts';
+import type { HostDeps } from '../../sandbox/deps.ts';
 import type { HostWorkspace } from '../../sandbox/host-gate.ts';
-import type { Sandbox } from '../../sandbox/types.ts';
+import type { InternalSandbox } from '../../sandbox/sandbox.ts';
+import type { KeptFiles } from '../keep.ts';
 import type { StorePlace } from './checkpoint-store.ts';
-import { type CheckpointCause, Checkpoints } from './checkpoints.ts';
+import { type CheckpointCause, Checkpoints, type Taken } from './checkpoints.ts';
 
 /** Quick work shows no progress. */
 const QUIET_MS = 1000;
 
-/** The sandboxes in which an agent works. What is done there between two turns' checkpoints belongs to a turn. */
-export const inTurn = new WeakSet<Sandbox>();
+/** What one sandbox remembers between checkpoints. */
+export class UndoState {
+  /** An agent works here. What is done between two turns' checkpoints then belongs to a turn. */
+  inTurn = false;
+  turn: Taken | undefined;
+  /** The notices and paths that the user has already heard of. */
+  readonly told = new Set<string>();
+  keptFiles: KeptFiles | undefined;
+}
 
-export const occasionIn = (sandbox: Sandbox, reason: string): CheckpointCause => ({
-  kind: inTurn.has(sandbox) ? 'step' : 'command',
+export const occasionIn = (sandbox: InternalSandbox, reason: string): CheckpointCause => ({
+  kind: sandbox.feature(UndoState).inTurn ? 'step' : 'command',
   reason,
 });
 
@@ -73,14 +81,12 @@ export function withHostCheckpoints<Result>(
 
 /** `replaced` are the relative paths that are about to be removed or replaced. An undo restores even the large or ignored. */
 export async function checkpointHost(
-  sandbox: Sandbox,
+  sandbox: InternalSandbox,
   host: HostWorkspace,
   reason: string,
   replaced: string[] = [],
 ): Promise<void> {
-  const deps = depsOf(sandbox);
-  if (!deps) return;
-  await withHostCheckpoints(deps, host, async (checkpoints) => {
+  await withHostCheckpoints(sandbox.deps, host, async (checkpoints) => {
     const { lacks } = await checkpoints.take(occasionIn(sandbox, reason));
     if (replaced.some(lacks)) await checkpoints.include(replaced);
   });

@@ -2,11 +2,11 @@ import { join, posix } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { holdsHome } from '../../base/host/user-settings.ts';
 import { isWithin } from '../../base/paths.ts';
-import { depsOf, type HostDeps } from '../../sandbox/deps.ts';
+import type { HostDeps } from '../../sandbox/deps.ts';
 import type { FileGate } from '../../sandbox/file-gate.ts';
 import { hostOf, openHostGate } from '../../sandbox/host-gate.ts';
 import type { PolicyShell } from '../../sandbox/policy-shell.ts';
-import type { InternalSandbox } from '../../sandbox/sandbox.ts';
+import { type InternalSandbox, internalOf } from '../../sandbox/sandbox.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
 import type { FileCallOptions } from '../../shell/files.ts';
 import { KeptFiles } from '../keep.ts';
@@ -15,7 +15,7 @@ import { syncWorkspace } from '../sync/attach.ts';
 import { inFolder } from '../transfer/target.ts';
 import type { Checkpoint, CheckpointCause, Checkpoints, Comparison, Interruption, Taken } from './checkpoints.ts';
 import { askFurtherBack, describeBeyondUndo, describeKept, describeTaken, describeWithoutHistory } from './format.ts';
-import { inTurn, occasionIn, storeName, withCheckpointsAt, withHostCheckpoints } from './host-checkpoints.ts';
+import { occasionIn, storeName, UndoState, withCheckpointsAt, withHostCheckpoints } from './host-checkpoints.ts';
 
 /** An open sandbox, or none where the workspace is known to be the host's. */
 export type UndoTarget = InternalSandbox | HostDeps;
@@ -61,8 +61,8 @@ function onTarget<Result>(
 /** A copy's checkpoints are of the host's workspace, once the copy's changes are in it. They outlive the sandbox. */
 async function withCheckpoints<Result>(subject: UndoTarget, work: Work<Result>, signal?: AbortSignal): Promise<Result> {
   const sandbox = isSandbox(subject) ? subject : undefined;
-  const deps = isSandbox(subject) ? depsOf(subject) : subject;
-  if (!deps || ('throwaway' in deps && deps.throwaway)) {
+  const deps = isSandbox(subject) ? subject.deps : subject;
+  if (sandbox?.deps.throwaway) {
     throw new CordonError('UNSUPPORTED', 'A throwaway sandbox has no checkpoints.');
   }
   if (sandbox?.workspaceKind === 'remote') return onTarget(sandbox, deps, work, signal);
@@ -77,30 +77,19 @@ async function syncAndTell(sandbox: InternalSandbox, signal?: AbortSignal): Prom
   for (const text of (await syncWorkspace(sandbox, signal))?.notices ?? []) sandbox.notice(text);
 }
 
-/** What one sandbox has been told, what its turn's checkpoint lacks, and what its file calls have replaced. */
-type Memory = { told: Set<string>; turn?: Taken | undefined; keptFiles?: KeptFiles };
-
-const memories = new WeakMap<InternalSandbox, Memory>();
-
-function memoryOf(sandbox: InternalSandbox): Memory {
-  const memory = memories.get(sandbox) ?? { told: new Set() };
-  memories.set(sandbox, memory);
-  return memory;
-}
-
 /** Work goes on without a checkpoint, and the user hears why, once. */
 async function take(
   sandbox: InternalSandbox,
   occasion: CheckpointCause,
   signal?: AbortSignal,
 ): Promise<Taken | undefined> {
-  const { told } = memoryOf(sandbox);
+  const { told } = sandbox.feature(UndoState);
   const tell = (notice: string, how = (text: string) => sandbox.notice(text)): void => {
     if (told.size < told.add(notice).size) how(notice);
   };
   try {
     const taken = await withCheckpoints(sandbox, (checkpoints) => checkpoints.take(occasion), signal);
-    if (taken.withoutHistory.length) tell(describeWithoutHistory(taken.withoutHistory), depsOf(sandbox)?.onNotice);
+    if (taken.withoutHistory.length) tell(describeWithoutHistory(taken.withoutHistory), sandbox.deps.onNotice);
     for (const notice of describeTaken(taken)) tell(notice);
     return taken;
   } catch (error) {
@@ -129,19 +118,19 @@ export async function keepFile(
   path: string,
   access: FileCallOptions,
 ): Promise<void> {
-  const deps = depsOf(sandbox);
-  if (!deps?.checkpoints || !isUsers(sandbox, policyShell, path)) return;
+  const { deps } = sandbox;
+  if (!deps.checkpoints || !isUsers(sandbox, policyShell, path)) return;
   const { home, checkpoints: limits } = deps.settings;
   const root = sandbox.info.workspace;
-  const memory = memoryOf(sandbox);
-  memory.keptFiles ??= new KeptFiles({ home, root });
+  const state = sandbox.feature(UndoState);
+  state.keptFiles ??= new KeptFiles({ home, root });
   const copy = await keepFromTarget(
-    memory.keptFiles,
+    state.keptFiles,
     { shell: policyShell.shell, path, maxBytes: limits.maxBytes },
     access,
   );
-  if (!copy || !inTurn.has(sandbox)) return;
-  const { turn } = memory;
+  if (!copy || !state.inTurn) return;
+  const { turn } = state;
   const relative = posix.relative(root, path);
   if (turn && isWithin(root, path)) {
     if (!turn.lacks(relative)) return;
@@ -149,7 +138,7 @@ export async function keepFile(
     // The copy is safe whatever becomes of this.
     if ((await including.catch(() => [])).length) return;
   }
-  if (memory.told.size < memory.told.add(path).size) sandbox.notice(describeKept(path, copy));
+  if (state.told.size < state.told.add(path).size) sandbox.notice(describeKept(path, copy));
 }
 
 /** For before an agent's first change in a turn. It never rejects, and does nothing for a throwaway sandbox. */
@@ -158,10 +147,11 @@ export async function checkpointTurn(
   signal?: AbortSignal,
   reason = "an agent's turn",
 ): Promise<void> {
-  if (depsOf(sandbox)?.checkpoints !== true) return;
-  const internal = sandbox as InternalSandbox;
-  memoryOf(internal).turn = await take(internal, { kind: 'turn', reason }, signal);
-  inTurn.add(sandbox);
+  const internal = internalOf(sandbox);
+  if (!internal?.deps.checkpoints) return;
+  const state = internal.feature(UndoState);
+  state.turn = await take(internal, { kind: 'turn', reason }, signal);
+  state.inTurn = true;
 }
 
 /** `writes` are the absolute paths that the command is known to change. The user hears now of those that undo does not cover. */
@@ -177,7 +167,7 @@ export async function checkpointCommand(
   const beyond = writes
     .map((path) => posix.relative(sandbox.info.workspace, path))
     .filter((path) => path === '.git' || taken.lacks(path) || taken.lacks(`${path}/`));
-  if (beyond.length) depsOf(sandbox)?.onNotice?.(describeBeyondUndo(beyond));
+  if (beyond.length) sandbox.deps.onNotice?.(describeBeyondUndo(beyond));
 }
 
 export const listCheckpoints = (subject: UndoTarget): Promise<Checkpoint[]> =>

@@ -2,9 +2,8 @@ import { messageOf } from '../../base/errors.ts';
 import { refuseHomeAsWorkspace } from '../../base/host/user-settings.ts';
 import type { Settings } from '../../config/settings.ts';
 import { compilePolicy } from '../../policy/compile.ts';
-import type { SandboxDeps } from '../../sandbox/deps.ts';
 import { hostOf, openHostGate } from '../../sandbox/host-gate.ts';
-import type { InternalSandbox } from '../../sandbox/sandbox.ts';
+import { type InternalSandbox, internalOf } from '../../sandbox/sandbox.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
 import { checkpointHost } from '../checkpoints/host-checkpoints.ts';
 import { type CopyParts, finishReturns, type Synced, WorkspaceCopy } from './copy.ts';
@@ -22,7 +21,10 @@ type CopyOptions = {
   onProgress?: ((text: string) => void) | undefined;
 };
 
-const copies = new WeakMap<Sandbox, WorkspaceCopy>();
+/** A sandbox has no `copy` where its workspace is shared or remote, or is thrown away. */
+class SyncState {
+  copy: WorkspaceCopy | undefined;
+}
 
 /** Packs the workspace once, for any number of throwaway sandboxes. Close it after them. */
 export async function packWorkspace(settings: Settings): Promise<Snapshot> {
@@ -30,19 +32,16 @@ export async function packWorkspace(settings: Settings): Promise<Snapshot> {
   return takeSnapshot(await hostOf(settings, compilePolicy(settings.policy)));
 }
 
-async function fillOnce(
-  sandbox: InternalSandbox,
-  { settings }: SandboxDeps,
-  { snapshot: given, signal }: CopyOptions,
-): Promise<void> {
+async function fillOnce(sandbox: InternalSandbox, { snapshot: given, signal }: CopyOptions): Promise<void> {
   if (sandbox.resumed) return;
   if (given) return fill(sandbox, given, signal);
-  const snapshot = await packWorkspace(settings);
+  const snapshot = await packWorkspace(sandbox.deps.settings);
   await fill(sandbox, snapshot, signal).finally(snapshot.close);
   for (const text of snapshot.notices) sandbox.notice(text);
 }
 
-async function partsOf(sandbox: InternalSandbox, deps: SandboxDeps): Promise<CopyParts> {
+async function partsOf(sandbox: InternalSandbox): Promise<CopyParts> {
+  const { deps } = sandbox;
   const { settings, policy, stateDir } = deps;
   const [host, gate] = await Promise.all([hostOf(settings, policy), openHostGate(deps, sandbox.info)]);
   const beforeApply = async (paths: string[]) => {
@@ -56,35 +55,32 @@ async function partsOf(sandbox: InternalSandbox, deps: SandboxDeps): Promise<Cop
 }
 
 /** For any sandbox of the workspace, before it is used. What cannot be finished is named, and waits for the next. */
-export async function finishEarlierReturns(sandbox: InternalSandbox, deps: SandboxDeps): Promise<void> {
+export async function finishEarlierReturns(sandbox: InternalSandbox): Promise<void> {
   try {
-    await finishReturns(await partsOf(sandbox, deps));
+    await finishReturns(await partsOf(sandbox));
   } catch (error) {
     sandbox.notice(`Could not look for changes that earlier sandboxes left. ${messageOf(error)}`);
   }
 }
 
-async function keepInStep(
-  sandbox: InternalSandbox,
-  deps: SandboxDeps,
-  { signal, visiting }: CopyOptions,
-): Promise<void> {
-  refuseHomeAsWorkspace(deps.settings, deps.settings.backend.name);
-  const copy = new WorkspaceCopy(await partsOf(sandbox, deps));
+async function keepInStep(sandbox: InternalSandbox, { signal, visiting }: CopyOptions): Promise<void> {
+  const { settings } = sandbox.deps;
+  refuseHomeAsWorkspace(settings, settings.backend.name);
+  const copy = new WorkspaceCopy(await partsOf(sandbox));
   // A look at a detached job must not change the files under it.
   if (visiting && !sandbox.resumed) return;
   if (!visiting) await copy.open(signal);
-  copies.set(sandbox, copy);
+  sandbox.feature(SyncState).copy = copy;
   sandbox.beforeClose(async () => {
     for (const text of (await copy.sync({ isClosing: true })).notices) sandbox.notice(text);
   });
 }
 
 /** Fills a sandbox whose workspace is a copy. When that fails, the sandbox is closed. */
-export async function attachCopy(sandbox: InternalSandbox, deps: SandboxDeps, options: CopyOptions): Promise<void> {
+export async function attachCopy(sandbox: InternalSandbox, options: CopyOptions): Promise<void> {
   if (!options.visiting && !sandbox.resumed) options.onProgress?.('Copying the workspace');
   try {
-    await (deps.throwaway ? fillOnce : keepInStep)(sandbox, deps, options);
+    await (sandbox.deps.throwaway ? fillOnce : keepInStep)(sandbox, options);
   } catch (error) {
     await sandbox.close().catch(() => {});
     throw error;
@@ -93,11 +89,11 @@ export async function attachCopy(sandbox: InternalSandbox, deps: SandboxDeps, op
 
 /** Brings the sandbox's changes back and sends the host's. Undefined where the workspace is no copy, or a throwaway. */
 export async function syncWorkspace(sandbox: Sandbox, signal?: AbortSignal): Promise<Synced | undefined> {
-  return copies.get(sandbox)?.sync({ signal });
+  return internalOf(sandbox)?.feature(SyncState).copy?.sync({ signal });
 }
 
 /** Closes a visit to a session that is about to be removed, with all of its work brought back, saved or named. */
 export function closeForGood(sandbox: InternalSandbox): Promise<void> {
-  copies.get(sandbox)?.endOnClosing();
+  sandbox.feature(SyncState).copy?.endOnClosing();
   return sandbox.close();
 }
