@@ -63,10 +63,10 @@ export async function holdConfig(
     routeTo(path).some((step) =>
       roots.some((root) => isWithin(root, step) && (isWithin(home, root) || !isWithin(home, step))),
     );
-  const place: Subject = { kind: 'workspace', path: cwd };
-  const wasFound = changeOf(readHolds(env), place) !== undefined || stateOf(place) === workspace;
+  const folder: Subject = { kind: 'workspace', path: cwd };
+  const wasFound = changeOf(readHolds(env), folder) !== undefined || stateOf(folder) === workspace;
   const files = (await subjectsOf(settings)).filter(isExposed);
-  const subjects = [...files, ...(wasFound && isExposed(place) ? [place] : [])];
+  const subjects = [...files, ...(wasFound && isExposed(folder) ? [folder] : [])];
   const file = openHold(env, { workspace, owner: { ...owner, process: thisProcess() } }, subjects);
   const before = subjects.map(stateOf);
   return {
@@ -74,10 +74,10 @@ export async function holdConfig(
     settle() {
       const hasEnded = (hold: Hold<Owner>): boolean => {
         if (hold.file === file || isSettled(hold)) return true;
-        const { sandbox, process: holder, lasting } = hold.owner;
-        const isDead = livenessOf(holder) === 'dead';
+        const { sandbox, process: ownerProcess, lasting } = hold.owner;
+        const isDead = livenessOf(ownerProcess) === 'dead';
         // This sandbox has just been found to run nothing, whoever used it before.
-        return lasting ? sandbox === owner.sandbox && (isDead || holder.pid === process.pid) : isDead;
+        return lasting ? sandbox === owner.sandbox && (isDead || ownerProcess.pid === process.pid) : isDead;
       };
       settleHolds(readHolds<Owner>(env).filter(hasEnded));
       const holds = readHolds(env);

@@ -30,7 +30,7 @@ export type SandboxOptions = {
   /** Work on a copy, whatever the backend, and bring nothing back. */
   throwaway?: boolean | undefined;
   /** For these two, see `SandboxRequest`. */
-  visiting?: boolean | undefined;
+  attachOnly?: boolean | undefined;
   oneCommand?: boolean | undefined;
   /** With `throwaway`: the copy to give it, in place of packing the workspace again. */
   snapshot?: Snapshot | undefined;
@@ -79,7 +79,7 @@ export async function createSandbox(services: Services, options: SandboxOptions)
     owner: store.id,
     session,
     copyWorkspace: options.throwaway,
-    visiting: options.visiting,
+    attachOnly: options.attachOnly,
     oneCommand: options.oneCommand,
     notice: notices.add,
     progress: options.onProgress,
@@ -140,7 +140,7 @@ export async function createSandbox(services: Services, options: SandboxOptions)
     sandbox.afterClose(removeState);
     recordSharedTemp(settings, sandbox);
     if (workers) sandbox.workers = workers;
-    if (!deps.throwaway && !options.visiting && hasJournals(settings.home))
+    if (!deps.throwaway && !options.attachOnly && hasJournals(settings.home))
       await (await import('../workspace/sync/attach.ts')).finishEarlierReturns(sandbox);
     if (sandbox.workspaceKind === 'copy')
       await (await import('../workspace/sync/attach.ts')).attachCopy(sandbox, options);

@@ -5,7 +5,7 @@ import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { makePrivateFolder } from '../base/host/folders.ts';
 import { livenessOf, type ProcessId, thisProcess } from '../base/host/liveness.ts';
 
-/** `watching` is a process that only follows a job, and so leaves by itself when the job is stopped. */
+/** `watching` is a process that only follows a detached command, and so leaves by itself when that is stopped. */
 type Use = { id: string; backend: string; watching?: boolean };
 
 export type SandboxClaim = Use & { owner: ProcessId; live: boolean; remove(): void };

@@ -6,7 +6,7 @@ import type { Policy } from '../policy/types.ts';
 
 type Particulars = Pick<SandboxRequest, 'id' | 'owner'> &
   Partial<
-    Pick<SandboxRequest, 'session' | 'copyWorkspace' | 'visiting' | 'oneCommand' | 'notice' | 'progress' | 'ask'>
+    Pick<SandboxRequest, 'session' | 'copyWorkspace' | 'attachOnly' | 'oneCommand' | 'notice' | 'progress' | 'ask'>
   >;
 
 export const stateRootOf = (home: string): string => join(home, 'sandboxes');
@@ -31,8 +31,8 @@ export function requestFor(settings: Settings, policy: Policy, particulars: Part
     owner,
     session,
     copyWorkspace,
-    attachOnly: particulars.visiting,
-    visiting: particulars.visiting,
+    attachOnly: particulars.attachOnly,
+    visiting: particulars.attachOnly,
     oneCommand: particulars.oneCommand,
     notice,
     progress,
@@ -48,6 +48,6 @@ export function requestFor(settings: Settings, policy: Policy, particulars: Part
     credentials: settings.terminal.credentials,
     ports: settings.terminal.ports,
     idleSeconds: Math.ceil(settings.terminal.idleMs / 1000),
-    protections: (place) => policy.protections(place),
+    protections: (paths) => policy.protections(paths),
   };
 }

@@ -16,11 +16,11 @@ export async function stepsFor(changes: readonly PlannedChange[], { factOf, read
   const steps: Record<Step['kind'], Step[]> = { replace: [], delete: [], move: [], create: [] };
   const freed = new Set(changes.flatMap(({ from }) => (from ? factOf(from).entry : [])));
   const names = new Map<string, string>();
-  const claim = (place: string, name: string): void => {
-    const other = names.get(place) ?? name;
+  const claim = (file: string, name: string): void => {
+    const other = names.get(file) ?? name;
     if (other !== name)
       throw new CordonError('INVALID_ARGUMENT', `${other} and ${name} are one file. Call it by one name.`);
-    names.set(place, name);
+    names.set(file, name);
   };
 
   for (const { path, from, before, after } of changes) {

@@ -1,3 +1,5 @@
+// Runs one command: through the gate, into the shell, and back as a result. Afterwards it reports what the confinement
+// stopped, records the outcome, and carries the folder and exported variables over to the next command.
 import { StringDecoder } from 'node:string_decoder';
 import type { Outcome } from '../audit/types.ts';
 import { codeOf, messageOf } from '../base/errors.ts';

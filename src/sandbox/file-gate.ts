@@ -12,7 +12,7 @@ export type FileGate = {
   runAuthorized<Result>(access: FileAccess, work: () => Promise<Result>): Promise<Result>;
 };
 
-/** Leave to write in a folder outside the safe roots covers its files, but for those with a rule of their own. */
+/** Permission to write in a folder outside the safe roots covers its files, except those with a rule of their own. */
 export const restrictionsOf =
   (policy: BoundPolicy): FileGate['isRestricted'] =>
   (path, access, folderIsAllowed) => {
@@ -20,7 +20,7 @@ export const restrictionsOf =
     return objection !== undefined && !(folderIsAllowed && objection.rule === 'write-outside');
   };
 
-/** Leave for `root` does not cover what is protected inside it, so those of these relative paths pass the gate themselves. */
+/** Permission for `root` does not cover protected paths inside it, so those pass the gate too. `paths` are relative. */
 export async function admitUnder(
   gate: FileGate,
   { tool, access, root, paths }: { tool: string; access: 'read' | 'write'; root: string; paths: string[] },

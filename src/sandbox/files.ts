@@ -152,7 +152,7 @@ export class Files {
     });
   }
 
-  /** The diff needs the old content, which is read as the user if it can be, and else as root with leave of its own. */
+  /** The diff needs the old content, which is read as the user, or else as root with an approval of its own. */
   async #editAsRoot(path: string, edit: Edit, options: WriteOptions): Promise<void> {
     const absolute = this.#absolute(path);
     const read = (sudo: boolean): Promise<Buffer> => this.read(absolute, { ...options, sudo });

@@ -14,7 +14,7 @@ function attempt<Result>(look: () => Result): Result | undefined {
   }
 }
 
-/** As src/shell/scripts/resolve.sh does on a target. */
+/** Follows links as src/shell/scripts/resolve.sh does on a target. */
 export function resolveOnHost(path: string): PathFact {
   const rest = path.split('/').reverse();
   let real = '/';

@@ -2,7 +2,7 @@
 export class Turns {
   readonly #last = new Map<string, Promise<unknown>>();
 
-  /** The place in every path's line is taken at once, so two calls can never wait for each other. */
+  /** It joins every path's queue at once, so two calls can never wait for each other. */
   async take<Result>(paths: readonly string[], work: () => Promise<Result>): Promise<Result> {
     const result = Promise.all(paths.map((path) => this.#last.get(path))).then(work);
     const ended = result.catch(() => {});

@@ -55,7 +55,7 @@ export type SandboxInfo = {
   enforced: { filesystem: boolean; network: boolean; processes: boolean };
 };
 
-/** The one door to a backend: policy, then approval, then the audit record, then the action. */
+/** The only way to a backend: policy, then approval, then the audit record, then the action. */
 export interface Sandbox extends AsyncDisposable {
   readonly info: SandboxInfo;
   /** The folder that the next command starts in. */

@@ -52,8 +52,8 @@ export async function findSandboxes(manager: SessionManager): Promise<Inventory>
   const ofSessions = manager.sessions.list().map((session) => manager.optionsFor(session));
   // A session's backend may be defined by its own project, under a name that means nothing here.
   for (const { backend: name = '' } of ofSessions) if (name !== backend.name && !backends[name]) names.delete(name);
-  const places = [...ofSessions, ...[...names].map((name) => ({ ...manager.options, backend: name }))];
-  const distinct = new Map(places.map((each) => [`${each.backend} ${each.workspace} ${each.configFile}`, each]));
+  const candidates = [...ofSessions, ...[...names].map((name) => ({ ...manager.options, backend: name }))];
+  const distinct = new Map(candidates.map((each) => [`${each.backend} ${each.workspace} ${each.configFile}`, each]));
   const unreachable = new Set<string>();
   const lists = await Promise.all(
     [...distinct.values()].map((options) =>

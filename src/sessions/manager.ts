@@ -16,7 +16,7 @@ import {
   type DetachedHandle,
 } from './detached/records.ts';
 
-/** What one profile keeps between invocations: its sessions and their detached jobs. */
+/** What one profile keeps between invocations: its sessions and their detached commands. */
 export class SessionManager implements AsyncDisposable {
   readonly options: RuntimeOptions;
   readonly runtime: Runtime;
@@ -50,8 +50,8 @@ export class SessionManager implements AsyncDisposable {
     const job = jobs.find(({ id }) => id === name) ?? jobs.findLast(({ session }) => session === name);
     if (job) return job;
     const problem = this.session(name)
-      ? `The session ${name} has no detached job`
-      : `There is no job or session "${name}"`;
+      ? `The session ${name} has no detached command`
+      : `There is no detached command or session "${name}"`;
     throw new CordonError(
       'NOT_FOUND',
       `${problem}. \`cordon ps\` lists them, and \`cordon exec --detach\` starts one.`,
@@ -63,11 +63,16 @@ export class SessionManager implements AsyncDisposable {
     const { options } = this;
     if (options.scratchWorkspace) return { ...options, backend };
     // A project that has been deleted must not make its session impossible to reach.
-    const place = existsSync(workspace) ? { workspace, cwd: workspace } : { scratchWorkspace: workspace };
-    return { ...options, ...place, backend, configFile: configFile && existsSync(configFile) ? configFile : undefined };
+    const folders = existsSync(workspace) ? { workspace, cwd: workspace } : { scratchWorkspace: workspace };
+    return {
+      ...options,
+      ...folders,
+      backend,
+      configFile: configFile && existsSync(configFile) ? configFile : undefined,
+    };
   }
 
-  /** Reaches a job for as long as `work` takes. `tool` names the visit in the audit. */
+  /** Reaches a command for as long as `work` takes. `tool` names the visit in the audit. */
   async visit<Result>(
     job: DetachedCommand,
     tool: string,
@@ -82,9 +87,9 @@ export class SessionManager implements AsyncDisposable {
       watching: true,
     });
     try {
-      await using sandbox = await openSandbox({ ...this.optionsFor(session), session: session.name, visiting: true });
+      await using sandbox = await openSandbox({ ...this.optionsFor(session), session: session.name, attachOnly: true });
       if (sandbox.info.target !== job.target) {
-        const moved = `The job ${job.id} ran on ${job.target}, but its backend now means ${sandbox.info.target}.`;
+        const moved = `The detached command ${job.id} ran on ${job.target}, but its backend now means ${sandbox.info.target}.`;
         throw new CordonError('CONFIG', `${moved} Change the config back to reach it.`);
       }
       return await visitOnTarget(sandbox, job, { tool, signal: this.options.signal }, work);
@@ -93,7 +98,7 @@ export class SessionManager implements AsyncDisposable {
     }
   }
 
-  /** For a job that has a holder. It is not stored, so that Cordon's home can be moved or copied. */
+  /** For a command that has an owner process. It is not stored, so that Cordon's home can be moved or copied. */
   logFolder(sandboxId: string, jobId: string): string {
     return join(stateDirOf(this.runtime.settings.home, sandboxId), jobId);
   }

@@ -1,3 +1,6 @@
+// `cordon ps`, `cordon stop` and `cordon gc`: list the sandboxes and detached commands that exist, remove a named
+// session, and remove what a dead process left behind. manager.ts reads the records, and find-sandboxes.ts asks the
+// backends.
 import { existsSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, messageOf, onceEach } from '../base/errors.ts';
@@ -20,7 +23,7 @@ import { SessionManager } from './manager.ts';
 
 const WATCHERS_LIMIT_MS = 15_000;
 
-/** Asks after the jobs that have not been seen to end, so that their outcomes reach the audit. */
+/** Asks after the commands that have not been seen to end, so that their outcomes reach the audit. */
 async function collectOutcomes(manager: SessionManager): Promise<void> {
   for (const job of manager.jobs.list().filter(({ ending }) => !ending)) {
     await manager
@@ -50,7 +53,7 @@ async function removeSandbox({ runtime }: SessionManager, id: string, found: Fou
 async function bringBackLast(manager: SessionManager, session: Session, isListed: boolean): Promise<void> {
   const stateDir = stateDirOf(manager.runtime.settings.home, session.id);
   if (!isListed || !existsSync(session.workspace) || !mayHoldWork(stateDir)) return;
-  const sandbox = await openSandbox({ ...manager.optionsFor(session), session: session.name, visiting: true });
+  const sandbox = await openSandbox({ ...manager.optionsFor(session), session: session.name, attachOnly: true });
   await (await import('../workspace/sync/attach.ts')).closeForGood(sandbox);
 }
 
@@ -108,7 +111,7 @@ function endJob(manager: SessionManager, job: DetachedCommand, { keepLog }: { ke
 }
 
 /**
- * Removes a session with its files and jobs. Given a job of a session with another name, it ends only that. With
+ * Removes a session with its files and commands. Given a command of a session with another name, it ends only that. With
  * `force`, it goes ahead although the session is in use or its backend is out of reach.
  */
 export async function stopSession(name: string, options: RuntimeOptions, force = false): Promise<void> {
@@ -130,7 +133,7 @@ export async function stopSession(name: string, options: RuntimeOptions, force =
     return [];
   };
   if (!force) refuseIfInUse(session, users(), jobs);
-  // Removing a container ends its jobs too, so it need not be woken for those that are over.
+  // Removing a container ends its commands too, so it need not be woken for those that are over.
   const isContained = (await listOn(manager, manager.optionsFor(session)).catch(unlessForced)).some(
     ({ id }) => id === session.id,
   );
@@ -138,7 +141,7 @@ export async function stopSession(name: string, options: RuntimeOptions, force =
     if (!(job.ending && !job.holder && isContained)) await endJob(manager, job, { keepLog: false }).catch(unlessForced);
     await manager.settle(job, LOST);
   }
-  // Whoever still followed a job would make the sandbox anew.
+  // Whoever still followed a command would make the sandbox anew.
   const deadline = Date.now() + WATCHERS_LIMIT_MS;
   while (users().some(({ watching }) => watching) && Date.now() < deadline) await delay(50);
   if (!force) refuseIfInUse(session, users(), jobs);

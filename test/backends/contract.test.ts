@@ -55,6 +55,6 @@ test.each([
 });
 
 test('a request to attach says so under both names', async () => {
-  const { seen } = await openWith({ options: { visiting: true } });
+  const { seen } = await openWith({ options: { attachOnly: true } });
   expect(seen.request).toMatchObject({ attachOnly: true, visiting: true });
 });

@@ -106,7 +106,7 @@ describeWith(['ssh', 'bubblewrap'], 'a sandbox over SSH', () => {
     expect(existsSync(folder)).toBe(false);
   });
 
-  test('has a detached job held from here, and says what that needs', async () => {
+  test('has a detached command held from here, and says what that needs', async () => {
     const world = confinedWorld();
     const { stdout, stderr } = await world.cordon(['exec', '--detach', WHEN_TOLD]);
     expect(stderr).toContain('lost if this machine sleeps');

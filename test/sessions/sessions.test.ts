@@ -124,7 +124,7 @@ test('a session whose project was deleted can still be stopped', async () => {
 
 test.each(['stop', 'logs', 'wait'])('%s names what it cannot find', async (command) => {
   const { exitCode, stderr } = await keptWorld(LOCAL).cordon([command, 'nope']);
-  expect([exitCode, stderr]).toEqual([125, expect.stringContaining('no job or session "nope"')]);
+  expect([exitCode, stderr]).toEqual([125, expect.stringContaining('no detached command or session "nope"')]);
 });
 
 test.each([

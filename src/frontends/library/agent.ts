@@ -2,7 +2,7 @@ import type { MemoryProvider } from '../../agent/memory/entries.ts';
 import type * as inner from '../../agent/types.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
 import { checked, invalid, type Kinds, OPEN_OPTIONS, type OpenOptions } from './options.ts';
-import { behind } from './sandbox.ts';
+import { unwrap } from './sandbox.ts';
 import { adopt, type Tool } from './tools.ts';
 
 export type RunAgentOptions = OpenOptions & {
@@ -59,7 +59,7 @@ export async function runAgent(task: string, options?: RunAgentOptions): Promise
   const mistake = mistakeIn(task, given);
   if (mistake) throw invalid(`runAgent: ${mistake}`);
   const { sandbox, tools, signal, onEvent } = given;
-  const opening = { ...given, sandbox: sandbox && behind('runAgent', sandbox), tools: tools?.map(adopt) };
+  const opening = { ...given, sandbox: sandbox && unwrap('runAgent', sandbox), tools: tools?.map(adopt) };
   const { withAgent } = await import('../../agent/open.ts');
   return withAgent('library', opening, async ({ send, conversationId }) => ({
     ...(await send(task, { signal, onEvent })),

@@ -15,19 +15,19 @@ const EXEC_OPTIONS: Kinds<ExecOptions> = {
   unconfined: 'object',
 };
 
-type Front = Sandbox & { [INTERNAL]: { get(): Sandbox | undefined; unwrap?(given: Sandbox): Sandbox } };
+type PublicSandbox = Sandbox & { [INTERNAL]: { get(): Sandbox | undefined; unwrap?(given: Sandbox): Sandbox } };
 
 /** The sandbox behind one from `openSandbox`. A user's wrapper comes back as it is, so that its own calls are used. */
-export function behind(call: string, sandbox: Sandbox): Sandbox {
+export function unwrap(call: string, sandbox: Sandbox): Sandbox {
   if (typeof sandbox?.exec !== 'function')
     throw invalid(`${call}: give the sandbox that \`await openSandbox()\` gives.`);
-  return (sandbox as Partial<Front>)[INTERNAL]?.unwrap?.(sandbox) ?? sandbox;
+  return (sandbox as Partial<PublicSandbox>)[INTERNAL]?.unwrap?.(sandbox) ?? sandbox;
 }
 
 /** Only what `Sandbox` promises. The internal one also has calls that reach the shell, and options that skip a prompt. */
-export function frontOf(sandbox: Sandbox): Sandbox {
-  const front: Front = {
-    [INTERNAL]: { get: () => internalOf(sandbox), unwrap: (given) => (given === front ? sandbox : given) },
+export function publicSandbox(sandbox: Sandbox): Sandbox {
+  const result: PublicSandbox = {
+    [INTERNAL]: { get: () => internalOf(sandbox), unwrap: (given) => (given === result ? sandbox : given) },
     info: sandbox.info,
     get cwd() {
       return sandbox.cwd;
@@ -53,9 +53,9 @@ export function frontOf(sandbox: Sandbox): Sandbox {
     close: () => sandbox.close(),
     [Symbol.asyncDispose]: () => sandbox.close(),
   };
-  return front;
+  return result;
 }
 
 export async function openSandbox(options?: OpenOptions): Promise<Sandbox> {
-  return frontOf(await openInternalSandbox(checked('openSandbox', options, OPEN_OPTIONS)));
+  return publicSandbox(await openInternalSandbox(checked('openSandbox', options, OPEN_OPTIONS)));
 }

@@ -4,7 +4,7 @@ import { suggest } from '../../config/nearest.ts';
 import { isMapping } from '../../config/plain.ts';
 import type { Sandbox } from '../../sandbox/types.ts';
 import { checked, invalid, type Kinds } from './options.ts';
-import { behind, frontOf } from './sandbox.ts';
+import { publicSandbox, unwrap } from './sandbox.ts';
 
 export type ToolContext = {
   sandbox: Sandbox;
@@ -53,7 +53,7 @@ const TOOL_NAME = /^[\w-]{1,64}$/;
 export function createTools(sandbox: Sandbox, options?: { disabled?: readonly string[] }): Tools {
   const { disabled = [] } = checked('createTools', options, { disabled: 'object' });
   if (!Array.isArray(disabled)) throw invalid('createTools: disabled must be a list of names.');
-  const internal = behind('createTools', sandbox);
+  const internal = unwrap('createTools', sandbox);
   const names = registry.createTools(internal).list.map(({ name }) => name);
   const unknown = disabled.find((name) => !names.includes(name));
   if (unknown !== undefined)
@@ -85,7 +85,7 @@ export function adopt(tool: Tool): inner.Tool {
     parameters,
     annotations: { readOnly, destructive: !readOnly },
     async run(args, { sandbox, call, onOutput }) {
-      const result: unknown = await tool.run(args, { sandbox: frontOf(sandbox), call, onOutput });
+      const result: unknown = await tool.run(args, { sandbox: publicSandbox(sandbox), call, onOutput });
       if (typeof result === 'object' && result !== null && !Array.isArray(result)) return { ...result };
       throw invalid(`${name} ran, but its result is lost: a tool must return an object.`);
     },

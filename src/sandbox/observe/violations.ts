@@ -1,3 +1,6 @@
+// This folder finds out, after an action has run, what the operating system stopped and which sensitive files changed.
+// The evidence is the command's error messages (denials.ts) or a trace of its system calls (trace.ts), the connections
+// that the proxy refused, and the files that watched-files.ts lists. It explains, and enforces nothing.
 import type { TerminalBackend } from '../../../backends/contract.ts';
 import type { Outcome } from '../../audit/types.ts';
 import { messageOf } from '../../base/errors.ts';

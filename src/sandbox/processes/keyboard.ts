@@ -73,7 +73,7 @@ export class Keyboard {
     const action = isCommand
       ? { kind: 'command' as const, script: text, earlier: this.#earlier }
       : { kind: 'files' as const, reads: [], writes: [] };
-    // Leave was given for one command, so each that such a shell takes needs its own.
+    // The approval covered one command, so each command typed to such a shell needs its own.
     const unconfined = isCommand && isOutside ? { reason: 'It is typed to a shell that runs unconfined.' } : undefined;
     const operation = { tool, signal, state, action, command: text, unconfined };
     return sandbox.runAuthorized(operation, async (_, cancel) => {

@@ -1,3 +1,6 @@
+// Background processes are commands that an agent starts, reads from and types to while it does other work. Each is an
+// ordinary `exec` that passes the gate, with its input left open (keyboard.ts), its output stored (log.ts) and, if
+// asked for, a terminal (pty.ts, screen.ts).
 import { randomBytes } from 'node:crypto';
 import { CordonError } from '../../base/errors.ts';
 import { scriptOf } from '../command-input.ts';

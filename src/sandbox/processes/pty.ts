@@ -1,3 +1,5 @@
+// Gives a command a terminal on the target. A backend offers only pipes, so the command is started under `script` or
+// Python's `pty` there. The terminal reports its device on stderr, and a resize runs `stty` on that device.
 import { CordonError } from '../../base/errors.ts';
 import { quote } from '../../base/text/quote.ts';
 import type { Shell } from '../../shell/shell.ts';

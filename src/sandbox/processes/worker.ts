@@ -1,3 +1,6 @@
+// Gives a delegated agent, such as Codex, the credentials that `workers.NAME.env` grants it. They go only to a script
+// that is exactly that program with fixed arguments, installed where commands cannot write. Anything looser would let
+// another program read them.
 import { posix } from 'node:path';
 import { type Command, parse, type Word } from 'unbash';
 import { isWithin } from '../../base/paths.ts';

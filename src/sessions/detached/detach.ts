@@ -1,3 +1,6 @@
+// Starts a command that outlives `cordon exec --detach`. Where the sandbox lasts without Cordon, the command runs by
+// itself on the target and logs there (on-target.ts). Where it does not, a background Cordon process, the owner
+// process, holds the sandbox open and writes the log on this machine (on-host.ts).
 import { randomBytes } from 'node:crypto';
 import { messageOf } from '../../base/errors.ts';
 import { LOST } from '../../base/exit-codes.ts';
@@ -60,7 +63,7 @@ async function launchOnTarget(launch: Launch): Promise<ExecResult | undefined> {
     },
   });
   if (result.exitCode === 0) return void onStart({ job: id, session, auditId: result.auditId });
-  // A launch that was cut short may have started it, so the job stays on the list, where `cordon stop` finds it.
+  // A launch that was cut short may have started it, so the command stays on the list, where `cordon stop` finds it.
   if (result.status === 'exited') manager.jobs.forget(id);
   return result;
 }
@@ -68,7 +71,7 @@ async function launchOnTarget(launch: Launch): Promise<ExecResult | undefined> {
 async function hold(launch: Launch): Promise<ExecResult | undefined> {
   const { manager, id, session, request, onStart } = launch;
   let log: ((bytes: Uint8Array) => void) | undefined;
-  // Once the job runs, nobody is listening: a conflict in what a copy brings back must be told in the log.
+  // Once the command runs, nobody is listening: a conflict in what a copy brings back must be told in the log.
   const onNotice = (text: string): void =>
     log ? log(Buffer.from(`cordon: ${text}\n`)) : manager.options.onNotice?.(text);
   const sandbox = await manager.runtime.openSandbox({ session, onNotice });
@@ -85,7 +88,7 @@ async function hold(launch: Launch): Promise<ExecResult | undefined> {
         enrol(launch, sandbox, { script, auditId, folder: null, holder: thisProcess() });
         if (sandbox.workspaceKind !== 'shared') {
           manager.options.onNotice?.(
-            `The sandbox on ${sandbox.info.backend} ends with its link to this machine. The job outlives this ` +
+            `The sandbox on ${sandbox.info.backend} ends with its link to this machine. The command outlives this ` +
               'terminal, but is lost if this machine sleeps or goes offline.',
           );
         }
@@ -98,7 +101,7 @@ async function hold(launch: Launch): Promise<ExecResult | undefined> {
     ending = { status: result.status, exitCode: result.exitCode };
     return undefined;
   } finally {
-    // What the job left running goes before anybody hears that it has ended.
+    // What the command left running goes before anybody hears that it has ended.
     await sandbox.close().catch((error: unknown) => {
       onNotice(messageOf(error));
       // Its work did not all come back, so it must not pass for a success.
@@ -109,8 +112,8 @@ async function hold(launch: Launch): Promise<ExecResult | undefined> {
 }
 
 /**
- * Starts a job that outlives the caller, in the given session or one of its own. As its holder, this process stays
- * until the job ends. Resolves to the result of a command that did not start.
+ * Starts a command that outlives the caller, in the given session or one of its own. As its owner, this process stays
+ * until the command ends. Resolves to the result of a command that did not start.
  */
 export async function detach(
   options: RuntimeOptions & { asOwnerProcess: boolean },

@@ -23,7 +23,7 @@ async function poll(signal: AbortSignal | undefined, ask: () => Promise<'done' |
       pause = POLL_MS.longest;
     }
     await delay(pause, undefined, { signal }).catch(() => {
-      throw new CordonError('CANCELLED', 'Stopped watching. The job goes on.');
+      throw new CordonError('CANCELLED', 'Stopped watching. The command goes on.');
     });
   }
 }
@@ -45,7 +45,7 @@ export async function readJobLog(name: string, options: RuntimeOptions, reader: 
   };
   await manager.visit(job, 'logs', async (handle) => {
     if (reader.follow) return poll(options.signal, () => next(handle));
-    // A log has three files. Reading on would never catch up with a job that keeps printing.
+    // A log has three files. Reading on would never catch up with a command that keeps printing.
     for (let file = 0; file < 3 && (await next(handle)) === 'news'; file++);
   });
   return job;

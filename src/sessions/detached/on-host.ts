@@ -27,7 +27,7 @@ export function logWriter(folder: string): (bytes: Uint8Array) => void {
     try {
       if (!isFull) appendFileSync(join(folder, `log.${start}`), bytes);
     } catch {
-      // A full disk ends the log, not the job.
+      // A full disk ends the log, not the command.
       isFull = true;
     }
     size += bytes.length;
@@ -54,25 +54,25 @@ function readLog(folder: string, offset: number): Omit<LogPiece, 'ending'> {
   return { from: offset, bytes: Buffer.alloc(0) };
 }
 
-/** A job in a sandbox that cannot outlive its owner. A Cordon process of its own holds that open, and keeps the log. */
+/** A command in a sandbox that cannot outlive its owner. A Cordon process of its own holds that open, and keeps the log. */
 export class HostDetached implements DetachedHandle {
   readonly #job: DetachedCommand;
-  readonly #holder: ProcessId;
+  readonly #owner: ProcessId;
   readonly #logFolder: string;
   readonly #jobs: DetachedCommands;
 
   constructor(job: DetachedCommand & { holder: ProcessId }, logFolder: string, jobs: DetachedCommands) {
     this.#job = job;
-    this.#holder = job.holder;
+    this.#owner = job.holder;
     this.#logFolder = logFolder;
     this.#jobs = jobs;
   }
 
   async ending(): Promise<DetachedEnding | undefined> {
-    // In this order: a holder that has gone has recorded all that it will.
-    const isGone = livenessOf(this.#holder) === 'dead';
+    // In this order: an owner process that has gone has recorded all that it will.
+    const isGone = livenessOf(this.#owner) === 'dead';
     const job = this.#jobs.list().find(({ id }) => id === this.#job.id);
-    // Only `cordon stop` forgets a job.
+    // Only `cordon stop` forgets a command.
     if (!job) return this.#job.ending ?? CANCELLED;
     return job.ending ?? (isGone ? LOST : undefined);
   }
@@ -82,16 +82,16 @@ export class HostDetached implements DetachedHandle {
   }
 
   async kill(): Promise<void> {
-    const { host } = this.#holder;
-    if (livenessOf(this.#holder) === 'unseen' && !(await this.ending())) {
+    const { host } = this.#owner;
+    if (livenessOf(this.#owner) === 'unseen' && !(await this.ending())) {
       throw new CordonError(
         'CONFLICT',
-        `The job ${this.#job.id} runs on ${host}, or in a container there. Stop it there.`,
+        `The detached command ${this.#job.id} runs on ${host}, or in a container there. Stop it there.`,
       );
     }
     if (!(await this.ending())) this.#signal('SIGTERM');
     const deadline = Date.now() + STOP_LIMIT_MS;
-    while (livenessOf(this.#holder) === 'alive') {
+    while (livenessOf(this.#owner) === 'alive') {
       if (Date.now() > deadline) this.#signal('SIGKILL');
       await delay(20);
     }
@@ -103,7 +103,7 @@ export class HostDetached implements DetachedHandle {
 
   #signal(name: NodeJS.Signals): void {
     try {
-      process.kill(this.#holder.pid, name);
+      process.kill(this.#owner.pid, name);
     } catch (error) {
       if (codeOf(error) !== 'ESRCH') throw error;
     }

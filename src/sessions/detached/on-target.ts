@@ -14,7 +14,7 @@ import runnerScript from './scripts/runner.sh';
 
 type Address = { id: string; folder: string };
 
-/** No supervisor's tag starts like this, so none takes the job for its own. It also keeps a container awake. */
+/** No supervisor's tag starts like this, so none takes the command for its own. It also keeps a container awake. */
 const tagOf = (id: string): string => `detached-${id}.`;
 
 export const folderOnTarget = (home: string, id: string): string => posix.join(home, JOBS_FOLDER, id);
@@ -34,7 +34,7 @@ if [ "$1" = setsid ]; then start "$@" || exit; else start "$@" >/dev/null 2>&1 &
 until [ -s "$_dir/runner" ]; do sleep 0.02; done`;
 }
 
-/** The job can write its own files, so anything else in them means only that its outcome is unknown. */
+/** The command can write its own files, so anything else in them means only that its outcome is unknown. */
 function endingOf(state: string): DetachedEnding | undefined {
   if (state === 'running') return undefined;
   if (state === 'timed_out') return TIMED_OUT;
@@ -43,7 +43,7 @@ function endingOf(state: string): DetachedEnding | undefined {
   return code ? { status: 'exited', exitCode: Number(code) } : LOST;
 }
 
-/** A job that runs by itself on the target, and keeps its log and exit code there. */
+/** A command that runs by itself on the target, and keeps its log and exit code there. */
 class TargetDetached implements DetachedHandle {
   readonly #job: Address;
   readonly #shell: Shell;

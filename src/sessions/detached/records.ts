@@ -21,7 +21,7 @@ const MIGRATIONS = [
 
 export type DetachedEnding = { status: Status; exitCode: number };
 
-/** What keeps a job and its log: a folder on the target, or a Cordon process. */
+/** What keeps a command and its log: a folder on the target, or a Cordon process. */
 export type DetachedOwner = { folder: string; holder: null } | { folder: null; holder: ProcessId };
 
 export type DetachedCommand = DetachedOwner & {
@@ -35,10 +35,10 @@ export type DetachedCommand = DetachedOwner & {
   ending?: DetachedEnding | undefined;
 };
 
-/** Some of a job's output. `from` is past the offset that was asked for when the bytes between are no longer kept. */
+/** Some of a command's output. `from` is past the offset that was asked for when the bytes between are no longer kept. */
 export type LogPiece = { ending: DetachedEnding | undefined; from: number; bytes: Buffer };
 
-/** A job wherever it runs. */
+/** A command wherever it runs. */
 export type DetachedHandle = {
   ending(): Promise<DetachedEnding | undefined>;
   /** The ending is as it was before the bytes were read, so an ending and no bytes means that nothing is left. */
@@ -57,7 +57,7 @@ type Row = Omit<DetachedCommand, 'holder' | 'ending'> & {
   exitCode: number;
 };
 
-/** The detached jobs of one profile. */
+/** The detached commands of one profile. */
 export class DetachedCommands {
   readonly #store: Store;
 

@@ -76,13 +76,13 @@ export class CheckpointLog {
   }
 
   /** Resolves to all the checkpoints, or to none if the latest already says the same. */
-  async add(occasion: CheckpointCause, tree: string, details: Details): Promise<Stored[]> {
+  async add(cause: CheckpointCause, tree: string, details: Details): Promise<Stored[]> {
     const earlier = await this.all();
     const [latest] = earlier;
     const mayRepeat =
-      latest?.tree === tree && (occasion.kind === 'step' || latest.kind === occasion.kind) && ageOf(latest) < DAY_MS;
+      latest?.tree === tree && (cause.kind === 'step' || latest.kind === cause.kind) && ageOf(latest) < DAY_MS;
     if (mayRepeat && JSON.stringify(await this.detailsOf(latest)) === JSON.stringify(details)) return [];
-    const added = { ...occasion, id: (latest?.id ?? 0) + 1, time: new Date().toISOString(), tree };
+    const added = { ...cause, id: (latest?.id ?? 0) + 1, time: new Date().toISOString(), tree };
     await this.write(added, details);
     return [added, ...earlier];
   }
@@ -104,7 +104,7 @@ export class CheckpointLog {
    * turn and `spared`. Steps are counted apart, so that a long turn pushes out no other.
    */
   async prune(all: Stored[], spared?: number): Promise<boolean> {
-    const { keep, maxBytes } = this.#store.place.limits;
+    const { keep, maxBytes } = this.#store.options.limits;
     const [newest] = all;
     const latestTurn = all.find(({ kind }) => kind === 'turn');
     const steps = all.filter(({ kind }) => kind === 'step');
@@ -119,7 +119,7 @@ export class CheckpointLog {
 
     const upkeep = `${(newest?.id ?? 0) % TIDY_EVERY === 0 ? 'tidy' : ''}\nforget_unused ${KEPT_DAYS}`;
     if (!(await isTooLarge([...expired, ...spare.filter((each) => surplus.has(each))], upkeep))) return true;
-    this.#store.place.onProgress?.('Making room for checkpoints');
+    this.#store.options.onProgress?.('Making room for checkpoints');
     const left = spare.filter((each) => !surplus.has(each));
     // Several at a time, since freeing their space rewrites the store.
     for (let dropped: Stored[] = []; await isTooLarge(dropped, 'tidy'); ) {

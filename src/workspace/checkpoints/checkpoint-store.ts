@@ -1,3 +1,5 @@
+// Captures the workspace as a git tree in Cordon's own store, within the size limits. It works through shell scripts,
+// so the same code serves this machine and a target.
 import { CordonError } from '../../base/errors.ts';
 import { fieldsOf, INERT_GIT, RAW_ATTRIBUTES } from '../../base/host/git.ts';
 import type { Ran } from '../../base/host/spawn.ts';
@@ -12,7 +14,7 @@ import { namesFor } from '../transfer/target.ts';
 import checkpointScript from './checkpoints.sh';
 
 /** A workspace and its checkpoints' git folder, on the host or on a target. */
-export type StorePlace = {
+export type StoreOptions = {
   root: string;
   store: string;
   run(script: string, options: Pick<ScriptOptions, 'onStdout'> & { stdin?: Uint8Array }): Promise<Ran>;
@@ -84,8 +86,8 @@ const sum = (sizes: number[]): number => sizes.reduce((total, size) => total + s
 
 /** Git also lists a folder that merely holds nothing but ignored files, and then those files. A new file there is covered. */
 export function withoutHolders(listed: string[]): string[] {
-  const holders = new Set(listed.flatMap((path) => parentsOf(path.replace(/\/$/, ''))).map((folder) => `${folder}/`));
-  return listed.filter((path) => !holders.has(path));
+  const parents = new Set(listed.flatMap((path) => parentsOf(path.replace(/\/$/, ''))).map((folder) => `${folder}/`));
+  return listed.filter((path) => !parents.has(path));
 }
 
 /** It goes into scripts, and may have come from a target. */
@@ -95,14 +97,14 @@ export function objectName(output: string): string {
 }
 
 export class CheckpointStore {
-  readonly place: StorePlace;
+  readonly options: StoreOptions;
 
-  constructor(place: StorePlace) {
-    this.place = place;
+  constructor(options: StoreOptions) {
+    this.options = options;
   }
 
-  async run(script: string, options: Parameters<StorePlace['run']>[1] = {}): Promise<string> {
-    const { root, store, run } = this.place;
+  async run(script: string, options: Parameters<StoreOptions['run']>[1] = {}): Promise<string> {
+    const { root, store, run } = this.options;
     const { code, stdout, stderr } = await run(
       `root=${quote(root)} store=${quote(store)}\n${INERT}\n${FUNCTIONS}\n${script}`,
       options,
@@ -114,7 +116,7 @@ export class CheckpointStore {
   }
 
   async capture({ forced = [], keepsKnown = false }: CaptureOptions = {}): Promise<CapturedTree> {
-    const { stale, untracked, tracked, ignored, nested, usedBytes, version } = await this.#survey();
+    const { stale, untracked, tracked, ignored, nested, usedBytes, version } = await this.#scan();
     const named = [...tracked, ...forced].filter(isStorable);
     const present = new Set(await this.inTheWayOf(named));
     const added = [...untracked.filter(isStorable), ...named.filter((path) => present.has(path))];
@@ -122,7 +124,7 @@ export class CheckpointStore {
     const { unreadable, sizes } = await this.#measure(candidates);
     const sizeOf = (path: string): number => sizes.get(path) ?? 0;
     const isForced = new Set(forced);
-    const isLarge = (path: string) => sizeOf(path) > this.place.limits.maxFileBytes && !isForced.has(path);
+    const isLarge = (path: string) => sizeOf(path) > this.options.limits.maxFileBytes && !isForced.has(path);
     const skipped = new Map<string, SkipReason>();
     for (const path of candidates.filter(isLarge)) skipped.set(path, 'too-large');
     for (const path of unreadable) skipped.set(path, 'unreadable');
@@ -151,9 +153,9 @@ export class CheckpointStore {
   /** Stores the `.git` of these folders, as far as there is room. */
   async repositories(folders: string[]): Promise<Repository[]> {
     const stored: Repository[] = [];
-    let roomKib = Math.floor((this.place.limits.maxBytes * REPOSITORIES_SHARE) / 1024);
+    let roomKib = Math.floor((this.options.limits.maxBytes * REPOSITORIES_SHARE) / 1024);
     for (const folder of folders.slice(0, MAX_REPOSITORIES)) {
-      this.place.onProgress?.(`Taking a checkpoint: ${folder}/.git`);
+      this.options.onProgress?.(`Taking a checkpoint: ${folder}/.git`);
       const output = await this.run(
         `store_repository ${quote(folder)} ${sha256(folder).slice(0, 16)} ${roomKib} || true`,
       );
@@ -177,7 +179,7 @@ export class CheckpointStore {
 
   /** The most that the files of one checkpoint may come to. */
   get roomForFiles(): number {
-    return this.place.limits.maxBytes * FILES_SHARE;
+    return this.options.limits.maxBytes * FILES_SHARE;
   }
 
   /** The files that writing these paths would replace or remove, ignored ones too. */
@@ -187,7 +189,7 @@ export class CheckpointStore {
   }
 
   /** What differs from the index, by size and times alone. */
-  async #survey() {
+  async #scan() {
     const others = 'ours ls-files -z --others --exclude-standard';
     const lists = [
       'git version',
@@ -262,7 +264,7 @@ export class CheckpointStore {
       for (let bytes = 0; end < paths.length && end - start < FILES_PER_PACK && bytes < BYTES_PER_PACK; end += 1) {
         bytes += sizeOf(paths[end] ?? '');
       }
-      this.place.onProgress?.(
+      this.options.onProgress?.(
         `Taking a checkpoint: ${start} of ${paths.length} files, ${mebibytes(paths.slice(0, start))} of ${mebibytes(paths)} MiB`,
       );
       await this.run(`ours ${packed} update-index -z --add --remove --replace --stdin`, {
@@ -273,7 +275,7 @@ export class CheckpointStore {
 
   /** A checkpoint must not be a second, unprotected place for a secret. What git tracks is there already. */
   async #secretAmong(paths: string[]): Promise<Set<string>> {
-    const secret = new Set(paths.filter(this.place.isProtected));
+    const secret = new Set(paths.filter(this.options.isProtected));
     const tracked = secret.size ? await this.run('theirs ls-files -z 2>/dev/null || true') : '';
     for (const path of fieldsOf(tracked)) secret.delete(path);
     return secret;

@@ -27,7 +27,7 @@ import {
   objectName,
   type Repository,
   type SkipReason,
-  type StorePlace,
+  type StoreOptions,
 } from './checkpoint-store.ts';
 
 export type { Checkpoint, CheckpointCause };
@@ -141,8 +141,8 @@ export class Checkpoints {
   readonly #store: CheckpointStore;
   readonly #log: CheckpointLog;
 
-  constructor(place: StorePlace) {
-    this.#store = new CheckpointStore(place);
+  constructor(options: StoreOptions) {
+    this.#store = new CheckpointStore(options);
     this.#log = new CheckpointLog(this.#store);
   }
 
@@ -151,11 +151,11 @@ export class Checkpoints {
     return (await this.#log.all()).map(publicPart);
   }
 
-  async take(occasion: CheckpointCause): Promise<Taken> {
+  async take(cause: CheckpointCause): Promise<Taken> {
     const [now, unfinished] = await Promise.all([this.#store.capture(), this.#log.unfinished()]);
     const repositories = await this.#store.repositories(now.nested);
     const { leftOut, skipped } = leftOutOf(now);
-    const all = await this.#log.add(occasion, now.tree, {
+    const all = await this.#log.add(cause, now.tree, {
       leftOut,
       skipped,
       forced: [],
@@ -223,7 +223,7 @@ export class Checkpoints {
     const plan = await this.#plan(id);
     const { differences: all, comparison } = plan;
     if (plan.isFurtherBack && all.length) return { furtherBack: comparison };
-    const { root } = this.#store.place;
+    const { root } = this.#store.options;
     const changed = new Set(pathsOf(all));
     const accessOf = (some: Difference[]): FileAccess => {
       const access = { tool: 'undo', writes: [root], deletes: [] as string[] };
@@ -272,10 +272,10 @@ export class Checkpoints {
     const { now, forced, differences, details } = plan;
     const { id } = plan.comparison.checkpoint;
     // The rest is a step, so that undoing this undo goes back to before all of it.
-    const occasion: CheckpointCause = plan.isResumed
+    const cause: CheckpointCause = plan.isResumed
       ? { kind: 'step', reason: `${REST_OF_UNDO} to checkpoint ${id}` }
       : { kind: 'undo', reason: `the undo to checkpoint ${id}` };
-    await this.#log.add(occasion, now.tree, { ...leftOutOf(now), forced, repositories: [], modes: now.modes });
+    await this.#log.add(cause, now.tree, { ...leftOutOf(now), forced, repositories: [], modes: now.modes });
     const paths = pathsOf(differences.filter(({ repository }) => !repository));
     if (!plan.isResumed) await this.#log.setUnfinished({ id, paths });
 
@@ -287,7 +287,7 @@ export class Checkpoints {
     const size = Math.max(MIN_BATCH, Math.ceil(queue.length / MAX_BATCHES));
     let [wanted, said] = [now.tree, ''];
     for (let start = 0; start < queue.length; start += size) {
-      this.#store.place.onProgress?.(`Putting back files: ${start} of ${queue.length}`);
+      this.#store.options.onProgress?.(`Putting back files: ${start} of ${queue.length}`);
       const from = wanted;
       wanted = await this.#treeWith(from, queue.slice(start, start + size));
       signal?.throwIfAborted();
@@ -343,7 +343,7 @@ export class Checkpoints {
     const id = resumed?.id ?? asked;
     const candidates = stored.filter((each) => (id === undefined ? each.kind !== 'step' : each.id === id));
     if (!candidates.length) {
-      const none = `There is no checkpoint of ${this.#store.place.root} yet. One is taken before an agent's first change, and before an approved command.`;
+      const none = `There is no checkpoint of ${this.#store.options.root} yet. One is taken before an agent's first change, and before an approved command.`;
       throw new CordonError(
         'NOT_FOUND',
         stored.length
@@ -437,9 +437,9 @@ export class Checkpoints {
     const those = (kind: FileChange['change']) => pathsOf(differences.filter(({ change }) => change === kind));
     const leaving = new Set(those('added'));
     const staying = new Set((await this.#store.inTheWayOf(those('removed'))).filter((path) => !leaving.has(path)));
-    const holders = new Set([...staying].flatMap(parentsOf));
+    const parents = new Set([...staying].flatMap(parentsOf));
     const isObstructed = (path: string) =>
-      holders.has(path) || [path, ...parentsOf(path)].some((it) => staying.has(it));
+      parents.has(path) || [path, ...parentsOf(path)].some((it) => staying.has(it));
     return differences.filter(({ path, change }) => change !== 'removed' || !isObstructed(path));
   }
 

@@ -7,7 +7,7 @@ import type { HostDeps } from '../../sandbox/deps.ts';
 import type { HostWorkspace } from '../../sandbox/host-gate.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { KeptFiles } from '../keep.ts';
-import type { StorePlace } from './checkpoint-store.ts';
+import type { StoreOptions } from './checkpoint-store.ts';
 import { type CheckpointCause, Checkpoints, type Taken } from './checkpoints.ts';
 
 /** Quick work shows no progress. */
@@ -23,7 +23,7 @@ export class UndoState {
   keptFiles: KeptFiles | undefined;
 }
 
-export const occasionIn = (sandbox: InternalSandbox, reason: string): CheckpointCause => ({
+export const causeIn = (sandbox: InternalSandbox, reason: string): CheckpointCause => ({
   kind: sandbox.feature(UndoState).inTurn ? 'step' : 'command',
   reason,
 });
@@ -33,7 +33,7 @@ export const storeName = (key: string): string => sha256(key).slice(0, 16);
 /** Works on one workspace's checkpoints, one process at a time, under the user's limits and with progress. */
 export async function withCheckpointsAt<Result>(
   { settings, onProgress }: HostDeps,
-  { lock, ...place }: Omit<StorePlace, 'limits' | 'onProgress'> & { lock: string },
+  { lock, ...options }: Omit<StoreOptions, 'limits' | 'onProgress'> & { lock: string },
   work: (checkpoints: Checkpoints) => Promise<Result>,
 ): Promise<Result> {
   let latest = 'Reading the workspace';
@@ -47,7 +47,7 @@ export async function withCheckpointsAt<Result>(
   };
   try {
     return await withLock(lock, () =>
-      work(new Checkpoints({ ...place, limits: settings.checkpoints, onProgress: hear })),
+      work(new Checkpoints({ ...options, limits: settings.checkpoints, onProgress: hear })),
     );
   } finally {
     clearInterval(timer);
@@ -87,7 +87,7 @@ export async function checkpointHost(
   replaced: string[] = [],
 ): Promise<void> {
   await withHostCheckpoints(sandbox.deps, host, async (checkpoints) => {
-    const { lacks } = await checkpoints.take(occasionIn(sandbox, reason));
+    const { lacks } = await checkpoints.take(causeIn(sandbox, reason));
     if (replaced.some(lacks)) await checkpoints.include(replaced);
   });
 }

@@ -1,3 +1,6 @@
+// Checkpoints, `cordon diff` and `cordon undo`. A checkpoint is taken before an agent's first change in a turn and
+// before an approved command, in a git store apart from the user's repository. The store is on this machine, unless the
+// workspace exists only on the target. This file chooses when and where; checkpoints.ts takes and restores them.
 import { join, posix } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { holdsHome } from '../../base/host/user-settings.ts';
@@ -15,7 +18,7 @@ import { syncWorkspace } from '../sync/attach.ts';
 import { inFolder } from '../transfer/target.ts';
 import type { Checkpoint, CheckpointCause, Checkpoints, Comparison, Interruption, Taken } from './checkpoints.ts';
 import { askFurtherBack, describeBeyondUndo, describeKept, describeTaken, describeWithoutHistory } from './format.ts';
-import { occasionIn, storeName, UndoState, withCheckpointsAt, withHostCheckpoints } from './host-checkpoints.ts';
+import { causeIn, storeName, UndoState, withCheckpointsAt, withHostCheckpoints } from './host-checkpoints.ts';
 
 /** An open sandbox, or none where the workspace is known to be the host's. */
 export type UndoTarget = InternalSandbox | HostDeps;
@@ -80,7 +83,7 @@ async function syncAndTell(sandbox: InternalSandbox, signal?: AbortSignal): Prom
 /** Work goes on without a checkpoint, and the user hears why, once. */
 async function take(
   sandbox: InternalSandbox,
-  occasion: CheckpointCause,
+  cause: CheckpointCause,
   signal?: AbortSignal,
 ): Promise<Taken | undefined> {
   const { told } = sandbox.feature(UndoState);
@@ -88,7 +91,7 @@ async function take(
     if (told.size < told.add(notice).size) how(notice);
   };
   try {
-    const taken = await withCheckpoints(sandbox, (checkpoints) => checkpoints.take(occasion), signal);
+    const taken = await withCheckpoints(sandbox, (checkpoints) => checkpoints.take(cause), signal);
     if (taken.withoutHistory.length) tell(describeWithoutHistory(taken.withoutHistory), sandbox.deps.onNotice);
     for (const notice of describeTaken(taken)) tell(notice);
     return taken;
@@ -161,7 +164,7 @@ export async function checkpointCommand(
   writes: string[],
   signal?: AbortSignal,
 ): Promise<void> {
-  const taken = await take(sandbox, occasionIn(sandbox, command), signal);
+  const taken = await take(sandbox, causeIn(sandbox, command), signal);
   // A copy has neither the host's ignored files nor its `.git`.
   if (!taken || sandbox.workspaceKind === 'copy') return;
   const beyond = writes

@@ -1,3 +1,6 @@
+// On a backend that cannot mount the workspace, the sandbox works on a copy. This file fills the copy when the sandbox
+// opens, and syncs it on request and on closing. snapshot.ts packs the workspace, changes.ts finds what the sandbox
+// changed, bring-back.ts applies that through this machine's gate, and send-changes.ts sends the user's edits.
 import { messageOf } from '../../base/errors.ts';
 import { refuseHomeAsWorkspace } from '../../base/host/user-settings.ts';
 import type { Settings } from '../../config/settings.ts';
@@ -16,7 +19,7 @@ export type { Snapshot, Synced };
 
 type CopyOptions = {
   snapshot?: Snapshot | undefined;
-  visiting?: boolean | undefined;
+  attachOnly?: boolean | undefined;
   signal?: AbortSignal | undefined;
   onProgress?: ((text: string) => void) | undefined;
 };
@@ -63,13 +66,13 @@ export async function finishEarlierReturns(sandbox: InternalSandbox): Promise<vo
   }
 }
 
-async function keepInStep(sandbox: InternalSandbox, { signal, visiting }: CopyOptions): Promise<void> {
+async function keepInStep(sandbox: InternalSandbox, { signal, attachOnly }: CopyOptions): Promise<void> {
   const { settings } = sandbox.deps;
   refuseHomeAsWorkspace(settings, settings.backend.name);
   const copy = new WorkspaceCopy(await partsOf(sandbox));
-  // A look at a detached job must not change the files under it.
-  if (visiting && !sandbox.resumed) return;
-  if (!visiting) await copy.open(signal);
+  // A look at a detached command must not change the files under it.
+  if (attachOnly && !sandbox.resumed) return;
+  if (!attachOnly) await copy.open(signal);
   sandbox.feature(SyncState).copy = copy;
   sandbox.beforeClose(async () => {
     for (const text of (await copy.sync({ isClosing: true })).notices) sandbox.notice(text);
@@ -78,7 +81,7 @@ async function keepInStep(sandbox: InternalSandbox, { signal, visiting }: CopyOp
 
 /** Fills a sandbox whose workspace is a copy. When that fails, the sandbox is closed. */
 export async function attachCopy(sandbox: InternalSandbox, options: CopyOptions): Promise<void> {
-  if (!options.visiting && !sandbox.resumed) options.onProgress?.('Copying the workspace');
+  if (!options.attachOnly && !sandbox.resumed) options.onProgress?.('Copying the workspace');
   try {
     await (sandbox.deps.throwaway ? fillOnce : keepInStep)(sandbox, options);
   } catch (error) {

@@ -30,7 +30,7 @@ export type Return = {
   gate: FileGate;
   ledger: SyncState;
   /** Where to save what is refused. */
-  refuge: string;
+  returnedFolder: string;
   keptFiles: KeptFiles;
   /** Called before the host's files change, with their paths. */
   beforeApply(paths: string[]): Promise<void>;
@@ -179,9 +179,9 @@ export class ChangeApplier {
   }
 
   #refuse({ path, arrival }: Change, why: string, isForGood = true): void {
-    const { refuge, ledger, result } = this.#parts;
+    const { returnedFolder, ledger, result } = this.#parts;
     try {
-      result.refused.push({ path, why, savedAs: arrival ? saveReturned(refuge, arrival) : null });
+      result.refused.push({ path, why, savedAs: arrival ? saveReturned(returnedFolder, arrival) : null });
       if (isForGood) ledger.held.set(path, arrival?.version ?? 'removed');
     } catch (error) {
       this.#unsaved.push(path);

@@ -10,7 +10,7 @@ import { BLOCK_BYTES, type ReceivedEntry, roomIn, type UnpackOptions } from '../
 import type { Manifest } from '../types.ts';
 
 /** How a target's workspace differs from a manifest, before anything is fetched. */
-export type Survey = {
+export type ChangeScan = {
   /** New, or perhaps changed. */
   wanted: string[];
   removed: string[];
@@ -83,11 +83,11 @@ function withinMatchingLimit<Result>(match: () => Result): Result {
 }
 
 /** Finds what changed. It needs no git on the target, and trusts nothing that it is told. */
-export async function surveyChanges(
+export async function scanChanges(
   folder: TargetFolder,
   { manifest, excludes }: Baseline,
   scratch: string,
-): Promise<Survey> {
+): Promise<ChangeScan> {
   const sent = [...manifest.keys()];
   const unsent = INSTALLED.filter((name) => !sent.some((path) => `/${path}/`.includes(`/${name}/`)));
   const { kinds, pruned, whole } = await folder.list([''], ['.git', ...unsent]);
@@ -101,7 +101,7 @@ export async function surveyChanges(
   const digests = await folder.digestsOf(sent.filter((path) => (kinds.get(path) ?? 'link') !== 'link'));
 
   const passed = pruned.filter(isPlainPath);
-  const survey: Survey = {
+  const scan: ChangeScan = {
     wanted: [],
     // A file in a folder that could not be read is not gone.
     removed: whole ? sent.filter((path) => !kinds.has(path)) : [],
@@ -114,23 +114,23 @@ export async function surveyChanges(
   withinMatchingLimit(() => {
     for (const path of present) {
       if (manifest.has(path) || !rules?.ignores(path)) {
-        if (manifest.get(path) !== `${kinds.get(path)}:${digests.get(path)}`) survey.wanted.push(path);
+        if (manifest.get(path) !== `${kinds.get(path)}:${digests.get(path)}`) scan.wanted.push(path);
         continue;
       }
       const root = parentsOf(path).find((parent) => rules.ignores(parent, true)) ?? path;
-      const alike = survey.ignored.get(root) ?? [];
+      const alike = scan.ignored.get(root) ?? [];
       alike.push(path);
-      survey.ignored.set(root, alike);
+      scan.ignored.set(root, alike);
     }
     for (const path of passed.filter((each) => posix.basename(each) === '.git')) {
       const repository = parentsOf(path).at(-1) ?? '';
-      survey.repositories.push({ folder: repository, isIgnored: !!repository && !!rules?.ignores(repository, true) });
+      scan.repositories.push({ folder: repository, isIgnored: !!repository && !!rules?.ignores(repository, true) });
     }
   });
-  for (const root of survey.ignored.keys()) {
-    if (kinds.has(`${root}/${CACHE_TAG}`) && survey.ignored.delete(root)) survey.rebuildable.push(root);
+  for (const root of scan.ignored.keys()) {
+    if (kinds.has(`${root}/${CACHE_TAG}`) && scan.ignored.delete(root)) scan.rebuildable.push(root);
   }
-  return survey;
+  return scan;
 }
 
 /** The names of the groups of files that do not fit in `room` bytes, when the smallest are taken first. */

@@ -11,7 +11,7 @@ import { look, newDigest, piecesOf } from '../host-files.ts';
 import { someOf } from '../names.ts';
 import type { TargetFolder } from '../transfer/target.ts';
 import { roomIn } from '../transfer/unpack.ts';
-import { MAX_RETURN_BYTES, type Survey } from './changes.ts';
+import { type ChangeScan, MAX_RETURN_BYTES } from './changes.ts';
 import commitsScript from './commits.sh';
 import type { CopyRecord } from './copy-record.ts';
 
@@ -21,7 +21,7 @@ type Ref = { repository: string; name: string; id: string };
 type Saving = {
   folder: TargetFolder;
   workspace: string;
-  refuge: string;
+  returnedFolder: string;
   record: Pick<CopyRecord, 'tips' | 'given' | 'refs'>;
   result: { bundle: string | null; notices: string[] };
 };
@@ -55,11 +55,11 @@ export async function givenRefs(
 }
 
 /** False if the repository has nothing that it was not given. */
-async function writeBundle({ folder, refuge }: Saving, script: string, bundle: string): Promise<boolean> {
-  await mkdir(refuge, { recursive: true, mode: 0o700 });
-  const temporary = join(refuge, temporaryName());
+async function writeBundle({ folder, returnedFolder }: Saving, script: string, bundle: string): Promise<boolean> {
+  await mkdir(returnedFolder, { recursive: true, mode: 0o700 });
+  const temporary = join(returnedFolder, temporaryName());
   const file = await open(temporary, 'wx');
-  const room = Math.min(MAX_RETURN_BYTES, roomIn(refuge));
+  const room = Math.min(MAX_RETURN_BYTES, roomIn(returnedFolder));
   let size = 0;
   const onStdout = (bytes: Buffer): void => {
     size += bytes.length;
@@ -100,16 +100,16 @@ function fetchCommand(workspace: string, repository: string, bundle: string, nam
 
 async function saveRepository(
   saving: Saving,
-  { folder: repository, isIgnored }: Survey['repositories'][number],
+  { folder: repository, isIgnored }: ChangeScan['repositories'][number],
   refs: Ref[],
   knowsGivenRefs: boolean,
 ) {
-  const { workspace, refuge, record, result } = saving;
+  const { workspace, returnedFolder, record, result } = saving;
   const known = new Set(record.refs);
   const fresh = refs.filter((ref) => !known.has(refKey(ref)));
   if (!fresh.length) return;
   const mark = newDigest().update(refs.map(refKey).join('\n')).digest('hex').slice(0, 12);
-  const bundle = join(refuge, `commits-${mark}.bundle`);
+  const bundle = join(returnedFolder, `commits-${mark}.bundle`);
   // What a build has cloned into an ignored folder can be cloned again.
   const given = [...(isIgnored ? ['--remotes', '--tags'] : []), ...new Set([...record.tips, ...record.given])];
   const wasSaved = look(bundle) !== undefined;
@@ -138,7 +138,7 @@ async function saveRepository(
 }
 
 /** One repository's failure does not hold back the others. */
-export async function saveCommits(saving: Saving, repositories: Survey['repositories']): Promise<void> {
+export async function saveCommits(saving: Saving, repositories: ChangeScan['repositories']): Promise<void> {
   const refs = await refsIn(
     saving.folder,
     repositories.map(({ folder }) => folder),

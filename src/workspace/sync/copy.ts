@@ -1,3 +1,6 @@
+// Syncs a copy with the host's workspace. A manifest records the version of each file that both sides last had, so a
+// difference from it shows which side changed. Each round brings the sandbox's changes back, saves its commits, and
+// then sends the host's changes.
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
@@ -13,7 +16,7 @@ import { withScratch } from '../scratch.ts';
 import { inFolder, type TargetFolder } from '../transfer/target.ts';
 import type { FileVersion } from '../types.ts';
 import { ChangeApplier, describeReturn, nothingReturned, type Returned } from './bring-back.ts';
-import { changedAmong, type Fetched, fetchChanges, type Survey, surveyChanges } from './changes.ts';
+import { type ChangeScan, changedAmong, type Fetched, fetchChanges, scanChanges } from './changes.ts';
 import { givenRefs, saveCommits } from './commits.ts';
 import { type CopyRecord, readRecord, recordFileIn, writeRecord } from './copy-record.ts';
 import { fillFolder, markerOf } from './fill.ts';
@@ -74,14 +77,14 @@ export function finishReturns({ sandbox, host, gate, beforeApply }: Omit<CopyPar
     const { sandbox: origin, base, removed, waiting, neverArrived, isWhole } = abandoned;
     const ledger = { manifest: new Map(base), held: new Map() };
     const [result, keptFiles] = [nothingReturned(), new KeptFiles({ home, root: workspace })];
-    const refuge = returnedFolderOf(host, origin.id);
+    const returnedFolder = returnedFolderOf(host, origin.id);
     sandbox.notice(
       `Finishing a return from ${origin.backend} that was cut short. ` +
         `Whatever it had already replaced or removed is kept for ${KEPT_DAYS} days in ${keptFolder(home)}.`,
     );
     try {
-      const homecoming = new ChangeApplier({ workspace, gate, ledger, refuge, keptFiles, beforeApply, result });
-      await homecoming.apply({ written: changedAmong(waiting, ledger.manifest), removed, isWhole });
+      const applier = new ChangeApplier({ workspace, gate, ledger, returnedFolder, keptFiles, beforeApply, result });
+      await applier.apply({ written: changedAmong(waiting, ledger.manifest), removed, isWhole });
     } finally {
       for (const text of describeReturn(result, keptFiles)) sandbox.notice(text);
     }
@@ -228,26 +231,26 @@ export class WorkspaceCopy {
       const saving = {
         folder,
         workspace: host.workspace,
-        refuge: returnedFolderOf(host, id),
+        returnedFolder: returnedFolderOf(host, id),
         scratch,
         notices: synced.notices,
       };
       try {
         record.isSettled = false;
-        const survey = await surveyChanges(folder, record, scratch);
-        if (!isIntact) survey.removed = [];
+        const scan = await scanChanges(folder, record, scratch);
+        if (!isIntact) scan.removed = [];
         await allOf([
-          () => this.#bringBack(folder, record, survey, round),
-          () => saveCommits({ ...saving, record, result: synced }, survey.repositories),
+          () => this.#bringBack(folder, record, scan, round),
+          () => saveCommits({ ...saving, record, result: synced }, scan.repositories),
           async () => {
-            if (isClosing && this.#endsOnClosing) await rescueIgnored(saving, survey);
-            else record.named = nameIgnored(survey, record.named, session, synced.notices);
+            if (isClosing && this.#endsOnClosing) await rescueIgnored(saving, scan);
+            else record.named = nameIgnored(scan, record.named, session, synced.notices);
           },
         ]);
         record.isSettled = isClosing && !round.outstanding.length;
         if (isClosing || !isIntact) return;
         const secure = async (paths: string[]): Promise<Set<string>> => {
-          const ignored = new Set([...survey.ignored.values()].flat());
+          const ignored = new Set([...scan.ignored.values()].flat());
           const inTheWay = new Map(paths.filter((path) => ignored.has(path)).map((path) => [path, [path]]));
           const unsaved = await saveIgnored(saving, inTheWay);
           const others = paths.filter((path) => !inTheWay.has(path));
@@ -263,22 +266,22 @@ export class WorkspaceCopy {
     if (!isClosing && !isIntact) await this.#fill(folder);
   }
 
-  async #bringBack(folder: TargetFolder, record: CopyRecord, survey: Survey, round: Round): Promise<void> {
+  async #bringBack(folder: TargetFolder, record: CopyRecord, scan: ChangeScan, round: Round): Promise<void> {
     const { synced } = round;
     const refuse = (paths: string[], why: string): void => {
       for (const path of paths) synced.refused.push({ path, why, savedAs: null });
     };
     // An earlier attempt's failures are tried again. What it saved is where it said.
     synced.refused = synced.refused.filter(({ path }) => record.held.has(path));
-    round.outstanding = survey.wanted;
-    refuse(survey.oddNames, 'Its name is not UTF-8, or is too long.');
-    if (!survey.whole) {
+    round.outstanding = scan.wanted;
+    refuse(scan.oddNames, 'Its name is not UTF-8, or is too long.');
+    if (!scan.whole) {
       synced.notices.push(
         'Some folders in the sandbox cannot be read. Nothing in them came back, and nothing was removed here.',
       );
     }
-    if (!survey.wanted.length && !survey.removed.length) return;
-    const { missed, tooLarge, failure } = await this.#fetchAndApply(folder, record, survey, round);
+    if (!scan.wanted.length && !scan.removed.length) return;
+    const { missed, tooLarge, failure } = await this.#fetchAndApply(folder, record, scan, round);
     if (failure) throw failure;
     refuse(missed, 'It could not be read there.');
     const why = 'One return takes at most 4 GiB, and no more than this disk has room for.';
@@ -289,7 +292,7 @@ export class WorkspaceCopy {
   #fetchAndApply(
     folder: TargetFolder,
     record: CopyRecord,
-    { wanted, removed }: Survey,
+    { wanted, removed }: ChangeScan,
     round: Round,
   ): Promise<Fetched> {
     const { sandbox, host, gate, beforeApply } = this.#parts;
@@ -316,7 +319,7 @@ export class WorkspaceCopy {
         workspace: host.workspace,
         gate,
         beforeApply,
-        refuge: returnedFolderOf(host, id),
+        returnedFolder: returnedFolderOf(host, id),
         keptFiles: round.keptFiles,
       };
       await new ChangeApplier({ ...parts, ledger: record, result: round.synced }).apply({ written, removed, isWhole });

@@ -7,15 +7,20 @@ import { directPaths, versionOf } from '../host-files.ts';
 import { someOf } from '../names.ts';
 import type { TargetFolder } from '../transfer/target.ts';
 import { roomIn } from '../transfer/unpack.ts';
-import { beyondRoom, MAX_RETURN_BYTES, type Survey, sameNames, stagingIn } from './changes.ts';
+import { beyondRoom, type ChangeScan, MAX_RETURN_BYTES, sameNames, stagingIn } from './changes.ts';
 import { saveReturned } from './returned-folder.ts';
 
-type Rescue = { folder: TargetFolder; workspace: string; refuge: string; scratch: string; notices: string[] };
+type Rescue = { folder: TargetFolder; workspace: string; returnedFolder: string; scratch: string; notices: string[] };
 
 const MAX_IGNORED_BYTES = 1024 ** 3;
 
 /** Names those that `named` lacks, and returns all that have now been named. */
-export function nameIgnored({ ignored }: Survey, named: string[], session: string | null, notices: string[]): string[] {
+export function nameIgnored(
+  { ignored }: ChangeScan,
+  named: string[],
+  session: string | null,
+  notices: string[],
+): string[] {
   const known = new Set(named);
   const fresh = [...ignored.keys()].filter((root) => !known.has(root));
   if (fresh[0] !== undefined) {
@@ -28,8 +33,8 @@ export function nameIgnored({ ignored }: Survey, named: string[], session: strin
 }
 
 /** Saves these groups of ignored files, less those that the workspace has. Resolves to the groups that are not safe. */
-export async function saveIgnored(rescue: Rescue, groups: Survey['ignored']): Promise<string[]> {
-  const { folder, workspace, refuge, scratch, notices } = rescue;
+export async function saveIgnored(rescue: Rescue, groups: ChangeScan['ignored']): Promise<string[]> {
+  const { folder, workspace, returnedFolder, scratch, notices } = rescue;
   if (!groups.size) return [];
   const staging = stagingIn(scratch, 'ignored');
   const tooLarge = await beyondRoom(folder, groups, Math.min(MAX_IGNORED_BYTES, roomIn(staging)));
@@ -39,18 +44,20 @@ export async function saveIgnored(rescue: Rescue, groups: Survey['ignored']): Pr
   const wanted = sameNames(rootOf.keys());
   const { arrivals, failure } = await folder.fetch({ staging, wanted, maxBytes: MAX_RETURN_BYTES, digests: true });
   const saved = new Set<string>();
-  const places = new Set<string>();
+  const folders = new Set<string>();
   const isDirect = directPaths(workspace);
   for (const arrival of arrivals) {
     const { path, version } = arrival;
     wanted.delete(path);
     if (arrival.kind === 'folder' || (isDirect(path) && versionOf(join(workspace, path)) === version)) continue;
-    places.add(join(refuge, relative(refuge, saveReturned(refuge, arrival)).replace(/\/.*/s, '')));
+    folders.add(
+      join(returnedFolder, relative(returnedFolder, saveReturned(returnedFolder, arrival)).replace(/\/.*/s, '')),
+    );
     saved.add(rootOf.get(path) ?? path);
   }
   if (saved.size) {
     notices.push(
-      `Ignored by git, so not put in your workspace: ${someOf([...saved].sort())}. Saved in ${someOf([...places])}.`,
+      `Ignored by git, so not put in your workspace: ${someOf([...saved].sort())}. Saved in ${someOf([...folders])}.`,
     );
   }
   if (failure) throw failure;
@@ -58,7 +65,7 @@ export async function saveIgnored(rescue: Rescue, groups: Survey['ignored']): Pr
 }
 
 /** For a sandbox that is about to be removed. */
-export async function rescueIgnored(rescue: Rescue, { ignored, rebuildable }: Survey): Promise<void> {
+export async function rescueIgnored(rescue: Rescue, { ignored, rebuildable }: ChangeScan): Promise<void> {
   const advice = 'To keep such files, run with --session and fetch them with `cordon cp`.';
   const lost = await saveIgnored(rescue, ignored);
   if (lost.length) {

@@ -11,7 +11,7 @@ import { MEMBER_PREFIX } from '../transfer/pack.ts';
 import { place } from '../transfer/place.ts';
 import { inFolder } from '../transfer/target.ts';
 import { type ReceivedEntry, unpack } from '../transfer/unpack.ts';
-import { fetchChanges, stagingIn, surveyChanges } from './changes.ts';
+import { fetchChanges, scanChanges, stagingIn } from './changes.ts';
 import type { Snapshot } from './snapshot.ts';
 
 async function originalsOf(snapshot: Snapshot, paths: string[], staging: string): Promise<ReceivedEntry[]> {
@@ -36,9 +36,9 @@ export function savePatch(
 ): Promise<string[]> {
   return withScratch(snapshot.host, async (scratch) => {
     const changes = await inFolder(sandbox, { tool: 'save_patch', access: 'read', signal }, async (folder) => {
-      const survey = await surveyChanges(folder, snapshot, scratch);
+      const scan = await scanChanges(folder, snapshot, scratch);
       const staging = stagingIn(scratch, 'changes');
-      return { ...survey, ...(await fetchChanges(folder, survey.wanted, snapshot.manifest, { staging })) };
+      return { ...scan, ...(await fetchChanges(folder, scan.wanted, snapshot.manifest, { staging })) };
     });
     if (changes.failure) throw changes.failure;
     if (changes.tooLarge.length)

@@ -11,9 +11,9 @@ export const returnedFolderOf = ({ home }: HostWorkspace, sandboxId: string): st
   join(home, 'returned', sandboxId);
 
 /** Saves an arrival under `files`, or `files-2` and so on where that would replace something. Returns its path. */
-export function saveReturned(refuge: string, arrival: ReceivedEntry): string {
+export function saveReturned(returnedFolder: string, arrival: ReceivedEntry): string {
   for (let count = 1; ; count += 1) {
-    const root = join(refuge, count === 1 ? 'files' : `files-${count}`);
+    const root = join(returnedFolder, count === 1 ? 'files' : `files-${count}`);
     const path = join(root, arrival.path);
     if (parentsOf(arrival.path).some((parent) => look(join(root, parent))?.isDirectory() === false)) continue;
     if (!look(path)) {

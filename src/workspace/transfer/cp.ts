@@ -1,3 +1,5 @@
+// `cordon cp`, in both directions. Files travel as tar archives: pack.ts writes them, unpack.ts reads a target's into a
+// staging folder, and place.ts moves each file to its destination. Both machines' paths pass their own gate.
 import { mkdirSync, rmSync } from 'node:fs';
 import { basename, dirname, join, posix, resolve } from 'node:path';
 import { CordonError, messageOf } from '../../base/errors.ts';

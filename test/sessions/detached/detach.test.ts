@@ -18,8 +18,8 @@ const APPTAINER = {
 };
 
 for (const target of [...TARGETS, APPTAINER]) {
-  describeWith(target.needs, `detached jobs on ${target.name}`, () => {
-    test('a job outlives Cordon, and its log, exit code and outcome come later', async () => {
+  describeWith(target.needs, `detached commands on ${target.name}`, () => {
+    test('a command outlives Cordon, and its log, exit code and outcome come later', async () => {
       const world = keptWorld(target, { config: { terminal: { idle: 1 } } });
       const stray = uniqueSleep();
       const script = `${stray} & echo begun; until [ -e go ]; do sleep 0.05; done; echo "it's done" >&2; exit 7`;
@@ -105,7 +105,7 @@ test("a job's log is still found after Cordon's home has moved", async () => {
   expect((await world.cordon(['logs', job], { env: { CORDON_HOME: world.path('~/moved') } })).stdout).toBe('done\n');
 });
 
-test('a job whose holder is killed ends with it, and is reported lost', async () => {
+test('a command whose owner process is killed ends with it, and is reported lost', async () => {
   const world = keptWorld(TARGETS[0]);
   const sleep = uniqueSleep();
   const job = await detachIn(world, sleep);
