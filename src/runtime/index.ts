@@ -3,5 +3,4 @@
 // and owners.ts record which sandboxes exist. Front ends start here.
 export { openChecker } from './checker.ts';
 export type { SandboxOptions } from './create-sandbox.ts';
-export { openSandbox } from './open-sandbox.ts';
-export { openRuntime, type Runtime, type RuntimeOptions } from './runtime.ts';
+export { openRuntime, openSandbox, type Runtime, type RuntimeOptions } from './runtime.ts';

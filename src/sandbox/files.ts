@@ -6,7 +6,6 @@ import * as remote from '../shell/files.ts';
 import type { Authorization, Call, Operation, SandboxParts } from './admit.ts';
 import type { CallQueue } from './call-queue.ts';
 import { stepsFor } from './change-steps.ts';
-import { Turns } from './turns.ts';
 import type { FileOptions, Sandbox } from './types.ts';
 
 export { LeftChanged, MAX_FILE_BYTES } from '../shell/files.ts';
@@ -45,6 +44,23 @@ const orMissing = (error: unknown): { content: undefined; version: string } => {
   if (codeOf(error) !== 'NOT_FOUND') throw error;
   return { content: undefined, version: remote.MISSING };
 };
+
+/** Lets work on a file begin only when all earlier work on it has ended. */
+class Turns {
+  readonly #last = new Map<string, Promise<unknown>>();
+
+  /** It joins every path's queue at once, so two calls can never wait for each other. */
+  async take<Result>(paths: readonly string[], work: () => Promise<Result>): Promise<Result> {
+    const result = Promise.all(paths.map((path) => this.#last.get(path))).then(work);
+    const ended = result.catch(() => {});
+    for (const path of paths) this.#last.set(path, ended);
+    try {
+      return await result;
+    } finally {
+      for (const path of paths) if (this.#last.get(path) === ended) this.#last.delete(path);
+    }
+  }
+}
 
 /** The file calls of a sandbox. They make the same effects as commands, and meet the same rules. */
 export class Files {

@@ -3,10 +3,9 @@ import { join } from 'node:path';
 import { openAuditLog } from '../audit/log.ts';
 import { CordonError } from '../base/errors.ts';
 import { type Session, Sessions } from '../runtime/named-sessions.ts';
-import { openSandbox } from '../runtime/open-sandbox.ts';
 import { claimSandbox } from '../runtime/owners.ts';
 import { stateDirOf } from '../runtime/request.ts';
-import { openRuntime, type Runtime, type RuntimeOptions } from '../runtime/runtime.ts';
+import { openRuntime, openSandbox, type Runtime, type RuntimeOptions } from '../runtime/runtime.ts';
 import { HostDetached } from './detached/on-host.ts';
 import { visitOnTarget } from './detached/on-target.ts';
 import {

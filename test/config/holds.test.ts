@@ -2,7 +2,7 @@ import { readdirSync, rmSync, symlinkSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
 import { loadSettings } from '../../src/config/load.ts';
 import { compilePolicy } from '../../src/policy/compile.ts';
-import { openSandbox } from '../../src/runtime/open-sandbox.ts';
+import { openSandbox } from '../../src/runtime/runtime.ts';
 import { kubernetesLab } from '../support/kubernetes-lab.ts';
 import { describeWith } from '../support/needs.ts';
 import { world } from '../support/world.ts';

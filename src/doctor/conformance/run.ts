@@ -1,8 +1,8 @@
 import { mkdtemp, realpath, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { openSandbox } from '../../runtime/open-sandbox.ts';
 import type { RuntimeOptions } from '../../runtime/runtime.ts';
+import { openSandbox } from '../../runtime/runtime.ts';
 import { stopSession } from '../../sessions/sessions.ts';
 import { CHECKS, type CheckResult, type ConformanceReport, reportOf, Suite } from './suite.ts';
 import type { BackendUnderTest, Variation } from './trial.ts';

@@ -11,7 +11,7 @@ import { runProgram } from '../../../src/base/host/spawn.ts';
 import { recordWritable } from '../../../src/base/host/writable.ts';
 import { registerDriver } from '../../../src/runtime/drivers.ts';
 import { recordExposure } from '../../../src/runtime/exposure.ts';
-import { openSandbox } from '../../../src/runtime/open-sandbox.ts';
+import { openSandbox } from '../../../src/runtime/runtime.ts';
 import { throughScripts } from '../../backends/shared/bubblewrap/drivers.ts';
 import { describeWith } from '../../support/needs.ts';
 import { CLI, world } from '../../support/world.ts';

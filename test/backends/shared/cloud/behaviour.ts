@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { expect, onTestFinished, test } from 'vitest';
 import { loadDriver } from '../../../../src/runtime/drivers.ts';
-import { openSandbox } from '../../../../src/runtime/open-sandbox.ts';
+import { openSandbox } from '../../../../src/runtime/runtime.ts';
 import { waitForJob } from '../../../../src/sessions/detached/follow.ts';
 import { collectGarbage, listSandboxes, stopSession } from '../../../../src/sessions/sessions.ts';
 import { textOf } from '../../../sessions/support.ts';
