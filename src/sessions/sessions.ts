@@ -110,7 +110,7 @@ function endJob(manager: SessionManager, job: DetachedCommand, { keepLog }: { ke
 }
 
 /**
- * Removes a session with its files and commands. Given a command of a session with another name, it ends only that. With
+ * Removes a session with its files and detached commands. Given the id of one of those, it ends only that. With
  * `force`, it goes ahead although the session is in use or its backend is out of reach.
  */
 export async function stopSession(name: string, options: RuntimeOptions, force = false): Promise<void> {

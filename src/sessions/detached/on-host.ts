@@ -54,7 +54,7 @@ function readLog(folder: string, offset: number): Omit<LogPiece, 'ending'> {
   return { from: offset, bytes: Buffer.alloc(0) };
 }
 
-/** A command in a sandbox that cannot outlive its owner. A Cordon process of its own holds that open, and keeps the log. */
+/** A command in a sandbox that cannot outlive its owner. The owner process holds it open and writes the log. */
 export class HostDetached implements DetachedHandle {
   readonly #job: DetachedCommand;
   readonly #owner: ProcessId;

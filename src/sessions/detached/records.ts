@@ -35,7 +35,7 @@ export type DetachedCommand = DetachedOwner & {
   ending?: DetachedEnding | undefined;
 };
 
-/** Some of a command's output. `from` is past the offset that was asked for when the bytes between are no longer kept. */
+/** Some of a command's output. `from` is past the offset that was asked for when the bytes between are gone. */
 export type LogPiece = { ending: DetachedEnding | undefined; from: number; bytes: Buffer };
 
 /** A command wherever it runs. */
