@@ -8,24 +8,26 @@ const EVERY_FILE = 'test/**/*.test.ts';
 
 /** About two minutes on two cores, with no lab. Whatever this does not match is in the rest. */
 const QUICK = [
-  'test/agent/{agent,prompt}.test.ts',
-  'test/agent/tools/{edit,files,registry,terminal}.test.ts',
-  'test/approval/{approver,reviewer}.test.ts',
+  'test/agent/{agent,compaction,library,prompt}.test.ts',
+  'test/agent/tools/!(search).test.ts',
+  'test/approval/*.test.ts',
   'test/audit/!(processes|prune).test.ts',
   'test/backends/local/channels.test.ts',
   'test/backends/shared/{bubblewrap,plan}/*.test.ts',
   'test/backends/*/settings.test.ts',
   'test/base/**/*.test.ts',
   'test/config/{dotenv,edit,json-schema,lazy,load,trust,units,yaml-file}.test.ts',
+  'test/docs.test.ts',
   'test/doctor/conformance/confined.test.ts',
   'test/frontends/ci/{allow,plan,schedule}.test.ts',
-  'test/frontends/cli/commands/exec.test.ts',
+  'test/frontends/cli/commands/{audit,config,exec}.test.ts',
   'test/frontends/{library,mcp}/*.test.ts',
   'test/model/!(served-context).test.ts',
-  'test/network/{addresses,filter}.test.ts',
+  'test/network/{addresses,filter,proxy}.test.ts',
   'test/policy/!(differential|limits).test.ts',
   'test/sandbox/{capture,gate}.test.ts',
-  'test/shell/{exports,files,frames}.test.ts',
+  'test/sandbox/observe/*.test.ts',
+  'test/shell/{exports,files,frames,supervisor}.test.ts',
   'test/workspace/transfer/*.test.ts',
 ];
 
