@@ -15,7 +15,6 @@ import { exposedFolders, recordExposure, recordSharedTemp } from './exposure.ts'
 import { identityFor } from './identity.ts';
 import { claimSandbox } from './owners.ts';
 import { passedThrough, requestFor } from './request.ts';
-import { warmUpMeanwhile } from './warm-up.ts';
 
 /** How one sandbox is opened, and who hears from it. */
 export type SandboxOptions = {
@@ -102,7 +101,6 @@ export async function createSandbox(services: Services, options: SandboxOptions)
     hold = await holdConfig(settings, exposed, { sandbox: identity.id, lasting });
     const workers = Object.keys(settings.workers).length && (await import('./workers.ts')).workerGrants(settings);
     const approver = approverFor(services, onApproval, notices);
-    warmUpMeanwhile(settings, policy, services.redact);
     const deps = {
       settings,
       policy,
