@@ -1,8 +1,10 @@
 // Runs one command: through the gate, into the shell, and back as a result. Afterwards it reports what the confinement
 // stopped, records the outcome, and carries the folder and exported variables over to the next command.
+
 import { StringDecoder } from 'node:string_decoder';
 import type { Outcome } from '../audit/types.ts';
 import { codeOf, messageOf } from '../base/errors.ts';
+import { BLOCKED, CANCELLED, EXIT, LOST, TIMED_OUT } from '../base/exit-codes.ts';
 import { isCredentialName } from '../base/secrets/names.ts';
 import { quote } from '../base/text/quote.ts';
 import { steadyMs } from '../base/waiting.ts';
@@ -57,15 +59,13 @@ class Execution {
     if ('blockedBy' in admitted) {
       const { why, verdict, blockedBy, auditId } = admitted;
       this.#notices.push(why);
-      const ending = signal.aborted
-        ? ({ status: 'cancelled', exitCode: 130 } as const)
-        : ({ status: 'blocked', exitCode: 126 } as const);
+      const ending = signal.aborted ? CANCELLED : BLOCKED;
       return this.#result({ ...ending, verdict, blockedBy, auditId });
     }
 
     const tracer = trace && !admitted.judgement.usesSudo ? startTrace(admitted.policyShell) : undefined;
     const changesOnHost = hostWatcher?.arm();
-    let outcome = outcomeOf('cancelled', 130);
+    let outcome = outcomeOf('cancelled', EXIT.interrupted);
     try {
       const ending = await this.#execute(admitted, signal, tracer?.launcher);
       outcome = { ...outcome, ...this.#conclude(ending) };
@@ -82,7 +82,7 @@ class Execution {
       this.#notices.push(...notices);
       outcome = { ...outcome, ...found };
     } catch (error) {
-      if (codeOf(error)?.startsWith('BACKEND_')) outcome = { ...outcome, status: 'lost', exitCode: 125 };
+      if (codeOf(error)?.startsWith('BACKEND_')) outcome = { ...outcome, ...LOST };
       throw error;
     } finally {
       // The command has run, so its result must reach the caller even if the store has since failed.
@@ -94,7 +94,7 @@ class Execution {
     const { status, exitCode, blockedBy } = outcome;
     return this.#result({
       status,
-      exitCode: exitCode ?? 125,
+      exitCode: exitCode ?? EXIT.failed,
       blockedBy,
       verdict: admitted.judgement.verdict,
       auditId: admitted.auditId,
@@ -199,19 +199,19 @@ class Execution {
         return { status: 'exited', exitCode: ending.code };
       case 'no_folder':
         this.#leaveMissingFolder();
-        return { status: 'exited', exitCode: 125 };
+        return { status: 'exited', exitCode: EXIT.failed };
       case 'timed_out':
         this.#notices.push(
           `Timed out after ${(this.#options.timeoutMs ?? this.#parts.timeoutMs) / 1000} s. The command and its children were stopped.`,
         );
-        return { status: 'timed_out', exitCode: 124 };
+        return TIMED_OUT;
       case 'cancelled':
-        return { status: 'cancelled', exitCode: 130 };
+        return CANCELLED;
       case 'lost':
         this.#notices.push(
           `Lost the command: ${ending.why.replace(/\.$/, '')}. It may have run in part or in full, and will not be run again.`,
         );
-        return { status: 'lost', exitCode: 125 };
+        return LOST;
     }
   }
 

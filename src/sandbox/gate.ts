@@ -2,8 +2,10 @@
 // is `ask`, and the audit records it. Commands, file calls, changes brought back from a copy and Cordon's own acts all
 // use this one class. They differ only in the `Judge`, which is the policy with a path resolver: the target's shell,
 // or this machine. The gate runs nothing, and knows nothing of its callers.
+
 import type { Approval, Approver } from '../approval/types.ts';
 import type { ApprovedBy, AuditLog, Intent, Outcome } from '../audit/types.ts';
+import { EXIT } from '../base/exit-codes.ts';
 import type { Action, Judgement, ShellState, Verdict } from '../policy/types.ts';
 import type { SessionState } from '../shell/state.ts';
 import type { Judge, Judged } from './judge.ts';
@@ -151,7 +153,9 @@ export class Gate {
       };
     }
     const { blockedBy, verdict } = decided;
-    const outcome = call.signal?.aborted ? outcomeOf('cancelled', 130) : outcomeOf('blocked', 126);
+    const outcome = call.signal?.aborted
+      ? outcomeOf('cancelled', EXIT.interrupted)
+      : outcomeOf('blocked', EXIT.blocked);
     const auditId = audit.begin({ ...intent, verdict }, { ...outcome, blockedBy });
     const heading = blockedBy === 'policy' ? 'Blocked by policy' : 'Not approved';
     const why = [`${heading}: ${describeVerdict(verdict) || 'leaving the sandbox'}`, decided.why];

@@ -1,18 +1,12 @@
-import { accessSync, constants, lstatSync, readlinkSync, statSync } from 'node:fs';
+import { accessSync, constants, lstatSync, readlinkSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
+import { orUndefined } from '../base/errors.ts';
+import { statOf } from '../base/host/folders.ts';
 import { hostMachine } from '../base/host/host-machine.ts';
 import type { Settings } from '../config/settings.ts';
 import type { PathFact, TargetFacts, TargetQuery } from '../policy/types.ts';
 
 const MAX_LINKS = 40;
-
-function attempt<Result>(look: () => Result): Result | undefined {
-  try {
-    return look();
-  } catch {
-    return undefined;
-  }
-}
 
 /** Follows links as src/shell/scripts/resolve.sh does on a target. */
 export function resolveOnHost(path: string): PathFact {
@@ -22,8 +16,8 @@ export function resolveOnHost(path: string): PathFact {
   for (let links = 0; rest.length; ) {
     const next = join(real, rest.pop() ?? '');
     const isLink =
-      next.length > real.length && attempt(() => lstatSync(next, { throwIfNoEntry: false })?.isSymbolicLink());
-    const target = isLink && ++links <= MAX_LINKS ? attempt(() => readlinkSync(next)) : undefined;
+      next.length > real.length && orUndefined(() => lstatSync(next, { throwIfNoEntry: false })?.isSymbolicLink());
+    const target = isLink && ++links <= MAX_LINKS ? orUndefined(() => readlinkSync(next)) : undefined;
     if (target === undefined) real = next;
     else {
       if (!rest.length) entry ??= next;
@@ -31,7 +25,7 @@ export function resolveOnHost(path: string): PathFact {
       rest.push(...target.split('/').reverse());
     }
   }
-  const stats = attempt(() => statSync(real, { throwIfNoEntry: false }));
+  const stats = statOf(real);
   const kind = !stats ? 'missing' : stats.isDirectory() ? 'directory' : stats.isFile() ? 'file' : 'other';
   return { real, entry: entry ?? real, kind };
 }
@@ -50,7 +44,7 @@ export async function factsOnHost({ env, workspace, cwd }: Settings, questions: 
   const programs = questions.programs.flatMap((name) => {
     const candidates = (env.PATH ?? '').split(':').map((folder) => resolveOnHost(resolve(cwd, folder, name)));
     const found = candidates.find(
-      ({ real, kind }) => kind === 'file' && attempt(() => accessSync(real, constants.X_OK) ?? true),
+      ({ real, kind }) => kind === 'file' && orUndefined(() => accessSync(real, constants.X_OK) ?? true),
     );
     return found ? [[name, found.real] as const] : [];
   });

@@ -1,8 +1,10 @@
 // A sandbox is the only way to a backend. Each call waits its turn in the queue, passes the gate (policy, approval,
 // audit), and only then reaches the shell. Commands are in commands.ts, file calls in files.ts, and start.ts builds it.
+
 import type { Target, TerminalBackend } from '../../backends/contract.ts';
 import type { Outcome } from '../audit/types.ts';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
+import { EXIT } from '../base/exit-codes.ts';
 import type { PlannedChange } from '../base/text/change.ts';
 import type { Action, Judgement, PathFact } from '../policy/types.ts';
 import type { SessionState } from '../shell/state.ts';
@@ -19,8 +21,8 @@ import type { WorkerGrants } from './processes/worker.ts';
 import type { ExecResult, FileOptions, Sandbox, SandboxInfo } from './types.ts';
 
 function failureOf(error: unknown): Outcome {
-  if (codeOf(error) === 'CANCELLED') return outcomeOf('cancelled', 130);
-  return codeOf(error)?.startsWith('BACKEND_') ? outcomeOf('lost', 125) : outcomeOf('exited', 1);
+  if (codeOf(error) === 'CANCELLED') return outcomeOf('cancelled', EXIT.interrupted);
+  return codeOf(error)?.startsWith('BACKEND_') ? outcomeOf('lost', EXIT.failed) : outcomeOf('exited', 1);
 }
 
 /**

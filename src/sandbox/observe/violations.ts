@@ -1,9 +1,11 @@
 // This folder finds out, after an action has run, what the operating system stopped and which sensitive files changed.
 // The evidence is the command's error messages (denials.ts) or a trace of its system calls (trace.ts), the connections
 // that the proxy refused, and the files that watched-files.ts lists. It explains, and enforces nothing.
+
 import type { TerminalBackend } from '../../../backends/contract.ts';
 import type { Outcome } from '../../audit/types.ts';
 import { messageOf } from '../../base/errors.ts';
+import { EXIT } from '../../base/exit-codes.ts';
 import type { CommandEnding } from '../../shell/shell.ts';
 import type { SessionState } from '../../shell/state.ts';
 import type { PathChange } from '../../shell/watch.ts';
@@ -53,7 +55,7 @@ export async function violationsOf(
         found.notices.push(...notices);
       }
     }
-    const exitCode = ending.status === 'exited' ? ending.code : ending.status === 'lost' ? 137 : 0;
+    const exitCode = ending.status === 'exited' ? ending.code : ending.status === 'lost' ? EXIT.killed : 0;
     const explanation = exitCode ? await backend.explainExit?.(exitCode) : undefined;
     if (explanation) found.notices.push(explanation);
   } catch (error) {

@@ -1,5 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { CordonError, messageOf } from '../../base/errors.ts';
+import { LOST } from '../../base/exit-codes.ts';
 import { createMasker, type Masker } from '../../base/secrets/masker.ts';
 import { PlainText } from '../../base/text/terminal-text.ts';
 import { LONGEST_TIMER_MS } from '../../base/waiting.ts';
@@ -104,7 +105,7 @@ export class BackgroundProcess {
     });
     const ended = result.then(
       (done) => this.#end(done, done.notices),
-      (error: unknown) => this.#end({ status: 'lost', exitCode: 125 }, [messageOf(error)]),
+      (error: unknown) => this.#end(LOST, [messageOf(error)]),
     );
     try {
       const early = await Promise.race([this.#pty?.ready ?? this.#inbox.opened, result]);
