@@ -64,7 +64,7 @@ export class ApptainerBackend implements TerminalBackend {
       containerMounts: this.#binds?.shared ?? [],
       resumed: state.resumed,
       env: { ...this.#binds?.env, ...this.#proxy?.env, ...options.env },
-      ...traitsOf(options, request),
+      ...traitsOf(options, request, this.#binds?.roots ?? []),
     };
   }
 
@@ -90,15 +90,14 @@ export class ApptainerBackend implements TerminalBackend {
   async #build(program: string, state: StateFolder, signal: AbortSignal): Promise<Instance> {
     const options = this.#options;
     const request = this.#request;
-    const binds = await prepareBinds(request, state.runDir, options.mounts);
-    const relayFiles = this.#proxy?.relayFiles().map((file) => ({ ...file, writable: false })) ?? [];
+    const binds = await prepareBinds(request, state.runDir, options.mounts, this.#proxy);
     const layers = rootLayers(request, options.image);
     let failure: StartFailure = { said: '', timedOut: false };
     for (let layer = layers.shift(); layer; layer = layers.shift()) {
       const [file = program, ...args] = [
         ...layer.prefix,
         program,
-        ...execArguments(options, request, [...binds.binds, ...relayFiles], layer.flags),
+        ...execArguments(options, request, binds.binds, layer.flags),
       ];
       const started = startProcess(file, args, { env: programEnvironment(program, request) });
       const launched = { process: started, kill: () => killGroup(started) };

@@ -1,143 +1,108 @@
+// Translates the plan into Apptainer's binds. Apptainer can only bind what exists, so everything hidden or replaced is
+// first made as a file or folder in the sandbox's own folder on the host.
 import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
-import { dirname, join, relative } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { codeOf } from '../../src/base/errors.ts';
 import { makePrivateFolder } from '../../src/base/host/folders.ts';
-import { gitUserSection, tokenFreeNpmrc } from '../../src/base/host/user-settings.ts';
+import { hostIdentityOf } from '../../src/base/host/host-machine.ts';
+import { firstChange, type Watched } from '../../src/base/host/machine.ts';
+import { gitUserSection } from '../../src/base/host/user-settings.ts';
 import { isWithin } from '../../src/base/paths.ts';
-import type { Protections } from '../../src/policy/types.ts';
-import type { SandboxRequest } from '../contract.ts';
-import { type KeyStore, keyStoresIn } from '../shared/plan/key-stores.ts';
-import { needsPlainPins, scanWorkspace, type WorkspaceMount } from '../shared/plan/workspace-scan.ts';
+import type { HostProxy, SandboxRequest } from '../contract.ts';
+import { thisHost } from '../shared/plan/host.ts';
+import { inspectHost } from '../shared/plan/inspect-host.ts';
+import { INSIDE, type Layer } from '../shared/plan/layer.ts';
+import { planSandbox, refuseLayer } from '../shared/plan/plan.ts';
+import { needsPlainPins } from '../shared/plan/workspace-scan.ts';
 import { cacheOf } from '../shared/state-folder.ts';
 import { clearMountPoints } from './mount-points.ts';
 import type { Bind } from './options.ts';
 
-export const PIPES = '/run/cordon/pipes';
-const CACHE = '/run/cordon/cache';
-const AGENT = '/run/cordon/ssh-agent';
 const PINS = '/run/cordon/pins';
 
-export type Binds = {
-  binds: Bind[];
-  /** The host's paths that the container shares. */
-  shared: string[];
-  env: Record<string, string>;
-  notices: string[];
-  changed(): string | undefined;
-};
+export type Binds = Awaited<ReturnType<typeof prepareBinds>>;
 
 const readOnly = (source: string, target = source): Bind => ({ source, target, writable: false });
 const writable = (source: string, target = source): Bind => ({ source, target, writable: true });
 
+function bindOf(layer: Layer, layers: Layer[], source: string): Bind {
+  if (layer.kind === 'overlay') return refuseLayer('apptainer', layer);
+  if (layer.kind === 'private') makePrivateFolder(layer.source);
+  if (layer.kind === 'read-only' || layer.kind === 'visible') return readOnly(layer.source, layer.path);
+  if ('source' in layer) return writable(layer.source, layer.path);
+  if (layer.kind === 'replaced') writeFileSync(source, layer.content, { mode: 0o600 });
+  else if (!layer.folder) writeFileSync(source, '', { mode: 0 });
+  else if (!layer.looksEmpty) mkdirSync(source, { mode: 0 });
+  else {
+    mkdirSync(source);
+    // A mount point cannot be made later, in a read-only folder.
+    for (const { path } of layers) if (dirname(path) === layer.path) writeFileSync(join(source, basename(path)), '');
+  }
+  return readOnly(source, layer.path);
+}
+
 /** Pins that need not be plain go in a second, read-only view of the workspace: see `needsPlainPins`. */
-function protect(workspace: string, mounts: WorkspaceMount[], blanks: string): Bind[] {
-  const bindOf = ({ path, hidden, writable }: WorkspaceMount): Bind => ({
-    source: hidden ? join(blanks, hidden) : path,
-    target: path,
-    writable,
-  });
-  const inWorkspace = mounts.filter(({ path }) => isWithin(workspace, path));
-  const strict = mounts.filter(({ path, hidden }) => needsPlainPins(path, hidden !== undefined));
-  const pins = inWorkspace.filter(({ pin, path }) => pin && !strict.some((mount) => isWithin(path, mount.path)));
-  const view = [writable(workspace), ...inWorkspace.filter(({ pin, hidden }) => pin || hidden).map(bindOf)];
+function bindsOf(layers: Layer[], workspace: string, scratch: string): Bind[] {
+  const all = layers.map((layer, index) => ({ ...layer, bind: bindOf(layer, layers, join(scratch, `${index}`)) }));
+  const inWorkspace = all.filter(({ path }) => isWithin(workspace, path));
+  const strict = inWorkspace.filter(({ path, kind }) => needsPlainPins(path, kind === 'hidden'));
+  const pins = inWorkspace.filter(
+    ({ kind, path }) => kind === 'pinned' && !strict.some((it) => isWithin(path, it.path)),
+  );
+  const view = inWorkspace.filter(({ kind, path }) => path === workspace || kind === 'pinned' || kind === 'hidden');
   return [
-    ...mounts.filter((mount) => !pins.includes(mount)).map(bindOf),
-    ...(pins.length > 0 ? view.map(({ source, target }) => readOnly(source, PINS + target)) : []),
+    ...all.filter((layer) => !pins.includes(layer)).map(({ bind }) => bind),
+    ...(pins.length > 0 ? view.map(({ bind }) => readOnly(bind.source, PINS + bind.target)) : []),
   ];
 }
 
 async function seedGitIdentity(request: SandboxRequest, home: string): Promise<void> {
   const section = await gitUserSection(request);
   try {
-    // Exclusive, so that it follows no link which a kept session has left there.
+    // Exclusive, so that it follows no link which a named session has left there.
     writeFileSync(join(home, '.gitconfig'), section, { flag: 'wx' });
   } catch (error) {
     if (codeOf(error) !== 'EEXIST') throw error;
   }
 }
 
-async function lendCredentials(request: SandboxRequest, scratch: string): Promise<Pick<Binds, 'binds' | 'env'>> {
-  const { credentials, hostHome, hostEnv, copyWorkspace } = request;
-  const npmrc = join(hostHome, '.npmrc');
-  const binds: Bind[] = [];
-  if (credentials.includes('npm')) {
-    binds.push(readOnly(npmrc));
-  } else if (!copyWorkspace) {
-    const settings = await tokenFreeNpmrc(request);
-    if (settings) writeFileSync(join(scratch, 'npmrc'), settings);
-    binds.push(readOnly(join(scratch, 'npmrc'), npmrc));
-  }
-  const agent = credentials.includes('ssh-agent') && hostEnv.SSH_AUTH_SOCK;
-  if (agent) binds.push(readOnly(agent, AGENT), readOnly(join(hostHome, '.ssh/known_hosts')));
-  return { binds: binds.filter(({ source }) => existsSync(source)), env: agent ? { SSH_AUTH_SOCK: AGENT } : {} };
-}
-
-function seal({ path, isFolder }: KeyStore, lent: Bind[], scratch: string): Bind[] {
-  if (lent.some(({ target }) => target === path)) return [];
-  const source = join(mkdtempSync(join(scratch, 'store-')), 'empty');
-  if (isFolder) mkdirSync(source);
-  else writeFileSync(source, '');
-  // A mount point cannot be made later, in a read-only folder.
-  for (const { target } of lent.filter(({ target }) => dirname(target) === path)) {
-    writeFileSync(join(source, relative(path, target)), '');
-  }
-  return [readOnly(source, path)];
-}
-
-async function shareWorkspace(request: SandboxRequest, protections: Protections, scratch: string): Promise<Binds> {
-  const { workspace, hostEnv } = request;
-  const { mounts, notices, changed } = await scanWorkspace({ workspace, protections, hostEnv });
-  const cache = cacheOf(join(request.cacheDir, 'apptainer'), workspace);
-  makePrivateFolder(cache);
-  if (mounts.some(({ hidden }) => hidden)) {
-    mkdirSync(join(scratch, 'folder'), { mode: 0 });
-    writeFileSync(join(scratch, 'file'), '', { mode: 0 });
-  }
-  const beyond = mounts.filter(({ path, writable, pin }) => writable && !pin && !isWithin(workspace, path));
-  return {
-    binds: [writable(workspace), ...protect(workspace, mounts, scratch), writable(cache, CACHE)],
-    shared: [workspace, ...beyond.map(({ path }) => path)],
-    env: { XDG_CACHE_HOME: CACHE, npm_config_cache: `${CACHE}/npm` },
-    notices,
-    changed,
-  };
-}
-
-function emptyWorkspace({ stateDir, workspace }: SandboxRequest): Binds {
-  const copy = join(stateDir, 'workspace');
-  makePrivateFolder(copy);
-  return { binds: [writable(copy, workspace)], shared: [], env: {}, notices: [], changed: () => undefined };
-}
-
 /** Makes what one container needs on the host, and says what to bind where. */
-export async function prepareBinds(request: SandboxRequest, runDir: string, extra: Bind[]): Promise<Binds> {
-  const home = join(request.stateDir, 'home');
-  for (const folder of [home, join(request.stateDir, 'tmp'), join(runDir, 'pipes')]) makePrivateFolder(folder);
-  const scratch = mkdtempSync(join(runDir, 'files-'));
-  const place = { home: request.hostHome, workspace: request.workspace, temp: '/tmp' };
-  const protections = request.protections({ ...place, containerMounts: [request.workspace] });
-  const [workspace, lent] = await Promise.all([
-    request.copyWorkspace ? emptyWorkspace(request) : shareWorkspace(request, protections, scratch),
-    lendCredentials(request, scratch),
+export async function prepareBinds(request: SandboxRequest, runDir: string, extra: Bind[], proxy?: HostProxy) {
+  const { stateDir, workspace } = request;
+  const [home, pipes] = [join(stateDir, 'home'), join(runDir, 'pipes')];
+  for (const folder of [home, join(stateDir, 'tmp'), pipes]) makePrivateFolder(folder);
+  const watched: Watched = new Map();
+  const [facts] = await Promise.all([
+    inspectHost(thisHost(request, 'image'), request, watched),
     seedGitIdentity(request, home),
   ]);
-  const system = ['/etc/hosts', '/etc/localtime'].filter((path) => existsSync(path)).map((path) => readOnly(path));
+  const reserved = extra.map(({ target }) => target);
+  const { layers, shared, env, notices } = planSandbox(facts, {
+    caches: { folder: cacheOf(join(request.cacheDir, 'apptainer'), workspace), method: 'variables' },
+    relayFiles: proxy?.relayFiles() ?? [],
+    reserved,
+    knownHostsOnly: true,
+  });
+  // Apptainer has no disk of its own for a container to write to.
+  if (request.copyWorkspace) layers.push({ kind: 'private', path: workspace, source: join(stateDir, 'workspace') });
   const ownHome = writable(home, request.hostHome);
-  const own = [ownHome, readOnly(join(runDir, 'pipes'), PIPES)];
-  const taken = [...workspace.binds, ...extra].map(({ target }) => target);
-  const seals = keyStoresIn(request.hostHome, protections, taken).flatMap((store) => seal(store, lent.binds, scratch));
-  const binds = [...own, ...system, ...workspace.binds, ...seals, ...lent.binds, ...extra];
+  const system = ['/etc/hosts', '/etc/localtime'].filter((path) => existsSync(path)).map((path) => readOnly(path));
+  const wanted = layers.filter(
+    ({ kind, path }) => kind !== 'writable' || path === workspace || !reserved.includes(path),
+  );
+  const planned = bindsOf(wanted, workspace, mkdtempSync(join(runDir, 'files-')));
+  // Of two binds on one path only the later is made, so the user's own replace a safe root but never a protection.
+  const all = [ownHome, readOnly(pipes, INSIDE.pipes), ...system, ...extra, ...planned];
+  const binds = [...new Map(all.map((bind) => [bind.target, bind])).values()];
   // Apptainer's `--workdir` mounts these.
-  const temps = [
-    writable(join(request.stateDir, 'tmp'), '/tmp'),
-    writable(join(request.stateDir, 'var_tmp'), '/var/tmp'),
-  ];
+  const temps = [writable(join(stateDir, 'tmp'), '/tmp'), writable(join(stateDir, 'var_tmp'), '/var/tmp')];
   return {
-    ...workspace,
-    notices: [...workspace.notices, ...clearMountPoints([ownHome, ...temps], binds)],
+    notices: [...notices, ...clearMountPoints([ownHome, ...temps], binds)],
     // Stable and outermost first: an extra mount above the workspace must not cover its protections.
     binds: binds.sort((a, b) => a.target.length - b.target.length),
-    shared: [...workspace.shared, ...extra.map(({ target }) => target)],
-    env: { ...workspace.env, ...lent.env },
+    shared: [...shared, ...reserved],
+    roots: facts.roots,
+    env,
+    changed: () => firstChange(watched, hostIdentityOf),
   };
 }

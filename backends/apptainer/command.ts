@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { SandboxRequest } from '../contract.ts';
 import { initCommand } from '../shared/init.ts';
-import { PIPES } from './binds.ts';
+import { INSIDE } from '../shared/plan/layer.ts';
 import type { ApptainerOptions, Bind } from './options.ts';
 
 /** `--bind` splits at commas and colons. `--mount` is CSV, so any path can be quoted. */
@@ -28,6 +28,6 @@ export function execArguments(
     ...rootLayer,
     ...binds.flatMap(mountOf),
     image,
-    ...initCommand(PIPES, false),
+    ...initCommand(INSIDE.pipes, false),
   ];
 }

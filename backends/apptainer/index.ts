@@ -1,5 +1,8 @@
+// The apptainer backend: one `apptainer exec --containall` a sandbox, for clusters and other machines with no daemon.
 import { messageOf } from '../../src/base/errors.ts';
 import type { Driver, Finding, SandboxRequest } from '../contract.ts';
+import { thisHost } from '../shared/plan/host.ts';
+import { previewShares, safeRootsOnHost } from '../shared/plan/safe-roots.ts';
 import { ApptainerBackend } from './backend.ts';
 import { type ApptainerOptions, isUri, readOptions } from './options.ts';
 import { findApptainer, requireFiles } from './program.ts';
@@ -30,15 +33,18 @@ const apptainer: Driver = (reader) => {
   const options = readOptions(reader);
   return {
     create: (request) => new ApptainerBackend(options, request),
-    writableOnHost: () => options.mounts.flatMap(({ source, writable }) => (writable ? source : [])),
-    preview: async (request) => ({
-      possibleHarms: traitsOf(options, request).possibleHarms,
-      containerMounts: [
-        ...(request.copyWorkspace ? [] : [request.workspace]),
-        ...options.mounts.map(({ target }) => target),
-      ],
-      onHost: false,
-    }),
+    writableOnHost: (request) => [
+      ...safeRootsOnHost(request),
+      ...options.mounts.flatMap(({ source, writable }) => (writable ? source : [])),
+    ],
+    async preview(request) {
+      const { shares, roots } = await previewShares(thisHost(request, 'image'), request);
+      return {
+        possibleHarms: traitsOf(options, request, roots).possibleHarms,
+        containerMounts: [...shares.map(({ path }) => path), ...options.mounts.map(({ target }) => target)],
+        onHost: false,
+      };
+    },
     diagnose: async (request) => diagnose(options, request),
   };
 };

@@ -11,8 +11,9 @@ export const ROOT_WARNING =
 
 export const isRoot = () => process.getuid?.() === 0;
 
-export function traitsOf(options: ApptainerOptions, { network }: SandboxRequest) {
-  const reachesMachine = isRoot() || options.mounts.some(({ writable }) => writable);
+export function traitsOf(options: ApptainerOptions, { network, workspace }: SandboxRequest, safeRoots: string[]) {
+  const reachesMachine =
+    isRoot() || options.mounts.some(({ writable }) => writable) || safeRoots.some((root) => !isWithin(workspace, root));
   const possibleHarms = confinedHarms(network);
   if (reachesMachine) possibleHarms.push('machine');
   return { enforced: { filesystem: !isRoot(), network: network !== 'open', processes: true }, possibleHarms };

@@ -8,10 +8,10 @@ import type { Channel, HostProxy, RefusedHost, Relay, SandboxRequest, Target, Te
 import { complaintOf, openChannel } from './channel.ts';
 import { type ReadyContainer, SandboxContainer } from './container.ts';
 import { connect, type Daemon, statusOf, unless } from './daemon.ts';
-import { type HostScan, scanHost } from './host-scan.ts';
 import { findImage, type Image } from './image.ts';
+import { type HostScan, scanHost } from './layers.ts';
 import { chooseLimits, inMebibytes } from './limits.ts';
-import { planNetwork, relayMounts } from './network.ts';
+import { planNetwork, relayFiles } from './network.ts';
 import type { DockerOptions } from './options.ts';
 import { type ContainerPlan, makePlan, refuseUnknownRuntime } from './plan.ts';
 import { endpointFor, explainRefusal } from './refusals.ts';
@@ -53,7 +53,7 @@ export class DockerBackend implements TerminalBackend {
         const { hosts } = planNetwork(this.#options, this.#request);
         if (hosts) this.#proxy = await this.#request.openProxy(hosts);
         const connecting = connect(this.#request, signal, endpointFor(this.#request));
-        // A failure comes again when the survey is repeated, after any about the daemon.
+        // A failure comes again when the scan is repeated, after any about the daemon.
         const scanning = nextTurn()
           .then(() => scanHost(this.#options, this.#request))
           .catch(() => undefined);
@@ -166,14 +166,14 @@ export class DockerBackend implements TerminalBackend {
   ): Promise<ReadyContainer & { plan: ContainerPlan }> {
     const { daemon, image, sandbox } = setting;
     try {
-      const scan = earlier && !earlier.shares?.changed() ? earlier : await scanHost(this.#options, this.#request);
+      const scan = earlier && !earlier.changed() ? earlier : await scanHost(this.#options, this.#request);
       const plan = await makePlan(
         this.#options,
         this.#request,
         image,
         daemon.info,
         scan,
-        relayMounts(this.#proxy, daemon),
+        relayFiles(this.#proxy, daemon),
       );
       const arrival = await sandbox.converge(plan, signal);
       if (arrival.how !== 'running' || arrival.container.id !== this.#live?.container.id) this.#relay?.drop();

@@ -2,12 +2,12 @@ import { messageOf } from '../../src/base/errors.ts';
 import type { Finding, SandboxRequest } from '../contract.ts';
 import { connect, type Daemon, hasFeature, unless } from './daemon.ts';
 import { findImage } from './image.ts';
+import { previewHost } from './layers.ts';
 import { chooseLimits, inMebibytes } from './limits.ts';
 import { planNetwork } from './network.ts';
 import type { DockerOptions } from './options.ts';
 import { refuseUnknownRuntime } from './plan.ts';
 import { endpointFor, refuseUpFront } from './refusals.ts';
-import { findShares } from './shares.ts';
 
 const ok = (text: string): Finding => ({ level: 'ok', text });
 const warnings = (...texts: (string | undefined)[]): Finding[] =>
@@ -22,13 +22,13 @@ async function attempt(check: () => Promise<Finding[]> | Finding[]): Promise<Fin
   }
 }
 
-function checkSettings(options: DockerOptions, request: SandboxRequest): Finding[] {
+async function checkSettings(options: DockerOptions, request: SandboxRequest): Promise<Finding[]> {
   refuseUpFront(request);
   const network = planNetwork(options, request);
   const wayOut = network.hosts ? ' but a proxy to the listed hosts' : '';
   return [
     ok(network.enforced ? `Containers have no network${wayOut}.` : 'The network is open.'),
-    ...warnings(network.warning, ...(request.copyWorkspace ? [] : findShares(options, request).notices)),
+    ...warnings(network.warning, ...(await previewHost(options, request)).notices),
   ];
 }
 

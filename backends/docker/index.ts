@@ -1,12 +1,14 @@
+// The docker backend: one container a sandbox. `plan.ts` says what the container should be, `container.ts` brings the
+// daemon into line with that, and `backend.ts` opens shells in it.
 import type { Driver } from '../contract.ts';
 import { safeRootsOnHost } from '../shared/plan/safe-roots.ts';
 import { DockerBackend } from './backend.ts';
 import { connect } from './daemon.ts';
 import { listSandboxes } from './labels.ts';
+import { previewHost } from './layers.ts';
 import { readOptions } from './options.ts';
 import { reachOf } from './plan.ts';
 import { refuseUpFront } from './refusals.ts';
-import { findShares } from './shares.ts';
 
 const docker: Driver = (reader) => {
   const options = readOptions(reader);
@@ -20,9 +22,9 @@ const docker: Driver = (reader) => {
       ...options.mounts.flatMap(({ type, source, readOnly }) => (type === 'bind' && !readOnly ? source : [])),
     ],
     async preview(request) {
-      const shares = request.copyWorkspace ? [] : findShares(options, request).mounts;
+      const { shares, volumes } = await previewHost(options, request);
       // The workspace and the home have the host's paths, and the links that matter are in the workspace.
-      return { ...reachOf(shares, options, request), onHost: !request.copyWorkspace };
+      return { ...reachOf(shares, volumes, options, request), onHost: !request.copyWorkspace };
     },
     // The proxy for a list of hosts ends with its owner.
     keepsJobs: ({ network }) => !Array.isArray(network),

@@ -2,7 +2,6 @@ import { hostname } from 'node:os';
 import type { ContainerCreateOptions, HostConfig } from 'dockerode';
 import type { HostProxy, SandboxRequest } from '../contract.ts';
 import type { Daemon } from './daemon.ts';
-import { bind, type Mount } from './mount.ts';
 import type { DockerOptions } from './options.ts';
 
 /** All that the network policy adds to a container. */
@@ -39,7 +38,7 @@ export function planNetwork(options: DockerOptions, request: SandboxRequest): Ne
 }
 
 /** Only a daemon that shares this machine's files and kernel can run its Node. Elsewhere the image's has to serve. */
-export function relayMounts(proxy: HostProxy | undefined, { endpoint, info }: Daemon): Mount[] {
+export function relayFiles(proxy: HostProxy | undefined, { endpoint, info }: Daemon) {
   const isThisMachine = process.platform === 'linux' && !endpoint.remote && info.Name === hostname();
-  return proxy && isThisMachine ? proxy.relayFiles().map(({ source, target }) => bind(source, target, true)) : [];
+  return proxy && isThisMachine ? proxy.relayFiles() : [];
 }

@@ -1,5 +1,5 @@
 import { mkdirSync, statSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import type { ContainerCreateOptions, DeviceRequest } from 'dockerode';
 import { CordonError } from '../../src/base/errors.ts';
 import { hostIdentityOf } from '../../src/base/host/host-machine.ts';
@@ -8,20 +8,21 @@ import { foldersBetween, isWithin } from '../../src/base/paths.ts';
 import { sha256 } from '../../src/base/sha256.ts';
 import type { Harm } from '../../src/policy/types.ts';
 import type { SandboxRequest, Target } from '../contract.ts';
+import { PNPM_STORE } from '../shared/plan/caches.ts';
+import { type PlanOptions, planSandbox } from '../shared/plan/plan.ts';
+import type { Share } from '../shared/plan/safe-roots.ts';
+import { cacheOf } from '../shared/state-folder.ts';
 import { type Account, chooseAccount } from './account.ts';
 import type { ArchiveEntry } from './archive.ts';
-import { lendSshAgent } from './credentials.ts';
 import { type DaemonInfo, hasFeature } from './daemon.ts';
-import { type HomeFile, planHome } from './home.ts';
-import type { HostScan } from './host-scan.ts';
 import type { Image } from './image.ts';
 import { LABEL, labelsOf } from './labels.ts';
+import { type HomeFile, type HostScan, shadowMounts, translate } from './layers.ts';
 import { chooseLimits, limitSettings } from './limits.ts';
 import { type Mount, makeMountPoints, mountAround, mountSettings, settle } from './mount.ts';
 import { planNetwork } from './network.ts';
 import type { DockerOptions } from './options.ts';
 import { untilIdle } from './scripts.ts';
-import { protectionsOf, protectShares, shadowMounts } from './shares.ts';
 
 /** A container as it should be now. */
 export type ContainerPlan = {
@@ -35,17 +36,23 @@ export type ContainerPlan = {
   changed(): string | undefined;
 };
 
+// A socket cannot cross into a Mac's virtual machine, so Docker Desktop relays the agent to this one.
+const DESKTOP_AGENT = '/run/host-services/ssh-auth.sock';
+
 const digest = (value: unknown) => sha256(JSON.stringify(value)).slice(0, 32);
 
 /** What commands can see and damage. `shares` start with the workspace, and are none for a copy. */
-export function reachOf(shares: Mount[], options: DockerOptions, request: SandboxRequest) {
+export function reachOf(shares: Share[], volumes: Mount[], options: DockerOptions, request: SandboxRequest) {
   // Mounting a socket read-only does not keep anyone from talking to it.
-  const opensHost = ({ type, source, readOnly }: Mount) =>
-    !isWithin(request.workspace, source) && (!readOnly || (type === 'bind' && statSync(source).isSocket()));
+  const opensHost = ({ source, writable }: Share) =>
+    !isWithin(request.workspace, source) && (writable || statSync(source).isSocket());
   const possibleHarms: Harm[] = ['workspace'];
-  if (shares.some(opensHost)) possibleHarms.push('machine');
+  if (shares.slice(1).some(opensHost) || volumes.some(({ readOnly }) => !readOnly)) possibleHarms.push('machine');
   if (planNetwork(options, request).reachesOthers) possibleHarms.push('remote');
-  return { possibleHarms, containerMounts: shares.map(({ target }) => target) };
+  return {
+    possibleHarms,
+    containerMounts: [...shares.map(({ path }) => path), ...volumes.map(({ target }) => target)],
+  };
 }
 
 export function refuseUnknownRuntime({ runtime }: DockerOptions, { Runtimes = {} }: DaemonInfo): void {
@@ -70,22 +77,48 @@ function accountFor(options: DockerOptions, request: SandboxRequest, image: Imag
   return chooseAccount(user, image, info, request.hostHome);
 }
 
-function planHostMounts(options: DockerOptions, request: SandboxRequest, account: Account, { shares }: HostScan) {
-  if (!shares) {
-    const notices = options.mounts.length > 0 ? ['`mounts` are left out of a sandbox that works on a copy.'] : [];
-    return { shares: [], mounts: [], protections: protectionsOf(request), notices, changed: () => undefined };
-  }
-  mkdirSync(request.stateDir, { recursive: true, mode: 0o700 });
-  const guards = protectShares(shares, request);
-  const shadows = shadowMounts(options, request, account);
-  const notices = [...shares.notices];
-  if (options.user !== undefined && !account.isHostUser) {
-    notices.push(
+/** The plan as mounts, and as files to write into the container. */
+async function planMounts(
+  options: DockerOptions,
+  request: SandboxRequest,
+  account: Account,
+  scan: HostScan,
+  lent: PlanOptions,
+) {
+  const { copyWorkspace, hostHome, workspace } = request;
+  if (!copyWorkspace) mkdirSync(request.stateDir, { recursive: true, mode: 0o700 });
+  const own = [...scan.volumes, ...(copyWorkspace ? [] : shadowMounts(options, request, account))];
+  const folder = cacheOf(join(request.cacheDir, 'docker', 'caches'), workspace);
+  const plan = planSandbox(scan.facts, {
+    ...lent,
+    caches: account.isHostUser ? { folder, method: 'home' } : undefined,
+    reserved: own.map(({ target }) => target),
+  });
+  if (copyWorkspace && options.mounts.length > 0)
+    plan.notices.push('`mounts` are left out of a sandbox that works on a copy.');
+  if (!copyWorkspace && options.user !== undefined && !account.isHostUser) {
+    plan.notices.push(
       `Commands run as \`user\` ${options.user}, who may be unable to write your files. What they make is not yours.`,
     );
   }
-  const mounts = [...shares.mounts, ...guards.filter(({ target }) => !mountAround(shadows, target)), ...shadows];
-  return { shares: shares.mounts, mounts, protections: shares.protections, notices, changed: shares.changed };
+  // What a volume or a shadow covers in a shared folder is out of sight, and needs no protecting.
+  const isCovered = ({ path }: { path: string }) => {
+    const around = mountAround(own, path)?.target;
+    const sharers = plan.shared.filter((shared) => isWithin(shared, path));
+    return around && sharers.length > 0 && sharers.every((shared) => isWithin(shared, around));
+  };
+  const { mounts, files } = await translate(
+    plan.layers.filter((layer) => !isCovered(layer)),
+    request,
+    account,
+  );
+  files.push(
+    // Docker Desktop, and the `user` option, make the project look like somebody else's.
+    { path: join(hostHome, '.gitconfig'), content: `${scan.gitUser}[safe]\n\tdirectory = *\n` },
+    // Seeing the project on another mount, pnpm would start a store inside it and refuse the host's node_modules.
+    { path: join(hostHome, '.config/pnpm/rc'), content: `store-dir=${join(hostHome, PNPM_STORE)}\n` },
+  );
+  return { ...plan, files, mounts: settle([...mounts, ...own]) };
 }
 
 /** The account files, and a home in which every folder is the user's: the daemon would make them root's. */
@@ -117,19 +150,18 @@ export async function makePlan(
   image: Image,
   info: DaemonInfo,
   scan: HostScan,
-  relayMounts: Mount[],
+  relayFiles: PlanOptions['relayFiles'],
 ): Promise<ContainerPlan> {
   const { workspace, copyWorkspace, session } = request;
   const limits = chooseLimits(options, info);
   const network = planNetwork(options, request);
   const account = accountFor(options, request, image, info);
-  const agent = lendSshAgent(request, info);
-  const host = planHostMounts(options, request, account, scan);
-  const home = await planHome(request, host.protections, account, scan.gitUser, [
-    workspace,
-    ...host.mounts.map(({ target }) => target),
-  ]);
-  const mounts = settle([...home.mounts, ...host.mounts, ...agent.mounts, ...relayMounts]);
+  const isDesktop = process.platform === 'darwin' && /Docker Desktop|OrbStack/.test(info.OperatingSystem);
+  const agentSocket = isDesktop ? DESKTOP_AGENT : undefined;
+  const { mounts, files, shared, env, notices } = await planMounts(options, request, account, scan, {
+    relayFiles,
+    agentSocket,
+  });
   // A mount drops out of a running container when the host replaces what it sits on.
   const mountPoints = new Map(makeMountPoints(mounts).map((path) => [path, hostIdentityOf(path)]));
 
@@ -151,7 +183,7 @@ export async function makePlan(
       SecurityOpt: ['no-new-privileges', ...(hasFeature(info, 'selinux') && !copyWorkspace ? ['label=disable'] : [])],
       // With remapped users, nobody in the container would own the project.
       UsernsMode: hasFeature(info, 'userns') && !copyWorkspace ? 'host' : undefined,
-      GroupAdd: agent.groups,
+      GroupAdd: isDesktop && env.SSH_AUTH_SOCK ? ['0'] : [],
       LogConfig: { Type: 'none', Config: {} },
       // Browsers and PyTorch outgrow Docker's 64 MiB. What is used counts against the memory limit.
       ShmSize: 1024 ** 3,
@@ -170,24 +202,21 @@ export async function makePlan(
     [LABEL.setup]: digest([settings, workspace, sources, [...mountPoints.values()], network.hosts?.toSorted()]),
   };
 
-  const reach = reachOf(host.shares, options, request);
-  const repository = host.mounts.filter(
-    (mount) => !host.shares.includes(mount) && !mountAround(host.mounts, mount.target),
-  );
+  const reach = reachOf(scan.facts.shares, scan.volumes, options, request);
   return {
     create: { ...settings, Image: image.id, Labels },
-    entries: entriesOf(request, account, home.files, mounts),
+    entries: entriesOf(request, account, files, mounts),
     shell: image.shell,
-    notices: [...host.notices, limits.warning, network.warning, agent.warning].filter((text) => text !== undefined),
-    changed: () => host.changed() ?? firstChange(mountPoints, hostIdentityOf),
+    notices: [...notices, limits.warning, network.warning].filter((text) => text !== undefined),
+    changed: () => scan.changed() ?? firstChange(mountPoints, hostIdentityOf),
     target: {
       label: image.name,
       workspace,
       workspaceKind: copyWorkspace ? 'copy' : 'shared',
       enforced: { filesystem: true, network: network.enforced, processes: true },
-      env: { ...agent.env, ...options.env },
+      env: { ...env, ...options.env },
       possibleHarms: reach.possibleHarms,
-      containerMounts: [...new Set([...reach.containerMounts, ...repository.map(({ target }) => target)])],
+      containerMounts: [...new Set([...reach.containerMounts, ...shared])],
     },
   };
 }

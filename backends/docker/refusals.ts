@@ -1,16 +1,21 @@
 import { CordonError } from '../../src/base/errors.ts';
 import { refuseHomeAsWorkspace } from '../../src/base/host/user-settings.ts';
 import type { SandboxRequest } from '../contract.ts';
-import { refuseUnknownCredentials } from './credentials.ts';
 import { statusOf, wordsOf } from './daemon.ts';
 import { type DockerEndpoint, findEndpoint } from './endpoint.ts';
 
+const CREDENTIALS = ['ssh-agent', 'npm'];
 const FOR_REMOTE = 'Use a daemon on this machine, or the ssh backend to work on that one.';
 
 /** What can be refused without asking the daemon. */
 export function refuseUpFront(request: SandboxRequest): void {
   refuseHomeAsWorkspace(request, 'docker');
-  refuseUnknownCredentials(request);
+  const unknown = request.credentials.find((name) => !CREDENTIALS.includes(name));
+  if (unknown === undefined) return;
+  throw new CordonError(
+    'UNSUPPORTED',
+    `The docker backend cannot lend "${unknown}" from \`terminal.credentials\`. It knows ${CREDENTIALS.join(' and ')}.`,
+  );
 }
 
 /** The daemon, unless it would mount another machine's folders in place of the workspace. */

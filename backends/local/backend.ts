@@ -6,7 +6,7 @@ import { holdsHome } from '../../src/base/host/user-settings.ts';
 import type { Channel, HostProxy, RefusedHost, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
 import { confine, confinedTraits } from '../shared/bubblewrap/confinement.ts';
 import { Unavailable } from '../shared/bubblewrap/failure.ts';
-import { INSIDE } from '../shared/bubblewrap/types.ts';
+import { INSIDE } from '../shared/plan/layer.ts';
 import { refuseUnenforceable } from '../shared/refusals.ts';
 import type { RestartingSandbox } from '../shared/restarting-sandbox.ts';
 import { openStateFolder, type StateFolder } from '../shared/state-folder.ts';

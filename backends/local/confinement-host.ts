@@ -3,14 +3,16 @@ import type { Socket } from 'node:net';
 import { dirname, join } from 'node:path';
 import type { Environment } from '../../src/base/environment.ts';
 import { makePrivateFolder } from '../../src/base/host/folders.ts';
-import { hostIdentityOf, hostMachine } from '../../src/base/host/host-machine.ts';
+import { hostIdentityOf } from '../../src/base/host/host-machine.ts';
 import { firstChange } from '../../src/base/host/machine.ts';
 import { findProgram } from '../../src/base/host/programs.ts';
 import { startProcess } from '../../src/base/host/spawn.ts';
 import type { SandboxRequest } from '../contract.ts';
 import { notInstalled, Unavailable } from '../shared/bubblewrap/failure.ts';
-import { type BubblewrapPlan, type ConfinementHost, INSIDE } from '../shared/bubblewrap/types.ts';
+import type { BubblewrapPlan, ConfinementHost } from '../shared/bubblewrap/types.ts';
 import { initCommand, type Launched } from '../shared/init.ts';
+import { thisHost } from '../shared/plan/host.ts';
+import { INSIDE } from '../shared/plan/layer.ts';
 import { cacheOf, type StateFolder } from '../shared/state-folder.ts';
 import { commandEnvironment } from './environment.ts';
 
@@ -35,16 +37,11 @@ function launch(bwrap: string, { folders, files, args }: BubblewrapPlan, env: En
 }
 
 export function confinementHost(request: SandboxRequest, bwrap: string, { runDir, run }: StateFolder): ConfinementHost {
-  const { hostEnv, workspace, stateDir } = request;
+  const { workspace, stateDir } = request;
   // It can be hidden only if it exists.
   makePrivateFolder(dirname(stateDir));
   return {
-    machine: hostMachine(hostEnv, workspace),
-    uid: process.getuid?.() ?? 0,
-    env: hostEnv,
-    home: request.hostHome,
-    workspace,
-    stateDir,
+    ...thisHost(request, 'machine'),
     runDir,
     cacheDir: cacheOf(join(request.cacheDir, 'local'), workspace),
     run,

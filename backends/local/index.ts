@@ -1,3 +1,4 @@
+// The local backend: shells on this machine, confined by bubblewrap where it works and otherwise only checked.
 import * as z from 'zod/mini';
 import type { Driver } from '../contract.ts';
 import { confinedTraits } from '../shared/bubblewrap/confinement.ts';

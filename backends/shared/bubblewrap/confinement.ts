@@ -1,13 +1,16 @@
 import { onceEach } from '../../../src/base/errors.ts';
+// Confines shells with bubblewrap, on this machine or over SSH: it inspects the host, plans what the sandbox sees and
+// starts bwrap with that, and does it all again when a protected file has been replaced.
 import type { Watched } from '../../../src/base/host/machine.ts';
 import type { Network } from '../../../src/policy/types.ts';
 import type { HostProxy, Target } from '../../contract.ts';
 import { confinedHarms } from '../harms.ts';
 import { SandboxInit } from '../init.ts';
+import { inspectHost } from '../plan/inspect-host.ts';
+import { planSandbox } from '../plan/plan.ts';
 import { type Instance, RestartingSandbox, withRelay } from '../restarting-sandbox.ts';
+import { pipesOf, toBubblewrap } from './arguments.ts';
 import { complaintOf, explainFailure } from './failure.ts';
-import { inspectHost } from './inspect-host.ts';
-import { pipesOf, planOf } from './plan.ts';
 import type { ConfinementHost, ConfinementRequest, Features } from './types.ts';
 
 const ATTEMPTS = 4;
@@ -38,12 +41,15 @@ export function confine(host: ConfinementHost, request: ConfinementRequest, prox
     for (let attempt = 1; ; attempt++) {
       const watched: Watched = new Map();
       const facts = await inspectHost(host, request, watched);
-      const relayFiles = proxy?.relayFiles() ?? [];
-      const plan = planOf(facts, { ...host, network: request.network, relayFiles, features, build: builds++ });
-      const init = new SandboxInit(await host.launch(plan), host.run, pipesOf(host));
+      const plan = planSandbox(facts, {
+        relayFiles: proxy?.relayFiles() ?? [],
+        caches: { folder: host.cacheDir, method: features.overlay ? 'overlay' : 'variables' },
+      });
+      const launch = toBubblewrap(plan, { ...host, network: request.network, features, build: builds++ });
+      const init = new SandboxInit(await host.launch(launch), host.run, pipesOf(host));
       const failure = await init.started(signal);
       if (!failure) {
-        for (const text of facts.notices) notice(text);
+        for (const text of plan.notices) notice(text);
         return withRelay({ init, changed: () => host.changed(watched) }, proxy);
       }
       const next = attempt < ATTEMPTS && featuresAfter(complaintOf(failure.said), features);

@@ -1,27 +1,21 @@
+// Turns the plan's layers into bwrap's mount arguments. The machine starts out all read-only, and the layers go on from
+// the shallowest path to the deepest, each only where it changes what lies under it.
 import { foldersBetween, isWithin } from '../../../src/base/paths.ts';
+import type { Layer as PlannedLayer } from '../plan/layer.ts';
 import { needsPlainPins } from '../plan/workspace-scan.ts';
 import type { Features } from './types.ts';
 
-/** One wish for a real path. The machine starts out all read-only, and the deeper wish wins. */
-export type Layer = { path: string } & (
-  | { kind: 'private'; source: string }
-  | { kind: 'writable' }
-  /** The machine's content, with writes that last only as long as the sandbox. */
-  | { kind: 'overlay' }
-  | { kind: 'replaced'; source: string }
-  | { kind: 'read-only' }
-  | { kind: 'hidden'; folder: boolean }
-  /** Readable although something above it is hidden or private. */
-  | { kind: 'visible'; source: string }
-);
+/** Pins are worked out here, for every layer, and a replaced file has been given a source. */
+export type Layer =
+  Exclude<PlannedLayer, { kind: 'pinned' | 'replaced' }> | { kind: 'replaced'; path: string; source: string };
 
 type Kind = Layer['kind'];
 
-/** For wishes on one path, the order in which they are tried. */
+/** For layers on one path, the order in which they are tried. */
 const ORDER: Kind[] = ['private', 'writable', 'overlay', 'replaced', 'read-only', 'hidden', 'visible'];
 
 /**
- * What a wish may be mounted over. Elsewhere it is either met already or harmful: a read-only bind inside a hidden
+ * What a layer may be mounted over. Elsewhere it is either met already or harmful: a read-only bind inside a hidden
  * folder would bring the file back.
  */
 const APPLIES_OVER: Record<Kind, Kind[]> = {
@@ -40,7 +34,7 @@ type Mount = { layer: Layer; plainPins: Set<string>; coveredPins: Set<string>; h
 const mountOf = (layer: Layer): Mount => ({ layer, plainPins: new Set(), coveredPins: new Set(), holdsMounts: false });
 
 function stack(layers: Layer[]): Mount[] {
-  const root = mountOf({ kind: 'read-only', path: '/' });
+  const root = mountOf({ kind: 'read-only', path: '/', source: '/' });
   const mounts: Mount[] = [];
   const add = (layer: Layer, under: Mount) => {
     under.holdsMounts = true;
@@ -77,7 +71,6 @@ function argumentsOf({ layer, plainPins, coveredPins, holdsMounts }: Mount, feat
     case 'overlay':
       return ['--overlay-src', layer.path, '--tmp-overlay', layer.path];
     case 'read-only':
-      return ['--ro-bind', layer.path, layer.path];
     case 'replaced':
     case 'visible':
       return ['--ro-bind', layer.source, layer.path];
@@ -88,7 +81,7 @@ function argumentsOf({ layer, plainPins, coveredPins, holdsMounts }: Mount, feat
   }
 }
 
-/** bwrap's mount arguments for a set of wishes, given in any order. */
+/** bwrap's mount arguments for a set of layers, given in any order. */
 export function mountArguments(layers: Layer[], features: Features): string[] {
   const mounts = stack(layers);
   // Binding a writable / covers /dev and /proc, so they come after it.

@@ -6,13 +6,14 @@ import { isWithin } from '../../../src/base/paths.ts';
 import { quote } from '../../../src/base/text/quote.ts';
 import type { Channel, SandboxRequest, Target, TerminalBackend } from '../../contract.ts';
 import { initCommand, type RunScript } from '../init.ts';
+import { INSIDE } from '../plan/layer.ts';
 import { refuseUnenforceable } from '../refusals.ts';
 import { cacheOf } from '../state-folder.ts';
 import { confine, confinedTraits } from './confinement.ts';
 import { notInstalled } from './failure.ts';
 import { FUNCTIONS, remoteChange, remoteMachine } from './remote-machine.ts';
 import { RemoteShell } from './remote-shell.ts';
-import { type BubblewrapPlan, type ConfinementHost, INSIDE } from './types.ts';
+import type { BubblewrapPlan, ConfinementHost } from './types.ts';
 
 export type RemoteConfinement = Required<Pick<TerminalBackend, 'spawn' | 'refresh' | 'stop'>> & {
   target: Omit<Target, 'label'>;
@@ -67,6 +68,7 @@ async function openHost(shell: RemoteShell, { run, workspace, request }: RemoteO
   ]);
   const host: ConfinementHost = {
     machine: remoteMachine(shell),
+    base: 'machine',
     uid: Number(uid),
     env,
     home,
@@ -87,7 +89,7 @@ async function openHost(shell: RemoteShell, { run, workspace, request }: RemoteO
 
 /** Whoever asks for confinement does not expect a script to reach their start-up files. */
 function withReadOnlyWorkspace(request: SandboxRequest): SandboxRequest {
-  return { ...request, protections: (place) => request.protections({ ...place, workspaceIsRoot: false }) };
+  return { ...request, protections: (paths) => request.protections({ ...paths, workspaceIsRoot: false }) };
 }
 
 /**

@@ -1,7 +1,5 @@
 import { join } from 'node:path';
-import type { Environment } from '../../../src/base/environment.ts';
-import { hostIdentityOf, hostMachine } from '../../../src/base/host/host-machine.ts';
-import { type Entry, firstChange, type Machine, type Watched, watch } from '../../../src/base/host/machine.ts';
+import { type Entry, type Machine, type Watched, watch } from '../../../src/base/host/machine.ts';
 import { foldersBetween, isWithin, outermostFirst } from '../../../src/base/paths.ts';
 import type { Protections } from '../../../src/policy/types.ts';
 import { gitLayoutOf } from './git-layout.ts';
@@ -15,14 +13,6 @@ export type WorkspaceMount = {
   pin?: true;
   /** Reading is denied too, so cover it with something empty of this kind. */
   hidden?: 'file' | 'folder';
-};
-
-export type WorkspaceScan = {
-  /** In mount order: a folder comes before what is in it. */
-  mounts: WorkspaceMount[];
-  notices: string[];
-  /** Why the sandbox must be rebuilt, if it must. It costs one `stat` for each protected path. */
-  changed(): string | undefined;
 };
 
 type Present = ProtectedFile & { entry: Entry };
@@ -41,15 +31,15 @@ export function needsPlainPins(protectedPath: string, isHidden: boolean): boolea
 
 /** Drops what an enclosing mount already protects as strongly. */
 function outermostOnly(present: Present[]): Present[] {
-  const kept = new Map<string, Present>();
+  const outermost = new Map<string, Present>();
   for (const item of present.toSorted((a, b) => a.entry.real.length - b.entry.real.length)) {
     const covered = [...foldersBetween('/', item.entry.real), item.entry.real].some((path) => {
-      const protection = kept.get(path)?.protection;
+      const protection = outermost.get(path)?.protection;
       return protection === 'hidden' || protection === item.protection;
     });
-    if (!covered) kept.set(item.entry.real, item);
+    if (!covered) outermost.set(item.entry.real, item);
   }
-  return [...kept.values()];
+  return [...outermost.values()];
 }
 
 function mountOf({ entry, protection }: Present): WorkspaceMount {
@@ -130,8 +120,8 @@ async function scanGit(machine: Machine, workspace: string) {
   return { ...layout, files: present.filter(({ entry }) => !tracked.has(entry.real)) };
 }
 
-/** Plans the mounts that protect a workspace on any machine. `workspace` is a real path. */
-export async function scanWorkspaceOn(machine: Machine, workspace: string, protections: Protections, watched: Watched) {
+/** Finds what must be protected in a workspace, a folder before what is in it. `workspace` is a real path. */
+export async function scanWorkspace(machine: Machine, workspace: string, protections: Protections, watched: Watched) {
   const [own, git] = await Promise.all([
     scanFiles(machine, workspace, protections, watched),
     scanGit(machine, workspace),
@@ -150,16 +140,4 @@ export async function scanWorkspaceOn(machine: Machine, workspace: string, prote
   }
   const opened = git.writable.map((path) => ({ path, writable: true }));
   return { mounts: withPins(workspace, [...opened, ...files.map(mountOf)]), notices };
-}
-
-/** Plans the mounts that protect a workspace of this machine inside a sandbox that shares it. */
-export async function scanWorkspace(options: {
-  workspace: string;
-  protections: Protections;
-  hostEnv: Environment;
-}): Promise<WorkspaceScan> {
-  const { workspace, protections, hostEnv } = options;
-  const watched: Watched = new Map();
-  const scan = await scanWorkspaceOn(hostMachine(hostEnv, workspace), workspace, protections, watched);
-  return { ...scan, changed: () => firstChange(watched, hostIdentityOf) };
 }

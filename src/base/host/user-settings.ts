@@ -1,5 +1,4 @@
 import { realpathSync } from 'node:fs';
-import { join } from 'node:path';
 import type { Environment } from '../environment.ts';
 import { CordonError } from '../errors.ts';
 import { isWithin } from '../paths.ts';
@@ -39,12 +38,6 @@ export function withoutNpmTokens(npmrc: string): string {
     .filter((line) => !SECRET_NPM_KEY.test(line.replace(/["']?\s*=.*/, '')))
     .map((line) => `${line.replace(/(:\/\/)[^/\s]*@/g, '$1')}\n`)
     .join('');
-}
-
-/** The user's `~/.npmrc` without its tokens, or undefined when there is none. */
-export async function tokenFreeNpmrc({ workspace, hostHome, hostEnv }: Host): Promise<string | undefined> {
-  const npmrc = await hostMachine(hostEnv, workspace).read(join(hostHome, '.npmrc'));
-  return npmrc === undefined ? undefined : withoutNpmTokens(npmrc);
 }
 
 export function holdsHome({ workspace, hostHome }: Omit<Host, 'hostEnv'>): boolean {

@@ -3,12 +3,16 @@ import { existsSync, linkSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { relative } from 'node:path';
 import { expect, test } from 'vitest';
 import { scanWorkspace } from '../../../../backends/shared/plan/workspace-scan.ts';
+import { hostIdentityOf, hostMachine } from '../../../../src/base/host/host-machine.ts';
+import { firstChange } from '../../../../src/base/host/machine.ts';
 import { world } from '../../../support/world.ts';
 import { protectionsAt } from '../protections.ts';
 
 async function scan(w, { workspace = w.workspace, ...more } = {}) {
   const protections = protectionsAt({ home: w.home, workspace, temp: '/tmp' }, more);
-  const result = await scanWorkspace({ workspace, protections, hostEnv: w.env });
+  const watched = new Map();
+  const found = await scanWorkspace(hostMachine(w.env, workspace), workspace, protections, watched);
+  const result = { ...found, changed: () => firstChange(watched, hostIdentityOf) };
   const label = (mount) => (mount.hidden ? 'hidden' : mount.pin ? 'pin' : mount.writable ? 'rw' : 'ro');
   return { ...result, plan: result.mounts.map((mount) => `${label(mount)} ${relative(workspace, mount.path)}`) };
 }

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { isWithin } from '../../../src/base/paths.ts';
-import type { Layer } from './layers.ts';
-import { type ConfinementHost, type Features, INSIDE } from './types.ts';
+import type { Host } from './host.ts';
+import { isFree } from './key-stores.ts';
+import { INSIDE, type Layer } from './layer.ts';
 
 type Cache = {
   name: string;
@@ -29,13 +30,17 @@ const CACHES: Cache[] = [
   { name: 'gradle', folder: '.gradle' },
 ];
 
-export type FoundCache = Cache & { real: string | undefined };
+export const PNPM_STORE = '.local/share/pnpm/store';
+// Not all of ~/.cache: that would cover what an image has there, such as Playwright's browsers.
+const IN_HOME = ['.npm', PNPM_STORE, '.cache/pip', '.cache/uv', '.cache/yarn', '.cache/go-build', '.m2/repository'];
+
+/** Caches are moved by `variables`, or mounted in a container's `home`. `overlay` also shows the machine's own. */
+export type CacheMethod = 'overlay' | 'variables' | 'home';
+
+type FoundCache = Cache & { real: string | undefined };
 
 /** The caches that need help: one inside a writable root is the user's to share. */
-export async function findCaches(
-  { machine, home, env }: ConfinementHost,
-  writableRoots: string[],
-): Promise<FoundCache[]> {
+export async function findCaches({ machine, home, env }: Host, writableRoots: string[]): Promise<FoundCache[]> {
   const found = CACHES.map(async (cache) => {
     const path = (cache.variable && env[cache.variable]) || join(home, cache.folder);
     const entry = await machine.look(path);
@@ -46,12 +51,30 @@ export async function findCaches(
 }
 
 /** Writable caches through which nothing reaches the machine's own, whose content runs unconfined later. */
-export function planCaches(caches: FoundCache[], cacheDir: string, features: Features) {
+export function planCaches(
+  { machine, host }: { machine: { caches: FoundCache[] } | undefined; host: { home: string } },
+  { folder: cacheDir, method }: { folder: string; method: CacheMethod },
+  taken: string[],
+): { layers: Layer[]; env?: Record<string, string> } {
+  if (method === 'home') {
+    const layers = IN_HOME.map((name): Layer => {
+      return {
+        kind: 'private',
+        path: join(host.home, name),
+        source: join(cacheDir, name.slice(1).replaceAll('/', '-')),
+      };
+    });
+    return { layers: layers.filter(({ path }) => isFree(path, taken)) };
+  }
+  if (!machine) {
+    const env = { XDG_CACHE_HOME: INSIDE.cache, npm_config_cache: `${INSIDE.cache}/npm` };
+    return { layers: [{ kind: 'private', path: INSIDE.cache, source: cacheDir }], env };
+  }
   const moved = join(cacheDir, 'moved');
   const layers: Layer[] = [{ kind: 'private', path: INSIDE.cache, source: moved }];
   const env: Record<string, string> = {};
-  for (const { name, variable, onlyDownloads, real } of caches) {
-    if (real && features.overlay && !onlyDownloads) layers.push({ kind: 'overlay', path: real });
+  for (const { name, variable, onlyDownloads, real } of machine.caches) {
+    if (real && method === 'overlay' && !onlyDownloads) layers.push({ kind: 'overlay', path: real });
     else if (variable) env[variable] = `${INSIDE.cache}/${name}`;
     // Beside `moved` and not in it, where a sandbox could swap the source of this mount for a link.
     else if (real) layers.push({ kind: 'private', path: real, source: join(cacheDir, name) });

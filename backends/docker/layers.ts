@@ -1,0 +1,126 @@
+// Translates the plan into Docker's mounts. A sandbox that works on a copy may run on a remote daemon, so there a
+// replaced file is written into the container and not mounted.
+import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join, relative, resolve } from 'node:path';
+import { CordonError } from '../../src/base/errors.ts';
+import { kindOf } from '../../src/base/host/folders.ts';
+import { hostIdentityOf, hostMachine } from '../../src/base/host/host-machine.ts';
+import { firstChange, type Watched } from '../../src/base/host/machine.ts';
+import { gitUserSection } from '../../src/base/host/user-settings.ts';
+import { expandHome } from '../../src/base/paths.ts';
+import { sha256 } from '../../src/base/sha256.ts';
+import type { SandboxRequest } from '../contract.ts';
+import { thisHost } from '../shared/plan/host.ts';
+import { inspectHost } from '../shared/plan/inspect-host.ts';
+import type { Layer } from '../shared/plan/layer.ts';
+import { refuseLayer } from '../shared/plan/plan.ts';
+import { previewShares, type Share } from '../shared/plan/safe-roots.ts';
+import type { Account } from './account.ts';
+import { bind, emptyFolder, type Mount, realPathIfPresent } from './mount.ts';
+import type { DockerOptions } from './options.ts';
+
+export type HomeFile = { path: string; content: string; readOnly?: true };
+export type HostScan = Awaited<ReturnType<typeof scanHost>>;
+
+/** The `mounts` option: the host's folders, which the plan protects, and the daemon's volumes. A copy has neither. */
+function extraMounts(options: DockerOptions, { hostHome, copyWorkspace }: SandboxRequest) {
+  const folders: Share[] = [];
+  const volumes: Mount[] = [];
+  for (const mount of copyWorkspace ? [] : options.mounts) {
+    const path = resolve('/', expandHome(mount.target, hostHome));
+    const source = mount.type === 'bind' ? realPathIfPresent(mount.source) : mount.source;
+    if (!source) {
+      throw new CordonError(
+        'CONFIG',
+        `The docker backend's \`mounts\` names ${mount.source}, which does not exist. Create it, or remove the entry.`,
+      );
+    }
+    if (mount.type === 'volume') volumes.push({ ...mount, target: path });
+    else folders.push({ path, source, writable: !mount.readOnly, isFolder: kindOf(source) === 'folder' });
+  }
+  return { folders, volumes };
+}
+
+/** What the container would share with the host, without the search for protected files. */
+export async function previewHost(options: DockerOptions, request: SandboxRequest) {
+  const { folders, volumes } = extraMounts(options, request);
+  return { ...(await previewShares(thisHost(request, 'image'), request, folders)), volumes };
+}
+
+/** It only reads, and needs no daemon, so it can run while the daemon is being asked. */
+export async function scanHost(options: DockerOptions, request: SandboxRequest) {
+  const { folders, volumes } = extraMounts(options, request);
+  const watched: Watched = new Map();
+  const [gitUser, facts] = await Promise.all([
+    gitUserSection(request),
+    inspectHost(thisHost(request, 'image'), request, watched, folders),
+  ]);
+  return { facts, volumes, gitUser, changed: () => firstChange(watched, hostIdentityOf) };
+}
+
+/** Docker has no `nodev` bind, so /dev/null would swallow writes. Without capabilities, even root cannot open this. */
+function unreadableFile(stateDir: string): string {
+  const path = join(stateDir, 'unreadable');
+  if (!existsSync(path)) writeFileSync(path, '', { mode: 0, flag: 'a' });
+  return path;
+}
+
+/** Copies what stays readable in a key store, such as known_hosts, into a folder that is mounted in its place. */
+async function copyPublicFiles(files: Layer[], copy: string, request: SandboxRequest, account: Account) {
+  const machine = hostMachine(request.hostEnv, request.workspace);
+  const isSshConfig = (path: string) => path.endsWith('/.ssh/config');
+  // ssh stops at a config that belongs to somebody else.
+  const wanted = files.filter(({ path }) => account.isHostUser || !isSshConfig(path));
+  mkdirSync(copy, { recursive: true });
+  for (const name of readdirSync(copy)) {
+    if (!wanted.some(({ path }) => basename(path) === name)) rmSync(join(copy, name), { force: true });
+  }
+  for (const { path } of wanted) {
+    const content = await machine.read(path);
+    // ssh also stops at a config that the group can write, and at this option, which only Apple's has.
+    const prefix = isSshConfig(path) && /UseKeychain/i.test(content ?? '') ? 'IgnoreUnknown UseKeychain\n' : '';
+    if (content !== undefined) writeFileSync(join(copy, basename(path)), prefix + content, { mode: 0o644 });
+  }
+  return copy;
+}
+
+/** Also makes the files and folders on the host that the mounts need. */
+export async function translate(layers: Layer[], request: SandboxRequest, account: Account) {
+  const mounts: Mount[] = [];
+  const files: HomeFile[] = [];
+  const keyStores = layers.flatMap((layer) => (layer.kind === 'hidden' && layer.looksEmpty ? layer.path : []));
+  for (const layer of layers) {
+    const { kind, path } = layer;
+    // The same path every time, since a running session may have this very file mounted.
+    const own = join(request.stateDir, 'home', relative(request.hostHome, path));
+    if (kind === 'visible' && keyStores.includes(dirname(path))) continue;
+    if (kind === 'overlay') refuseLayer('docker', layer);
+    else if (kind === 'hidden') {
+      const inside = layer.looksEmpty ? layers.filter((other) => dirname(other.path) === path) : [];
+      if (inside.length > 0) mounts.push(bind(await copyPublicFiles(inside, own, request, account), path, true));
+      else mounts.push(layer.folder ? emptyFolder(path) : bind(unreadableFile(request.stateDir), path, true));
+    } else if (kind !== 'replaced') {
+      if (kind === 'private') mkdirSync(layer.source, { recursive: true, mode: 0o700 });
+      mounts.push(bind(layer.source, path, kind === 'read-only' || kind === 'visible'));
+    } else if (request.copyWorkspace) files.push({ path, content: layer.content, readOnly: true });
+    else {
+      mkdirSync(dirname(own), { recursive: true });
+      writeFileSync(own, layer.content);
+      mounts.push(bind(own, path, true));
+    }
+  }
+  return { mounts, files };
+}
+
+/** The container's own `node_modules` and the like. They outlive it, so one command can install and the next can test. */
+export function shadowMounts(options: DockerOptions, request: SandboxRequest, account: Account): Mount[] {
+  return options.shadow.map((folder) => {
+    const target = resolve(request.workspace, folder);
+    const key = sha256(JSON.stringify([target, options.image, account.uid]));
+    const source = join(request.cacheDir, 'docker', 'shadows', key.slice(0, 24));
+    mkdirSync(source, { recursive: true, mode: 0o700 });
+    // The folders above keep the host's other users out.
+    chmodSync(source, account.isHostUser ? 0o755 : 0o777);
+    return bind(source, target);
+  });
+}

@@ -1,0 +1,28 @@
+import type { Environment } from '../../../src/base/environment.ts';
+import { hostMachine } from '../../../src/base/host/host-machine.ts';
+import type { Machine } from '../../../src/base/host/machine.ts';
+import type { SandboxRequest } from '../../contract.ts';
+
+/** The machine that a sandbox runs on. All paths are that machine's. */
+export type Host = {
+  machine: Machine;
+  /** What the sandbox starts from: the machine's own files, or a container's image. */
+  base: 'machine' | 'image';
+  uid: number;
+  env: Environment;
+  home: string;
+  workspace: string;
+  /** How the user chooses a project as the workspace, where that is not by going there. */
+  workspaceAdvice?: string;
+  /** Holds the sandbox's private folders. Its siblings belong to other sandboxes. */
+  stateDir: string;
+};
+
+export type PlanRequest = Pick<SandboxRequest, 'credentials' | 'copyWorkspace' | 'protections'>;
+
+export function thisHost(
+  { hostEnv: env, hostHome: home, workspace, stateDir }: SandboxRequest,
+  base: Host['base'],
+): Host {
+  return { machine: hostMachine(env, workspace), base, uid: process.getuid?.() ?? 0, env, home, workspace, stateDir };
+}

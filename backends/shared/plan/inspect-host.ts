@@ -1,0 +1,126 @@
+// Asks a machine, this one or one over SSH, everything that the plan depends on. It changes nothing there. Paths whose
+// replacement would undo a mount are noted in `watched`, so that the driver can tell when to rebuild the sandbox.
+import { dirname, join } from 'node:path';
+import { CordonError } from '../../../src/base/errors.ts';
+import { type Machine, type Watched, watch } from '../../../src/base/host/machine.ts';
+import { foldersBetween, isWithin } from '../../../src/base/paths.ts';
+import { findCaches } from './caches.ts';
+import type { Host, PlanRequest } from './host.ts';
+import { findKeyStore } from './key-stores.ts';
+import { INSIDE } from './layer.ts';
+import { findShares, type Share } from './safe-roots.ts';
+import { findEssentials, findSockets } from './sockets.ts';
+import { scanWorkspace } from './workspace-scan.ts';
+
+export type HostFacts = Awaited<ReturnType<typeof inspectHost>>;
+export type MachineFacts = Awaited<ReturnType<typeof inspectMachine>>;
+
+const SSH_INCLUDES = '/etc/ssh/ssh_config.d';
+
+async function readFile(machine: Machine, path: string, watched: Watched) {
+  const [entry, content] = await Promise.all([watch(machine, watched, path), machine.read(path)]);
+  return entry && content !== undefined ? { real: entry.real, content } : undefined;
+}
+
+/** In a user namespace root's files belong to nobody, and ssh refuses to include a stranger's config. */
+async function findSshIncludes({ machine, uid }: Host) {
+  const names = uid === 0 ? [] : await machine.list(SSH_INCLUDES);
+  const files = await Promise.all(names.map(({ name }) => readFile(machine, join(SSH_INCLUDES, name), new Map())));
+  return files.flatMap((file) => (file ? { path: file.real, content: file.content } : []));
+}
+
+/** Version managers put whole toolchains deep in the home, as in `~/.nvm/versions/node/v20.0.0/bin`. */
+async function findToolchains({ machine, env }: Host, home: string, workspace: string): Promise<string[]> {
+  const folders = (env.PATH ?? '').split(':').filter((folder) => folder.endsWith('/bin'));
+  return (await Promise.all(folders.map((folder) => machine.look(folder))))
+    .flatMap((entry) => (entry ? dirname(entry.real) : []))
+    .filter((prefix) => foldersBetween(home, prefix).length >= 2)
+    .filter((prefix) => !isWithin(workspace, prefix) && !isWithin(prefix, workspace));
+}
+
+/** The read-only paths in a safe root. The others are read-only already, so they need no watching. */
+async function findExposed({ machine }: Host, readOnly: string[], roots: string[], watched: Watched) {
+  const found = readOnly.map(async (path) => {
+    const entry = await machine.look(path);
+    if (!roots.some((root) => isWithin(root, entry?.real ?? path))) return [];
+    watched.set(path, entry?.identity);
+    return entry ? [entry.real] : [];
+  });
+  return (await Promise.all(found)).flat();
+}
+
+/** A whole home, or the machine's temp folder, is too big to search, and is no project. */
+const isProject = (root: string, home: string) => !isWithin(root, home) && root !== INSIDE.temp;
+
+type Found = { home: string; workspace: string; roots: string[]; readOnly: string[]; isCopy: boolean };
+
+/** What matters only to a sandbox that starts from the machine's own files. */
+async function inspectMachine(host: Host, { home, workspace, roots, readOnly, isCopy }: Found, watched: Watched) {
+  const projects = roots.filter((root) => isProject(root, home));
+  const [exposed, sockets, essentials, sshIncludes, toolchains, caches, sandboxes] = await Promise.all([
+    isCopy ? [] : findExposed(host, readOnly, roots, watched),
+    findSockets(host, projects, watched),
+    findEssentials(host),
+    findSshIncludes(host),
+    isCopy ? findToolchains(host, home, workspace) : [],
+    isCopy ? [] : findCaches(host, roots),
+    host.machine.look(dirname(host.stateDir)),
+  ]);
+  return { exposed, sockets, essentials, sshIncludes, toolchains, caches, sandboxes };
+}
+
+/** `mounts` are further folders that the user shares with a container. They are protected as the safe roots are. */
+export async function inspectHost(host: Host, request: PlanRequest, watched: Watched, mounts: Share[] = []) {
+  const { machine, base } = host;
+  const { credentials, copyWorkspace: isCopy } = request;
+  const onMachine = base === 'machine';
+  const [entry, home] = await Promise.all([machine.look(host.workspace), machine.look(host.home)]);
+  if (entry?.kind !== 'folder' && (onMachine || !isCopy)) {
+    throw new CordonError('NOT_FOUND', `The workspace ${host.workspace} is gone, or is not a folder that can be read.`);
+  }
+  const workspace = onMachine && entry ? entry.real : host.workspace;
+  const realHome = home?.real ?? host.home;
+  const protections = request.protections({ home: host.home, workspace, temp: INSIDE.temp });
+  // An image has none of the host's files, so only those in a shared folder can come uncovered.
+  const outside: Watched = onMachine ? watched : new Map();
+  const { shares, roots, notices } = isCopy
+    ? { shares: [], roots: [], notices: [] }
+    : await findShares(host, protections, outside, mounts);
+
+  const scanned = shares.filter(({ path, source, isFolder }, index) => {
+    const isPartOfWorkspace = index > 0 && path === source && isWithin(workspace, path);
+    return isFolder && !isPartOfWorkspace && (!onMachine || isProject(source, realHome));
+  });
+  // What lies in a scanned folder is left to the scan, which knows what git tracks.
+  const unscanned = (paths: string[]) =>
+    paths.filter((path) => !onMachine || !scanned.some(({ source }) => source !== path && isWithin(source, path)));
+  const npmrcPath = join(host.home, '.npmrc');
+  const stores = new Set([
+    ...(onMachine ? [] : [join(host.home, '.ssh'), npmrcPath]),
+    ...unscanned(protections.hidden),
+  ]);
+  const agentPath = credentials.includes('ssh-agent') && !isCopy && host.env.SSH_AUTH_SOCK;
+  const found = { home: realHome, workspace, roots, readOnly: unscanned(protections.readOnly), isCopy };
+  const [scans, keyStores, npmrc, agent, machineFacts] = await Promise.all([
+    Promise.all(
+      scanned.map(async (share) => ({ share, ...(await scanWorkspace(machine, share.source, protections, watched)) })),
+    ),
+    Promise.all([...stores].map((path) => findKeyStore(machine, path, isCopy ? [] : protections.visible, outside))),
+    readFile(machine, npmrcPath, outside),
+    agentPath ? watch(machine, outside, agentPath) : undefined,
+    onMachine ? inspectMachine(host, found, watched) : undefined,
+  ]);
+  if (onMachine && !isCopy && host.uid === 0 && entry?.owner !== 0) {
+    notices.push(
+      `The workspace ${workspace} belongs to another user (uid ${entry?.owner}), and root has no special ` +
+        'rights in the sandbox, so writes there may be refused. Run Cordon as its owner.',
+    );
+  }
+  return {
+    ...{ base, isCopy, credentials, workspace, home, shares, roots, scans, keyStores, npmrc },
+    host: { home: host.home, stateDir: host.stateDir },
+    agent: agent?.kind === 'socket' ? agent.real : undefined,
+    machine: machineFacts,
+    notices: [...notices, ...scans.flatMap((scan) => scan.notices)],
+  };
+}
