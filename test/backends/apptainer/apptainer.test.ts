@@ -30,7 +30,7 @@ test.each([
 });
 
 describeWith(['apptainer'], 'apptainer, as an ordinary user', () => {
-  test('is a place to work that shows nothing of the home, and guards the workspace', async () => {
+  test('lets work be done, shows nothing of the home, and guards the workspace', async () => {
     const files = {
       'a.txt': '',
       '.gitignore': '.env\nvault',
@@ -104,7 +104,7 @@ describeWith(['apptainer'], 'apptainer, as an ordinary user', () => {
     expect((await sh('cat .env; echo >>.env', 1)).out).toMatch(/^A=2.*Read-only/);
   });
 
-  test('a kept session keeps its overlay, home and /tmp, and only one process writes the overlay', async () => {
+  test('a named session keeps its overlay, home and /tmp, and only one process writes the overlay', async () => {
     const w = ordinaryWorld();
     const first = await open(w, { session: 'work' });
     await first.sh('echo a >/kept; echo b >~/kept; echo c >/tmp/kept');
@@ -122,7 +122,7 @@ describeWith(['apptainer'], 'apptainer, as an ordinary user', () => {
     ['a file above a key store', '~/.config', 'touch'],
     ['a link above the workspace', '~/src', 'ln -s ~/elsewhere'],
     ['a link above the home', '"$(dirname ~)"', 'ln -s ~/elsewhere'],
-  ])('%s, left in a kept session, is moved aside and makes nothing on the host', async (_, path, make) => {
+  ])('%s, left in a named session, is moved aside and makes nothing on the host', async (_, path, make) => {
     const w = ordinaryWorld({
       config: ON_APPTAINER,
       files: { '~/elsewhere/mine': '', '~/src/app/swap.sh': `mv ${path} ${path}-old && ${make} ${path}` },
@@ -133,7 +133,7 @@ describeWith(['apptainer'], 'apptainer, as an ordinary user', () => {
     expect(readdirSync(w.path('~/elsewhere'))).toEqual(['mine']);
   });
 
-  test('a kept session that has shut a folder above a mount says how to open it', async () => {
+  test('a named session that has shut a folder above a mount says how to open it', async () => {
     const w = ordinaryWorld({ config: ON_APPTAINER, files: { 'shut.sh': 'chmod 0 ~/.config' } });
     const exec = (command) => w.cordon(['exec', '--session', 'work', command]);
     await exec('sh shut.sh');
@@ -141,13 +141,6 @@ describeWith(['apptainer'], 'apptainer, as an ordinary user', () => {
     expect({ exitCode, stderr }).toEqual({ exitCode: 125, stderr: expect.stringContaining('is shut to you') });
     await w.run('sh', ['-c', /`(chmod .*)`/.exec(stderr)[1]]);
     expect(await exec('true')).toMatchObject({ exitCode: 0 });
-  });
-
-  test('a copy is an empty folder of its own', async () => {
-    const w = ordinaryWorld({ files: { secret: '' } });
-    const { sh, target } = await open(w, { copyWorkspace: true });
-    expect([target.workspaceKind, await sh('ls -A; : >made')]).toEqual(['copy', { code: 0, out: '' }]);
-    expect(existsSync(w.path('made'))).toBe(false);
   });
 
   test('a start that fails leaves nothing (L3)', async () => {

@@ -14,5 +14,6 @@ export function protectionsAt({ home, workspace, temp }, more = {}) {
     hidden: [...inHome('.ssh', '.aws', '.netrc', '.npmrc'), ...(more.hidden ?? [])],
     visible: inHome('.ssh/known_hosts', '.ssh/config', '.ssh/*.pub'),
     classify: (path) => more.classify?.(path) ?? (isEnv(path) ? 'read-only' : undefined),
+    ...more.instead,
   };
 }

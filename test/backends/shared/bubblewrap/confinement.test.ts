@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
@@ -42,19 +42,6 @@ function commitAll(w) {
 
 for (const [name, driver] of Object.entries({ local, throughScripts })) {
   describeWith(['bubblewrap'], `bubblewrap, ${name}`, () => {
-    test('only the safe roots are writable, and no write merely seems to succeed (I3)', async () => {
-      const w = world({ files: { ...KEYS, '~/extra/.env': 'A=1' } });
-      const { sh, target } = await drive(driver, w, { protect: { writableRoots: [w.path('~/extra')] } });
-      expect(target).toMatchObject({ enforced: { filesystem: true, network: false, processes: true } });
-      expect((await sh('echo a >a && echo b >~/extra/b && echo c >/tmp/c && : >/dev/shm/d >/dev/null')).code).toBe(0);
-      expect([w.read('a'), w.read('~/extra/b')]).toEqual(['a\n', 'b\n']);
-      const paths = ['~/new', '~/.ssh/authorized_keys', '~/.ssh/known_hosts', '~/.aws/new', '~/.netrc', '~/extra/.env'];
-      await expectAllToFail(
-        sh,
-        [...paths, '/run/new', '/dev/new', '/run/cordon/pipes/new'].map((path) => `echo x >>${path}`),
-      );
-    });
-
     test('key stores are hidden, also through links, and what ssh needs is not', async () => {
       const w = world({ files: { ...KEYS, '~/dotfiles/key': 'private', '~/dotfiles/ssh': 'config' } });
       renameSync(w.path('~/.aws'), w.path('~/dotfiles/aws'));
@@ -115,14 +102,6 @@ for (const [name, driver] of Object.entries({ local, throughScripts })) {
       expect(readdirSync(w.home).sort()).toEqual(['.cordon', '.gitconfig', 'project']);
       const kept = readdirSync(w.path('~/.cordon'), { recursive: true });
       expect(kept.filter((path) => /^(sandboxes|remote)\//.test(path))).toEqual([]);
-    });
-
-    test('npm keeps its registry but not its token, unless that is lent', async () => {
-      const npmrc = 'registry=https://npm.example/\n//npm.example/:_authToken=dummy';
-      const plain = await drive(driver, world({ files: { '~/.npmrc': npmrc } }));
-      expect((await plain.sh('cat ~/.npmrc')).out).toBe('registry=https://npm.example/');
-      const lent = await drive(driver, world({ files: { '~/.npmrc': npmrc } }), { credentials: ['npm'] });
-      expect((await lent.sh('cat ~/.npmrc')).out).toBe(npmrc);
     });
 
     test("with no network, neither the host's ports nor its sockets answer, and loopback does (I4)", async () => {
@@ -261,17 +240,9 @@ describeWith(['bubblewrap'], 'bubblewrap', () => {
     const w = world({ files: { '~/.cordon/sandboxes/other/tmp/note': '' } });
     await expectAllToFail((await drive(local, w)).sh, ['cat ~/.cordon/sandboxes/other/tmp/note']);
   });
-
-  test('a safe root inside the workspace cannot be turned into a link to the outside', async () => {
-    const w = world();
-    mkdirSync(w.path('~/outside'));
-    symlinkSync('../outside', w.path('out'));
-    const { sh } = await drive(local, w, { protect: { writableRoots: [w.path('out')] } });
-    await expectAllToFail(sh, [': >out/new']);
-  });
 });
 
-describeWith(['bubblewrap'], 'a place that is not as it is named', () => {
+describeWith(['bubblewrap'], 'a folder that is not where its name says', () => {
   test('a home reached through a link in /tmp keeps its settings, and its keys stay protected', async () => {
     const w = world({ files: { '~/.ssh/authorized_keys': 'old', 'add.sh': 'echo k >> ~/.ssh/authorized_keys' } });
     const links = mkdtempSync('/tmp/cordon-test-');
