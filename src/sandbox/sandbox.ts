@@ -65,7 +65,7 @@ export class InternalSandbox implements Sandbox {
       async beforeEach() {
         if (await parts.backend.refresh?.()) void parts.policyShell.shell.retire();
       },
-      onIdle: parts.backend.rest && (() => this.#suspend()),
+      onIdle: (parts.backend.suspend ?? parts.backend.rest) && (() => this.#suspend()),
       idleMs: parts.idleMs,
     });
     this.#files = new Files(parts, this.#queue, this.runAuthorized.bind(this));
@@ -221,7 +221,7 @@ export class InternalSandbox implements Sandbox {
     const { backend, policyShell, notices } = this.#parts;
     try {
       await policyShell.shell.retire();
-      await backend.rest?.();
+      await (backend.suspend ?? backend.rest)?.call(backend);
       notices.add('The sandbox slept while it was idle. Its files are kept, and anything started with & has ended.');
     } catch (error) {
       notices.add(`The idle sandbox could not be put to sleep. ${messageOf(error)}`);
