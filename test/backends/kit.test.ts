@@ -10,6 +10,6 @@ test.each([
   { script: 'kubernetes', parts: [] },
   { script: 'vercel', parts: ['cloud'] },
 ])('the $script script holds only the parts of the kit that it uses', ({ script, parts }) => {
-  const text = readFileSync(`dist/exec/${script}.js`, 'utf8');
+  const text = readFileSync(`dist/exec/${script}.js`, 'utf8').replaceAll('\\\n', '');
   expect(Object.keys(PARTS).filter((part) => text.includes(PARTS[part]))).toEqual(parts);
 });

@@ -29,17 +29,18 @@ test.each([
   ['flags', flagFacts],
   ['config', configFacts],
 ])('the %s of every release are still there', async (kind, list) => {
-  const today = await list();
   const recording = process.env.CORDON_TEST_RECORD;
   if (recording) {
     mkdirSync(join(HERE, recording), { recursive: true });
-    writeFileSync(join(HERE, recording, `${kind}.txt`), `${today.join('\n')}\n`, { flag: 'wx' });
+    writeFileSync(join(HERE, recording, `${kind}.txt`), `${(await list()).join('\n')}\n`, { flag: 'wx' });
   }
   const releases = readdirSync(HERE).filter((name) => name.startsWith('release-'));
   expect(releases).toContain('release-1');
   for (const release of releases) {
-    const released = readFileSync(join(HERE, release, `${kind}.txt`), 'utf8').trimEnd();
-    expect(breaks(released.split('\n'), today), release).toEqual([]);
+    const released = readFileSync(join(HERE, release, `${kind}.txt`), 'utf8')
+      .trimEnd()
+      .split('\n');
+    expect(breaks(released, await list({ released })), release).toEqual([]);
   }
 });
 
@@ -58,7 +59,7 @@ describe('a change to the exported types', () => {
     const w = world({ git: false });
     const sources = [RELEASED, ...CHANGES.map(([, source]) => source), 'export {};'];
     w.write('all.d.ts', sources.map((text, at) => text.replace('run', `run${at}`)).join('\n'));
-    const facts = typeFacts({ cordon: w.path('all.d.ts') });
+    const facts = typeFacts({ entries: { cordon: w.path('all.d.ts') } });
     const factsOf = (at) =>
       facts.filter((fact) => fact.includes(`run${at}`)).map((fact) => fact.replace(/run\d/, 'run0'));
     for (const [at, [what, , found]] of CHANGES.entries()) {

@@ -4,17 +4,20 @@ import ts from 'typescript';
 
 const ENTRIES = { cordon: 'src/index.ts', 'cordon/driver': 'src/driver.ts' };
 
-export function typeFacts(entries = ENTRIES) {
+/** Given a release's facts, it leaves out the exports added since, which no program of that release can use. */
+export function typeFacts({ entries = ENTRIES, released = undefined } = {}) {
   const { config } = ts.readConfigFile('tsconfig.json', ts.sys.readFile);
   const { options } = ts.convertCompilerOptionsFromJson(config.compilerOptions, '.');
   const program = ts.createProgram([...Object.values(entries), 'src/assets.d.ts'], options);
   const checker = program.getTypeChecker();
-  const exported = Object.entries(entries).flatMap(([entry, file]) =>
-    checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(file))).map((alias) => {
-      const symbol = alias.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(alias) : alias;
-      return { entry, name: alias.name, symbol };
-    }),
-  );
+  const exported = Object.entries(entries)
+    .flatMap(([entry, file]) =>
+      checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(file))).map((alias) => {
+        const symbol = alias.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(alias) : alias;
+        return { entry, name: alias.name, symbol };
+      }),
+    )
+    .filter(({ entry, name }) => released?.includes(`${entry} exports ${name}`) ?? true);
   const facts = new Set();
   const isForeign = (symbol) =>
     symbol?.declarations?.every((at) => at.getSourceFile().fileName.includes('node_modules'));
