@@ -56,7 +56,7 @@ module.exports = {
     ),
     forbid(
       'a driver imports only the kit',
-      { path: DRIVER, pathNot: '^backends/(local|docker|apptainer)/' },
+      { path: DRIVER },
       { path: OURS, pathNot: anyOf(['backends/$1/', 'backends/kit.ts']) },
     ),
     ...onlyImports('what drivers share imports no driver', '^backends/(shared/|contract|kit)', SHARED_BY_DRIVERS),

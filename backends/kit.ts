@@ -8,32 +8,65 @@
 // The contract, and the types that it names.
 export type * from './contract.ts';
 export type { Environment } from '../src/base/environment.ts';
-export type { Network } from '../src/policy/types.ts';
+export type { Network, Harm } from '../src/policy/types.ts';
 
 // Errors, text, paths and time.
-export { CordonError, codeOf, messageOf } from '../src/base/errors.ts';
-export { expandHome, isWithin, JOBS_FOLDER } from '../src/base/paths.ts';
+export { CordonError, codeOf, messageOf, onceEach } from '../src/base/errors.ts';
+export { expandHome, isWithin, JOBS_FOLDER, foldersBetween } from '../src/base/paths.ts';
 export { sha256 } from '../src/base/sha256.ts';
 export { decode } from '../src/base/text/encoding.ts';
 export { quote } from '../src/base/text/quote.ts';
 export { Countdown, countdownSignal, withBackoff } from '../src/base/waiting.ts';
+export { matchesWildcard } from '../src/base/text/wildcard.ts';
+export { isCredentialName } from '../src/base/secrets/names.ts';
 
 // Channels, programs and files on this machine. A program is never taken from a folder that a sandbox can write.
-export { makePrivateFolder } from '../src/base/host/folders.ts';
+export { makePrivateFolder, kindOf } from '../src/base/host/folders.ts';
 export { removalScript } from '../src/base/host/janitor.ts';
-export { findProgram, refuseWritable, refuseWritableCommand, trustedEnv } from '../src/base/host/programs.ts';
-export { runProgramSync, startProcess, startProgram } from '../src/base/host/spawn.ts';
-export { gitUserSection, refuseHomeAsWorkspace } from '../src/base/host/user-settings.ts';
+export {
+  findProgram,
+  refuseWritable,
+  refuseWritableCommand,
+  trustedEnv,
+  findProgramOrExplain,
+  foldersLeftOut,
+} from '../src/base/host/programs.ts';
+export {
+  runProgramSync,
+  startProcess,
+  startProgram,
+  killGroup,
+  runProgram,
+  type ProcessChannel,
+  reap,
+} from '../src/base/host/spawn.ts';
+export { gitUserSection, refuseHomeAsWorkspace, holdsHome } from '../src/base/host/user-settings.ts';
 export { recordFileOf } from '../src/base/host/writable.ts';
+export { hostIdentityOf, hostMachine } from '../src/base/host/host-machine.ts';
+export { firstChange, type Watched } from '../src/base/host/machine.ts';
 
 // Options, refusals, and a sandbox whose shells are started from inside.
 export * as option from './shared/options.ts';
 export { confinedHarms } from './shared/harms.ts';
 export { refuseUnenforceable } from './shared/refusals.ts';
+export { SandboxInit, type StartFailure, initCommand, type Launched } from './shared/init.ts';
+export { type Instance, RestartingSandbox, withRelay } from './shared/restarting-sandbox.ts';
+export { openStateFolder, type StateFolder, cacheOf } from './shared/state-folder.ts';
 
 // The plan: what a sandbox sees, and its translation for bubblewrap.
-export { confinedTraits } from './shared/bubblewrap/confinement.ts';
+export { confinedTraits, confine } from './shared/bubblewrap/confinement.ts';
 export { confineRemotely, REMOTE_STATE } from './shared/bubblewrap/remote.ts';
+export { thisHost } from './shared/plan/host.ts';
+export { inspectHost } from './shared/plan/inspect-host.ts';
+export { INSIDE, type Layer } from './shared/plan/layer.ts';
+export { planSandbox, refuseLayer, type PlanOptions } from './shared/plan/plan.ts';
+export { needsPlainPins } from './shared/plan/workspace-scan.ts';
+export { previewShares, safeRootsOnHost, type Share } from './shared/plan/safe-roots.ts';
+export { PNPM_STORE } from './shared/plan/caches.ts';
+export { Unavailable, notInstalled, explainFailure } from './shared/bubblewrap/failure.ts';
+export type { BubblewrapPlan, ConfinementHost } from './shared/bubblewrap/types.ts';
+export { namespaceArguments } from './shared/bubblewrap/arguments.ts';
+export { mountArguments } from './shared/bubblewrap/layers.ts';
 
 // The cloud base. Start at `cloudDriver`.
 export {
@@ -53,4 +86,3 @@ export { CLOUD_OPTIONS, DAY_MS, keepAwake, keepMs, lingerMs, notOffered, splitHo
 export type { CloudMachine, Provider } from './shared/cloud/provider.ts';
 export { uploadInPieces } from './shared/cloud/upload.ts';
 export { loadSdk } from './shared/sdk.ts';
-export { matchesWildcard } from '../src/base/text/wildcard.ts';

@@ -1,10 +1,23 @@
 import { join } from 'node:path';
-import { CordonError, onceEach } from '../../src/base/errors.ts';
-import { killGroup, startProcess } from '../../src/base/host/spawn.ts';
-import type { Channel, HostProxy, RefusedHost, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
-import { SandboxInit, type StartFailure } from '../shared/init.ts';
-import { type Instance, RestartingSandbox, withRelay } from '../shared/restarting-sandbox.ts';
-import { openStateFolder, type StateFolder } from '../shared/state-folder.ts';
+import {
+  type Channel,
+  CordonError,
+  type HostProxy,
+  type Instance,
+  killGroup,
+  onceEach,
+  openStateFolder,
+  type RefusedHost,
+  RestartingSandbox,
+  SandboxInit,
+  type SandboxRequest,
+  type StartFailure,
+  type StateFolder,
+  startProcess,
+  type Target,
+  type TerminalBackend,
+  withRelay,
+} from '../kit.ts';
 import { type Binds, prepareBinds } from './binds.ts';
 import { execArguments } from './command.ts';
 import { type ApptainerOptions, isUri } from './options.ts';

@@ -2,19 +2,25 @@
 // first made as a file or folder in the sandbox's own folder on the host.
 import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { codeOf } from '../../src/base/errors.ts';
-import { makePrivateFolder } from '../../src/base/host/folders.ts';
-import { hostIdentityOf } from '../../src/base/host/host-machine.ts';
-import { firstChange, type Watched } from '../../src/base/host/machine.ts';
-import { gitUserSection } from '../../src/base/host/user-settings.ts';
-import { isWithin } from '../../src/base/paths.ts';
-import type { HostProxy, SandboxRequest } from '../contract.ts';
-import { thisHost } from '../shared/plan/host.ts';
-import { inspectHost } from '../shared/plan/inspect-host.ts';
-import { INSIDE, type Layer } from '../shared/plan/layer.ts';
-import { planSandbox, refuseLayer } from '../shared/plan/plan.ts';
-import { needsPlainPins } from '../shared/plan/workspace-scan.ts';
-import { cacheOf } from '../shared/state-folder.ts';
+import {
+  cacheOf,
+  codeOf,
+  firstChange,
+  gitUserSection,
+  type HostProxy,
+  hostIdentityOf,
+  INSIDE,
+  inspectHost,
+  isWithin,
+  type Layer,
+  makePrivateFolder,
+  needsPlainPins,
+  planSandbox,
+  refuseLayer,
+  type SandboxRequest,
+  thisHost,
+  type Watched,
+} from '../kit.ts';
 import { clearMountPoints } from './mount-points.ts';
 import type { Bind } from './options.ts';
 

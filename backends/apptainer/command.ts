@@ -1,7 +1,5 @@
 import { join } from 'node:path';
-import type { SandboxRequest } from '../contract.ts';
-import { initCommand } from '../shared/init.ts';
-import { INSIDE } from '../shared/plan/layer.ts';
+import { INSIDE, initCommand, type SandboxRequest } from '../kit.ts';
 import type { ApptainerOptions, Bind } from './options.ts';
 
 /** `--bind` splits at commas and colons. `--mount` is CSV, so any path can be quoted. */

@@ -1,8 +1,13 @@
 // The apptainer backend: one `apptainer exec --containall` a sandbox, for clusters and other machines with no daemon.
-import { messageOf } from '../../src/base/errors.ts';
-import type { Driver, Finding, SandboxRequest } from '../contract.ts';
-import { thisHost } from '../shared/plan/host.ts';
-import { previewShares, safeRootsOnHost } from '../shared/plan/safe-roots.ts';
+import {
+  type Driver,
+  type Finding,
+  messageOf,
+  previewShares,
+  type SandboxRequest,
+  safeRootsOnHost,
+  thisHost,
+} from '../kit.ts';
 import { ApptainerBackend } from './backend.ts';
 import { type ApptainerOptions, isUri, readOptions } from './options.ts';
 import { findApptainer, requireFiles } from './program.ts';

@@ -1,9 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { lstatSync, renameSync, statSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { CordonError, codeOf } from '../../src/base/errors.ts';
-import { foldersBetween, isWithin } from '../../src/base/paths.ts';
-import { quote } from '../../src/base/text/quote.ts';
+import { CordonError, codeOf, foldersBetween, isWithin, quote } from '../kit.ts';
 import type { Bind } from './options.ts';
 
 /** The first thing from `root` down to `point` that a mount of that kind cannot pass or sit on. */

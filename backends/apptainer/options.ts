@@ -1,15 +1,14 @@
 import * as z from 'zod/mini';
-import type { OptionReader } from '../contract.ts';
-import { DEFAULT_IMAGE, env, matching, text } from '../shared/options.ts';
+import { type OptionReader, option } from '../kit.ts';
 
 const BIND = /^([^:]+)(?::(\/[^:]*))?(?::(ro|rw))?$/;
 
 const schema = z.strictObject({
-  image: z.optional(text),
-  binary: z.optional(text),
+  image: z.optional(option.text),
+  binary: z.optional(option.text),
   nv: z.optional(z.boolean()),
-  mounts: z.optional(z.array(matching(BIND, 'expected HOST_PATH[:/CONTAINER_PATH][:ro]'))),
-  env,
+  mounts: z.optional(z.array(option.matching(BIND, 'expected HOST_PATH[:/CONTAINER_PATH][:ro]'))),
+  env: option.env,
 });
 
 export type Bind = { source: string; target: string; writable: boolean };
@@ -20,7 +19,13 @@ export type ApptainerOptions = ReturnType<typeof readOptions>;
 export const isUri = (image: string) => /^[a-z][a-z-]+:/.test(image);
 
 export function readOptions(reader: OptionReader) {
-  const { image = `docker://${DEFAULT_IMAGE}`, binary, nv = false, mounts = [], env = {} } = reader.parse(schema);
+  const {
+    image = `docker://${option.DEFAULT_IMAGE}`,
+    binary,
+    nv = false,
+    mounts = [],
+    env = {},
+  } = reader.parse(schema);
   return {
     image: isUri(image) ? image : reader.path(image),
     binary: binary?.includes('/') ? reader.path(binary) : binary,

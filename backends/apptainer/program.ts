@@ -1,10 +1,13 @@
 import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
-import type { Environment } from '../../src/base/environment.ts';
-import { CordonError } from '../../src/base/errors.ts';
-import { findProgramOrExplain, trustedEnv } from '../../src/base/host/programs.ts';
-import { isCredentialName } from '../../src/base/secrets/names.ts';
-import type { SandboxRequest } from '../contract.ts';
+import {
+  CordonError,
+  type Environment,
+  findProgramOrExplain,
+  isCredentialName,
+  type SandboxRequest,
+  trustedEnv,
+} from '../kit.ts';
 import { type ApptainerOptions, isUri } from './options.ts';
 
 const NEEDED = /^(USER|LANG|LD_LIBRARY_PATH|(https?|no|all)_proxy|(APPTAINER|SINGULARITY)_(CACHE|TMP|CONFIG)DIR)$/i;

@@ -1,10 +1,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { makePrivateFolder } from '../../src/base/host/folders.ts';
-import { hostIdentityOf } from '../../src/base/host/host-machine.ts';
-import { findProgram } from '../../src/base/host/programs.ts';
-import type { SandboxRequest } from '../contract.ts';
+import { findProgram, hostIdentityOf, makePrivateFolder, type SandboxRequest } from '../kit.ts';
 
 /** One way to take writes to the image's own files. `prefix` goes before the program, `flags` after `exec`. */
 export type RootLayer = { prefix: string[]; flags: string[]; notice?: string; inUse?: RootLayer };

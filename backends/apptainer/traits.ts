@@ -1,9 +1,11 @@
-import { CordonError } from '../../src/base/errors.ts';
-import { refuseHomeAsWorkspace } from '../../src/base/host/user-settings.ts';
-import { isWithin } from '../../src/base/paths.ts';
-import type { SandboxRequest } from '../contract.ts';
-import { confinedHarms } from '../shared/harms.ts';
-import { refuseUnenforceable } from '../shared/refusals.ts';
+import {
+  CordonError,
+  confinedHarms,
+  isWithin,
+  refuseHomeAsWorkspace,
+  refuseUnenforceable,
+  type SandboxRequest,
+} from '../kit.ts';
 import type { ApptainerOptions } from './options.ts';
 
 export const ROOT_WARNING =

@@ -1,5 +1,5 @@
 import { release, userInfo } from 'node:os';
-import { CordonError } from '../../src/base/errors.ts';
+import { CordonError } from '../kit.ts';
 import { type DaemonInfo, hasFeature } from './daemon.ts';
 import type { Image } from './image.ts';
 

@@ -3,8 +3,17 @@ import type { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Container } from 'dockerode';
-import { CordonError, codeOf } from '../../src/base/errors.ts';
-import type { Channel, HostProxy, RefusedHost, Relay, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
+import {
+  type Channel,
+  CordonError,
+  codeOf,
+  type HostProxy,
+  type RefusedHost,
+  type Relay,
+  type SandboxRequest,
+  type Target,
+  type TerminalBackend,
+} from '../kit.ts';
 import { complaintOf, openChannel } from './channel.ts';
 import { type ReadyContainer, SandboxContainer } from './container.ts';
 import { connect, type Daemon, statusOf, unless } from './daemon.ts';
@@ -105,7 +114,7 @@ export class DockerBackend implements TerminalBackend {
 
   async refresh(): Promise<boolean> {
     const live = this.#current();
-    const reason = this.#request.visiting ? undefined : live.plan.changed();
+    const reason = this.#request.attachOnly ? undefined : live.plan.changed();
     if (reason !== undefined && (await this.#renew(live, reason))) return true;
     await this.#relay?.revive();
     return false;

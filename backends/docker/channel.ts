@@ -1,6 +1,5 @@
 import { type Duplex, finished, Readable, Writable } from 'node:stream';
-import { Countdown } from '../../src/base/waiting.ts';
-import type { Channel } from '../contract.ts';
+import { type Channel, Countdown } from '../kit.ts';
 
 import { READY } from './scripts.ts';
 

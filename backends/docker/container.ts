@@ -1,9 +1,7 @@
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Container } from 'dockerode';
-import { CordonError } from '../../src/base/errors.ts';
-import { sha256 } from '../../src/base/sha256.ts';
-import type { SandboxRequest } from '../contract.ts';
+import { CordonError, type SandboxRequest, sha256 } from '../kit.ts';
 import { type ArchiveEntry, putEntries } from './archive.ts';
 import { complaintOf } from './channel.ts';
 import { type Daemon, statusOf, unless, wordsOf } from './daemon.ts';
@@ -108,7 +106,7 @@ export class SandboxContainer {
       Status === 'removing' || Status === 'dead' || (!this.#isNamed && !(Running && this.#lifeline?.readable));
     if (isSpent || (neverRan && !(fits(LABEL.base) && fits(LABEL.setup))))
       return void (await removeContainer(container));
-    if (Running && !Paused && this.#request.visiting) return { container, how: 'running' };
+    if (Running && !Paused && this.#request.attachOnly) return { container, how: 'running' };
     if (!fits(LABEL.base)) throw this.#otherBase();
     if (Paused) return this.#whilePaused(container);
     if (Running && this.#isNamed && !fits(LABEL.setup)) await this.#refuseToEndJob(container);

@@ -1,7 +1,7 @@
 import { Agent, type AgentOptions } from 'node:http';
 import { inspect } from 'node:util';
 import type Docker from 'dockerode';
-import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
+import { CordonError, codeOf, messageOf } from '../kit.ts';
 import { type DockerEndpoint, type DockerHostContext, findEndpoint, trustedHost } from './endpoint.ts';
 
 const GREETING_MS = 20_000;

@@ -1,5 +1,4 @@
-import { messageOf } from '../../src/base/errors.ts';
-import type { Finding, SandboxRequest } from '../contract.ts';
+import { type Finding, messageOf, type SandboxRequest } from '../kit.ts';
 import { connect, type Daemon, hasFeature, unless } from './daemon.ts';
 import { findImage } from './image.ts';
 import { previewHost } from './layers.ts';

@@ -1,10 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod/mini';
-import { CordonError, codeOf, messageOf } from '../../src/base/errors.ts';
-import { trustedEnv } from '../../src/base/host/programs.ts';
-import { sha256 } from '../../src/base/sha256.ts';
-import type { DriverContext } from '../contract.ts';
+import { CordonError, codeOf, type DriverContext, messageOf, sha256, trustedEnv } from '../kit.ts';
 
 export type DockerHostContext = Pick<DriverContext, 'hostEnv' | 'hostHome'> & { workspace?: string };
 export type Tls = { ca?: Buffer; cert?: Buffer; key?: Buffer; rejectUnauthorized: boolean };

@@ -1,7 +1,6 @@
 // The docker backend: one container a sandbox. `plan.ts` says what the container should be, `container.ts` brings the
 // daemon into line with that, and `backend.ts` opens shells in it.
-import type { Driver } from '../contract.ts';
-import { safeRootsOnHost } from '../shared/plan/safe-roots.ts';
+import { type Driver, safeRootsOnHost } from '../kit.ts';
 import { DockerBackend } from './backend.ts';
 import { connect } from './daemon.ts';
 import { listSandboxes } from './labels.ts';

@@ -1,4 +1,4 @@
-import type { FoundSandbox, SandboxRequest } from '../contract.ts';
+import type { FoundSandbox, SandboxRequest } from '../kit.ts';
 import { type Daemon, unless } from './daemon.ts';
 import { removeContainer } from './remove.ts';
 

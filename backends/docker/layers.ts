@@ -2,19 +2,24 @@
 // replaced file is written into the container and not mounted.
 import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
-import { CordonError } from '../../src/base/errors.ts';
-import { kindOf } from '../../src/base/host/folders.ts';
-import { hostIdentityOf, hostMachine } from '../../src/base/host/host-machine.ts';
-import { firstChange, type Watched } from '../../src/base/host/machine.ts';
-import { gitUserSection } from '../../src/base/host/user-settings.ts';
-import { expandHome } from '../../src/base/paths.ts';
-import { sha256 } from '../../src/base/sha256.ts';
-import type { SandboxRequest } from '../contract.ts';
-import { thisHost } from '../shared/plan/host.ts';
-import { inspectHost } from '../shared/plan/inspect-host.ts';
-import type { Layer } from '../shared/plan/layer.ts';
-import { refuseLayer } from '../shared/plan/plan.ts';
-import { previewShares, type Share } from '../shared/plan/safe-roots.ts';
+import {
+  CordonError,
+  expandHome,
+  firstChange,
+  gitUserSection,
+  hostIdentityOf,
+  hostMachine,
+  inspectHost,
+  kindOf,
+  type Layer,
+  previewShares,
+  refuseLayer,
+  type SandboxRequest,
+  type Share,
+  sha256,
+  thisHost,
+  type Watched,
+} from '../kit.ts';
 import type { Account } from './account.ts';
 import { bind, emptyFolder, type Mount, realPathIfPresent } from './mount.ts';
 import type { DockerOptions } from './options.ts';

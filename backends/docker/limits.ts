@@ -1,5 +1,5 @@
 import type { HostConfig } from 'dockerode';
-import { CordonError } from '../../src/base/errors.ts';
+import { CordonError } from '../kit.ts';
 import type { DaemonInfo } from './daemon.ts';
 import type { DockerOptions } from './options.ts';
 

@@ -1,9 +1,7 @@
 import { lchownSync, lstatSync, mkdirSync, realpathSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import type { MountSettings } from 'dockerode';
-import { CordonError } from '../../src/base/errors.ts';
-import { kindOf } from '../../src/base/host/folders.ts';
-import { foldersBetween, isWithin } from '../../src/base/paths.ts';
+import { CordonError, foldersBetween, isWithin, kindOf } from '../kit.ts';
 
 /** A `tmpfs` is an empty folder that cannot be written, and has no source. */
 export type Mount = { type: 'bind' | 'volume' | 'tmpfs'; source: string; target: string; readOnly: boolean };

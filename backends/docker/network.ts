@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import type { ContainerCreateOptions, HostConfig } from 'dockerode';
-import type { HostProxy, SandboxRequest } from '../contract.ts';
+import type { HostProxy, SandboxRequest } from '../kit.ts';
 import type { Daemon } from './daemon.ts';
 import type { DockerOptions } from './options.ts';
 

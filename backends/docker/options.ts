@@ -1,8 +1,6 @@
 import { posix } from 'node:path';
 import * as z from 'zod/mini';
-import { size } from '../../src/config/units.ts';
-import type { OptionReader } from '../contract.ts';
-import { env, image, matching, text } from '../shared/options.ts';
+import { type OptionReader, option } from '../kit.ts';
 
 // The last five only tune other people's setups, and are accepted so that a `docker run -v` value can be pasted.
 const MOUNT_FLAG = '(?:ro|rw|z|Z|cached|delegated|consistent)';
@@ -12,17 +10,19 @@ const VOLUME_NAME = /^[a-zA-Z0-9][\w.-]+$/;
 const inWorkspace = (path: string) => !/^(\/|~|\.\.(\/|$)|\.\/?$|\.git(\/|$))/.test(posix.normalize(path));
 
 const schema = z.strictObject({
-  image,
+  image: option.image,
   cpus: z.optional(z.number().check(z.gte(0.01))),
-  memory: z.optional(size),
+  memory: z.optional(option.size),
   pids: z.optional(z.int().check(z.gte(32))),
-  mounts: z.optional(z.array(matching(MOUNT, 'expected HOST_PATH[:/CONTAINER_PATH][:ro]'))),
+  mounts: z.optional(z.array(option.matching(MOUNT, 'expected HOST_PATH[:/CONTAINER_PATH][:ro]'))),
   shadow: z.optional(
     z.array(z.string().check(z.refine(inWorkspace, { error: 'expected a folder in the workspace, such as .venv' }))),
   ),
-  network: z.optional(z.union([z.boolean(), matching(/^[\w.:-]+$/, "expected a Docker network's name")])),
-  env,
-  user: z.optional(z.union([z.int().check(z.gte(0)), matching(/^[\w.-]+(:[\w.-]+)?$/, 'expected USER or USER:GROUP')])),
+  network: z.optional(z.union([z.boolean(), option.matching(/^[\w.:-]+$/, "expected a Docker network's name")])),
+  env: option.env,
+  user: z.optional(
+    z.union([z.int().check(z.gte(0)), option.matching(/^[\w.-]+(:[\w.-]+)?$/, 'expected USER or USER:GROUP')]),
+  ),
   gpus: z.optional(
     z.union(
       [z.literal('all'), z.int().check(z.gte(1)), z.array(z.union([z.string(), z.int()])).check(z.minLength(1))],
@@ -31,7 +31,7 @@ const schema = z.strictObject({
       },
     ),
   ),
-  runtime: z.optional(text),
+  runtime: z.optional(option.text),
 });
 
 /** `target` may start with `~`. */

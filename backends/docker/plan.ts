@@ -1,17 +1,22 @@
 import { mkdirSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { ContainerCreateOptions, DeviceRequest } from 'dockerode';
-import { CordonError } from '../../src/base/errors.ts';
-import { hostIdentityOf } from '../../src/base/host/host-machine.ts';
-import { firstChange } from '../../src/base/host/machine.ts';
-import { foldersBetween, isWithin } from '../../src/base/paths.ts';
-import { sha256 } from '../../src/base/sha256.ts';
-import type { Harm } from '../../src/policy/types.ts';
-import type { SandboxRequest, Target } from '../contract.ts';
-import { PNPM_STORE } from '../shared/plan/caches.ts';
-import { type PlanOptions, planSandbox } from '../shared/plan/plan.ts';
-import type { Share } from '../shared/plan/safe-roots.ts';
-import { cacheOf } from '../shared/state-folder.ts';
+import {
+  CordonError,
+  cacheOf,
+  firstChange,
+  foldersBetween,
+  type Harm,
+  hostIdentityOf,
+  isWithin,
+  type PlanOptions,
+  PNPM_STORE,
+  planSandbox,
+  type SandboxRequest,
+  type Share,
+  sha256,
+  type Target,
+} from '../kit.ts';
 import { type Account, chooseAccount } from './account.ts';
 import type { ArchiveEntry } from './archive.ts';
 import { type DaemonInfo, hasFeature } from './daemon.ts';

@@ -1,6 +1,5 @@
 import { createInterface } from 'node:readline';
-import { CordonError, codeOf } from '../../src/base/errors.ts';
-import type { SandboxRequest } from '../contract.ts';
+import { CordonError, codeOf, type SandboxRequest } from '../kit.ts';
 import { type Daemon, wordsOf } from './daemon.ts';
 import { trustedHost } from './endpoint.ts';
 import { findLogin, registryOf } from './registry-login.ts';

@@ -1,6 +1,4 @@
-import { CordonError } from '../../src/base/errors.ts';
-import { refuseHomeAsWorkspace } from '../../src/base/host/user-settings.ts';
-import type { SandboxRequest } from '../contract.ts';
+import { CordonError, refuseHomeAsWorkspace, type SandboxRequest } from '../kit.ts';
 import { statusOf, wordsOf } from './daemon.ts';
 import { type DockerEndpoint, findEndpoint } from './endpoint.ts';
 

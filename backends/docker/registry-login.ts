@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { runProgram } from '../../src/base/host/spawn.ts';
+import { runProgram } from '../kit.ts';
 import { type DockerHostContext, readClientConfig } from './endpoint.ts';
 
 const HUB = 'https://index.docker.io/v1/';

@@ -1,6 +1,6 @@
 // What Cordon itself runs in a container. Each script must work under dash, bash and busybox.
 
-import { quote } from '../../src/base/text/quote.ts';
+import { quote } from '../kit.ts';
 import type { ArchiveEntry } from './archive.ts';
 
 export const READY = 'cordon-ready';

@@ -1,7 +1,6 @@
 import { Agent } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Environment } from '../../src/base/environment.ts';
-import { startProgram } from '../../src/base/host/spawn.ts';
+import { type Environment, startProgram } from '../kit.ts';
 
 /**
  * Reaches an `ssh://` daemon as the docker command does, through the user's own ssh. dockerode's way of doing it

@@ -1,15 +1,24 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-import { CordonError } from '../../src/base/errors.ts';
-import { holdsHome } from '../../src/base/host/user-settings.ts';
-import type { Channel, HostProxy, RefusedHost, SandboxRequest, Target, TerminalBackend } from '../contract.ts';
-import { confine, confinedTraits } from '../shared/bubblewrap/confinement.ts';
-import { Unavailable } from '../shared/bubblewrap/failure.ts';
-import { INSIDE } from '../shared/plan/layer.ts';
-import { refuseUnenforceable } from '../shared/refusals.ts';
-import type { RestartingSandbox } from '../shared/restarting-sandbox.ts';
-import { openStateFolder, type StateFolder } from '../shared/state-folder.ts';
+import {
+  type Channel,
+  CordonError,
+  confine,
+  confinedTraits,
+  type HostProxy,
+  holdsHome,
+  INSIDE,
+  openStateFolder,
+  type RefusedHost,
+  type RestartingSandbox,
+  refuseUnenforceable,
+  type SandboxRequest,
+  type StateFolder,
+  type Target,
+  type TerminalBackend,
+  Unavailable,
+} from '../kit.ts';
 import { confinementHost, findBubblewrap } from './confinement-host.ts';
 import { demandForConfinement, type Mode, UNCONFINED } from './mode.ts';
 import { PlainShells } from './plain-shells.ts';

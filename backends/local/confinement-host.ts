@@ -1,19 +1,25 @@
 import { writeFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { dirname, join } from 'node:path';
-import type { Environment } from '../../src/base/environment.ts';
-import { makePrivateFolder } from '../../src/base/host/folders.ts';
-import { hostIdentityOf } from '../../src/base/host/host-machine.ts';
-import { firstChange } from '../../src/base/host/machine.ts';
-import { findProgram } from '../../src/base/host/programs.ts';
-import { startProcess } from '../../src/base/host/spawn.ts';
-import type { SandboxRequest } from '../contract.ts';
-import { notInstalled, Unavailable } from '../shared/bubblewrap/failure.ts';
-import type { BubblewrapPlan, ConfinementHost } from '../shared/bubblewrap/types.ts';
-import { initCommand, type Launched } from '../shared/init.ts';
-import { thisHost } from '../shared/plan/host.ts';
-import { INSIDE } from '../shared/plan/layer.ts';
-import { cacheOf, type StateFolder } from '../shared/state-folder.ts';
+import {
+  type BubblewrapPlan,
+  type ConfinementHost,
+  cacheOf,
+  type Environment,
+  findProgram,
+  firstChange,
+  hostIdentityOf,
+  INSIDE,
+  initCommand,
+  type Launched,
+  makePrivateFolder,
+  notInstalled,
+  type SandboxRequest,
+  type StateFolder,
+  startProcess,
+  thisHost,
+  Unavailable,
+} from '../kit.ts';
 import { commandEnvironment } from './environment.ts';
 
 export function findBubblewrap({ hostEnv, workspace }: SandboxRequest): string {

@@ -1,11 +1,16 @@
-import { CordonError } from '../../src/base/errors.ts';
-import { hostMachine } from '../../src/base/host/host-machine.ts';
-import { startProcess } from '../../src/base/host/spawn.ts';
-import type { Finding, SandboxRequest } from '../contract.ts';
-import { namespaceArguments } from '../shared/bubblewrap/arguments.ts';
-import { explainFailure, Unavailable } from '../shared/bubblewrap/failure.ts';
-import { mountArguments } from '../shared/bubblewrap/layers.ts';
-import { initCommand, SandboxInit } from '../shared/init.ts';
+import {
+  CordonError,
+  explainFailure,
+  type Finding,
+  hostMachine,
+  initCommand,
+  mountArguments,
+  namespaceArguments,
+  SandboxInit,
+  type SandboxRequest,
+  startProcess,
+  Unavailable,
+} from '../kit.ts';
 import { findBubblewrap } from './confinement-host.ts';
 import { demandForConfinement, type Mode } from './mode.ts';
 

@@ -1,6 +1,4 @@
-import type { Environment } from '../../src/base/environment.ts';
-import { isCredentialName } from '../../src/base/secrets/names.ts';
-import type { SandboxRequest } from '../contract.ts';
+import { type Environment, isCredentialName, type SandboxRequest } from '../kit.ts';
 
 /** The host's environment, less whatever looks like a credential. */
 export function commandEnvironment({ hostEnv, hostHome }: SandboxRequest): Environment {

@@ -1,8 +1,6 @@
 // The local backend: shells on this machine, confined by bubblewrap where it works and otherwise only checked.
 import * as z from 'zod/mini';
-import type { Driver } from '../contract.ts';
-import { confinedTraits } from '../shared/bubblewrap/confinement.ts';
-import { safeRootsOnHost } from '../shared/plan/safe-roots.ts';
+import { confinedTraits, type Driver, safeRootsOnHost } from '../kit.ts';
 import { LocalBackend } from './backend.ts';
 import { demandForConfinement, MODES, UNCONFINED } from './mode.ts';
 

@@ -1,4 +1,4 @@
-import type { SandboxRequest, Target } from '../contract.ts';
+import type { SandboxRequest, Target } from '../kit.ts';
 
 export const MODES = ['auto', 'required', 'off'] as const;
 export type Mode = (typeof MODES)[number];

@@ -1,7 +1,13 @@
 import { existsSync } from 'node:fs';
-import { foldersLeftOut, trustedEnv } from '../../src/base/host/programs.ts';
-import { type ProcessChannel, reap, startProcess } from '../../src/base/host/spawn.ts';
-import type { Channel, SandboxRequest } from '../contract.ts';
+import {
+  type Channel,
+  foldersLeftOut,
+  type ProcessChannel,
+  reap,
+  type SandboxRequest,
+  startProcess,
+  trustedEnv,
+} from '../kit.ts';
 import { commandEnvironment } from './environment.ts';
 
 /** Long enough for a shell whose input has ended to end its own children, which it alone can find. */
