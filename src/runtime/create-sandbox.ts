@@ -16,6 +16,9 @@ import { identityFor } from './identity.ts';
 import { claimSandbox } from './owners.ts';
 import { passedThrough, requestFor } from './request.ts';
 
+const undo = () => import('../workspace/checkpoints/undo.ts');
+const sync = () => import('../workspace/sync/attach.ts');
+
 /** How one sandbox is opened, and who hears from it. */
 export type SandboxOptions = {
   session?: string | undefined;
@@ -57,19 +60,24 @@ function approverFor(
   });
 }
 
-export function hostDepsFor(services: Services, { onApproval, onNotice, onProgress }: SandboxOptions): HostDeps {
+export function hostDepsFor(
+  services: Services,
+  options: SandboxOptions,
+  notices = new Notices(options.onNotice),
+): HostDeps {
   const { settings, audit } = services;
-  const approver = approverFor(services, onApproval, new Notices(onNotice));
-  return { settings, audit, approver, policy: compilePolicy(settings.policy), onProgress };
+  const approver = approverFor(services, options.onApproval, notices);
+  return { settings, audit, approver, policy: compilePolicy(settings.policy), onProgress: options.onProgress };
 }
 
 /** Builds one sandbox from a driver, the policy, an approver and the audit. */
 export async function createSandbox(services: Services, options: SandboxOptions): Promise<InternalSandbox> {
-  const { settings, store, audit } = services;
+  const { settings, store } = services;
   const { session, onApproval, signal } = options;
-  const policy = compilePolicy(settings.policy);
-  const driver = await configureDriver(settings.backend, settings.hostHome);
   const notices = new Notices(options.onNotice);
+  const hostDeps = hostDepsFor(services, options, notices);
+  const { policy } = hostDeps;
+  const driver = await configureDriver(settings.backend, settings.hostHome);
   if (!options.onNotice) for (const text of settings.notices) notices.add(text);
 
   const identity = identityFor(services, session, notices);
@@ -100,13 +108,8 @@ export async function createSandbox(services: Services, options: SandboxOptions)
     const lasting = session !== undefined && backend.leftRunning !== undefined;
     hold = await holdConfig(settings, exposed, { sandbox: identity.id, lasting });
     const workers = Object.keys(settings.workers).length && (await import('./workers.ts')).workerGrants(settings);
-    const approver = approverFor(services, onApproval, notices);
     const deps = {
-      settings,
-      policy,
-      approver,
-      audit,
-      onProgress: options.onProgress,
+      ...hostDeps,
       onNotice: options.onNotice,
       stateDir: request.stateDir,
       throwaway: request.copyWorkspace,
@@ -123,15 +126,9 @@ export async function createSandbox(services: Services, options: SandboxOptions)
       notices,
       signal,
       async beforeApproved(command, writes, cancel) {
-        if (deps.checkpoints)
-          await (await import('../workspace/checkpoints/undo.ts')).checkpointCommand(
-            sandbox,
-            services.redact(command),
-            writes,
-            cancel,
-          );
+        if (deps.checkpoints) await (await undo()).checkpointCommand(sandbox, services.redact(command), writes, cancel);
       },
-      beforeReplace: async (...file) => (await import('../workspace/checkpoints/undo.ts')).keepFile(sandbox, ...file),
+      beforeReplace: async (...file) => (await undo()).keepFile(sandbox, ...file),
       hasPerson: onApproval !== undefined,
       passed: passedThrough(settings),
     });
@@ -139,9 +136,8 @@ export async function createSandbox(services: Services, options: SandboxOptions)
     recordSharedTemp(settings, sandbox);
     if (workers) sandbox.workers = workers;
     if (!deps.throwaway && !options.attachOnly && hasJournals(settings.home))
-      await (await import('../workspace/sync/attach.ts')).finishEarlierReturns(sandbox);
-    if (sandbox.workspaceKind === 'copy')
-      await (await import('../workspace/sync/attach.ts')).attachCopy(sandbox, options);
+      await (await sync()).finishEarlierReturns(sandbox);
+    if (sandbox.workspaceKind === 'copy') await (await sync()).attachCopy(sandbox, options);
     const remoteWorkspace = sandbox.workspaceKind === 'remote' ? sandbox.info.workspace : null;
     identity.arrive?.({ target: sandbox.info.target, remoteWorkspace, policyHash: policy.hash });
     return sandbox;

@@ -24,9 +24,6 @@ export type SandboxParts = {
   hostWatcher: HostWatcher | undefined;
   drafts: DraftJanitor | undefined;
   notices: Notices;
-  timeoutMs: number;
-  idleMs: number;
-  trace: boolean;
   state: SessionState;
   /** Absent where nothing may leave the confinement. */
   openOutside: (() => Promise<PolicyShell>) | undefined;

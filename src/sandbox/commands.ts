@@ -4,7 +4,7 @@
 import { StringDecoder } from 'node:string_decoder';
 import type { Outcome } from '../audit/types.ts';
 import { codeOf, messageOf } from '../base/errors.ts';
-import { BLOCKED, CANCELLED, EXIT, LOST, TIMED_OUT } from '../base/exit-codes.ts';
+import { CANCELLED, EXIT, LOST, TIMED_OUT } from '../base/exit-codes.ts';
 import { isCredentialName } from '../base/secrets/names.ts';
 import { quote } from '../base/text/quote.ts';
 import { steadyMs } from '../base/waiting.ts';
@@ -12,7 +12,6 @@ import type { CommandEnding } from '../shell/shell.ts';
 import type { SessionState, StateChanges } from '../shell/state.ts';
 import type { PathChange } from '../shell/watch.ts';
 import { type Authorization, admit, type SandboxParts } from './admit.ts';
-import type { CallQueue } from './call-queue.ts';
 import { OutputCapture } from './capture.ts';
 import { type CommandOptions, folderFrom, inputOf, scriptOf, stateFor } from './command-input.ts';
 import { outcomeOf } from './gate.ts';
@@ -24,25 +23,28 @@ const OUTPUT_LIMIT = 1024 * 1024;
 const LEADING_CD = /^\s*cd(?:[ \t]+([/~][\w./@+-]*))?[ \t]*(?:;|&&|\n|$)/;
 
 /** One command, from the gate to its result. */
-class Execution {
+export class Execution {
   readonly #parts: SandboxParts;
   readonly #script: string;
   readonly #options: CommandOptions;
+  readonly #timeoutMs: number;
   #state: SessionState;
   readonly #began = steadyMs();
   readonly #captures = { stdout: new OutputCapture(OUTPUT_LIMIT), stderr: new OutputCapture(OUTPUT_LIMIT) };
   readonly #notices: string[] = [];
   readonly #changesOnTarget: PathChange[] = [];
 
-  constructor(parts: SandboxParts, script: string, options: CommandOptions) {
+  constructor(parts: SandboxParts, command: string | readonly string[], options: CommandOptions) {
     this.#parts = parts;
-    this.#script = script;
+    this.#script = scriptOf(command);
     this.#options = options;
+    this.#timeoutMs = options.timeoutMs ?? parts.deps.settings.terminal.timeoutMs;
     this.#state = stateFor(parts, options);
   }
 
   async run(signal: AbortSignal): Promise<ExecResult> {
-    const { backend, trace, hostWatcher } = this.#parts;
+    const { backend, deps, hostWatcher } = this.#parts;
+    const { trace } = deps.settings.audit;
     const { tool = 'exec', unconfined, env = {} } = this.#options;
     const script = this.#script;
     const action = { kind: 'command', script } as const;
@@ -57,15 +59,13 @@ class Execution {
       secrets: Object.entries(env).flatMap(([name, value]) => (isCredentialName(name, value) ? value : [])),
     });
     if ('blockedBy' in admitted) {
-      const { why, verdict, blockedBy, auditId } = admitted;
-      this.#notices.push(why);
-      const ending = signal.aborted ? CANCELLED : BLOCKED;
-      return this.#result({ ...ending, verdict, blockedBy, auditId });
+      this.#notices.push(admitted.why);
+      return this.#result(admitted);
     }
 
     const tracer = trace && !admitted.judgement.usesSudo ? startTrace(admitted.policyShell) : undefined;
     const changesOnHost = hostWatcher?.arm();
-    let outcome = outcomeOf('cancelled', EXIT.interrupted);
+    let outcome = outcomeOf(CANCELLED);
     try {
       const ending = await this.#execute(admitted, signal, tracer?.launcher);
       outcome = { ...outcome, ...this.#conclude(ending) };
@@ -91,14 +91,8 @@ class Execution {
           .finish(outcome)
           .catch((error: unknown) => this.#notices.push(`The outcome is not on record. ${messageOf(error)}`));
     }
-    const { status, exitCode, blockedBy } = outcome;
-    return this.#result({
-      status,
-      exitCode: exitCode ?? EXIT.failed,
-      blockedBy,
-      verdict: admitted.judgement.verdict,
-      auditId: admitted.auditId,
-    });
+    const { auditId, judgement } = admitted;
+    return this.#result({ ...outcome, exitCode: outcome.exitCode ?? EXIT.failed, verdict: judgement.verdict, auditId });
   }
 
   async #execute(
@@ -106,18 +100,17 @@ class Execution {
     signal: AbortSignal,
     launcher: string | undefined,
   ): Promise<CommandEnding> {
-    const { timeoutMs = this.#parts.timeoutMs, onOutput } = this.#options;
+    const { onOutput } = this.#options;
+    const { policyShell, judgement } = authorization;
     const decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
     try {
       const request = {
         command: await this.#shellText(authorization),
-        prelude: authorization.judgement.usesSudo
-          ? await this.#parts.sudo.prelude(authorization.policyShell)
-          : undefined,
+        prelude: judgement.usesSudo ? await this.#parts.sudo.prelude(policyShell) : undefined,
         stdin: inputOf(this.#options.stdin),
         background: this.#options.background,
         launcher,
-        timeoutMs,
+        timeoutMs: this.#timeoutMs,
         signal,
         onPathChanges: (changes: PathChange[]) => void this.#changesOnTarget.push(...changes),
         onOutput: (stream: 'stdout' | 'stderr', bytes: Buffer) => {
@@ -125,9 +118,9 @@ class Execution {
           return onOutput?.({ stream, bytes, text: decoders[stream].write(bytes) });
         },
       };
-      let ending = await authorization.policyShell.shell.command({ ...request, state: this.#state });
-      if (ending.status === 'no_folder' && this.#startWhereItGoes(authorization.policyShell.paths.home)) {
-        ending = await authorization.policyShell.shell.command({ ...request, state: this.#state });
+      let ending = await policyShell.shell.command({ ...request, state: this.#state });
+      if (ending.status === 'no_folder' && this.#startWhereItGoes(policyShell.paths.home)) {
+        ending = await policyShell.shell.command({ ...request, state: this.#state });
       }
       for (const stream of ['stdout', 'stderr'] as const) {
         const text = decoders[stream].end();
@@ -146,26 +139,16 @@ class Execution {
     const { auditId, policyShell, judgement } = authorization;
     const script = this.#script;
     const notices: string[] = [];
-    const worker = workers?.size
-      ? await (await import('./processes/worker.ts')).delegate(
-          script,
-          { workers, authorization, state: this.#state },
-          (text) => notices.push(text),
-        )
-      : undefined;
-    const { setup = '', command = script, secrets = [] } = worker ?? {};
+    const worker = workers?.size ? await import('./processes/worker.ts') : undefined;
+    const delegation =
+      workers && (await worker?.delegate(script, { workers, authorization, state: this.#state }, notices));
+    const { setup = '', command = script, secrets = [] } = delegation ?? {};
     let text = stopOnError ? `set -e; ${command}` : command;
     if (pty) text = await pty.wrap(text, policyShell);
     else if (mergeOutput) text = `exec 2>&1; ${text}`;
     if (detachWith) text = `_judged_script=${quote(text)}\n${detachWith}`;
-    onStart?.({
-      script,
-      auditId,
-      readsCommands: judgement.readsCommands,
-      enforced: policyShell.enforced,
-      secrets,
-      notices,
-    });
+    const { enforced } = policyShell;
+    onStart?.({ script, auditId, readsCommands: judgement.readsCommands, enforced, secrets, notices });
     return setup + text;
   }
 
@@ -201,9 +184,7 @@ class Execution {
         this.#leaveMissingFolder();
         return { status: 'exited', exitCode: EXIT.failed };
       case 'timed_out':
-        this.#notices.push(
-          `Timed out after ${(this.#options.timeoutMs ?? this.#parts.timeoutMs) / 1000} s. The command and its children were stopped.`,
-        );
+        this.#notices.push(`Timed out after ${this.#timeoutMs / 1000} s. The command and its children were stopped.`);
         return TIMED_OUT;
       case 'cancelled':
         return CANCELLED;
@@ -252,15 +233,4 @@ class Execution {
       auditId: ending.auditId,
     };
   }
-}
-
-export async function runCommand(
-  parts: SandboxParts,
-  queue: CallQueue,
-  command: string | readonly string[],
-  options: CommandOptions,
-): Promise<ExecResult> {
-  // The state is taken now, not when the call's turn comes.
-  const execution = new Execution(parts, scriptOf(command), options);
-  return queue.run(options, (signal) => execution.run(signal));
 }

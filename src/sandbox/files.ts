@@ -157,11 +157,7 @@ export class Files {
     const { policyShell } = this.#parts;
     const absolute = paths.map((path) => this.#absolute(path));
     return this.#queue.run({}, async (signal) => {
-      const { paths: facts } = await policyShell.ask(
-        { paths: absolute, tracked: [], programs: [] },
-        policyShell.shell.view(this.#parts.state),
-        signal,
-      );
+      const { paths: facts } = await policyShell.resolve(absolute, signal);
       const open = (path: string): boolean =>
         [path, facts.get(path)?.real ?? path].every((each) => !policyShell.policy.objection(each, 'read'));
       return paths.filter((_, index) => open(absolute[index] ?? ''));

@@ -5,7 +5,7 @@
 
 import type { Approval, Approver } from '../approval/types.ts';
 import type { ApprovedBy, AuditLog, Intent, Outcome } from '../audit/types.ts';
-import { EXIT } from '../base/exit-codes.ts';
+import { BLOCKED, CANCELLED } from '../base/exit-codes.ts';
 import type { Action, Judgement, ShellState, Verdict } from '../policy/types.ts';
 import type { SessionState } from '../shell/state.ts';
 import type { Judge, Judged } from './judge.ts';
@@ -26,7 +26,12 @@ export type GateRequest = {
 };
 
 /** It is already on record. */
-export type Refusal = { auditId: number; verdict: Verdict; blockedBy: 'policy' | 'approval'; why: string };
+export type Refusal = (typeof BLOCKED | typeof CANCELLED) & {
+  auditId: number;
+  verdict: Verdict;
+  blockedBy: 'policy' | 'approval';
+  why: string;
+};
 
 /** An action that may run. `record` writes its audit entry, and must return before the action starts. */
 export type Permit = { record(): { auditId: number; finish(outcome: Outcome): void } };
@@ -47,13 +52,9 @@ type Effects = Pick<Intent, 'verdict'> & Partial<Pick<Intent, 'writes' | 'reads'
 
 const ALLOWED: Verdict = { decision: 'allow', reasons: [] };
 
-export const outcomeOf = (status: Outcome['status'], exitCode: Outcome['exitCode']): Outcome => ({
-  status,
-  exitCode,
-  blockedBy: null,
-  stopped: [],
-  warnings: [],
-});
+export function outcomeOf(ending: Pick<Outcome, 'status' | 'exitCode'>): Outcome {
+  return { ...ending, blockedBy: null, stopped: [], warnings: [] };
+}
 
 const decidedBy = (approval: Approval, verdict: Verdict): Decided =>
   approval.approved ? { approvedBy: approval.by } : { blockedBy: 'approval', verdict, why: approval.why };
@@ -124,7 +125,7 @@ export class Gate {
   /** Records what was stopped while no call was under way, which a process left in the background must have tried. */
   recordUnattributed(state: SessionState, stopped: Outcome['stopped']): void {
     const intent = this.#intent({ tool: 'background', command: null, state }, { verdict: ALLOWED });
-    this.#parts.audit.begin(intent, { ...outcomeOf('blocked', null), blockedBy: 'os', stopped });
+    this.#parts.audit.begin(intent, { status: 'blocked', exitCode: null, blockedBy: 'os', stopped, warnings: [] });
   }
 
   #intent(
@@ -153,13 +154,11 @@ export class Gate {
       };
     }
     const { blockedBy, verdict } = decided;
-    const outcome = call.signal?.aborted
-      ? outcomeOf('cancelled', EXIT.interrupted)
-      : outcomeOf('blocked', EXIT.blocked);
-    const auditId = audit.begin({ ...intent, verdict }, { ...outcome, blockedBy });
+    const ending = call.signal?.aborted ? CANCELLED : BLOCKED;
+    const auditId = audit.begin({ ...intent, verdict }, { ...outcomeOf(ending), blockedBy });
     const heading = blockedBy === 'policy' ? 'Blocked by policy' : 'Not approved';
     const why = [`${heading}: ${describeVerdict(verdict) || 'leaving the sandbox'}`, decided.why];
-    return { auditId, verdict, blockedBy, why: why.filter(Boolean).join('\n') };
+    return { ...ending, auditId, verdict, blockedBy, why: why.filter(Boolean).join('\n') };
   }
 
   async #decide(call: GateRequest, judgement: Judgement): Promise<Decided> {

@@ -76,7 +76,7 @@ async function runAdmitted<Result>(admitted: Permit | Refusal, work: () => Resul
     exitCode = 0;
     return result;
   } finally {
-    finish(outcomeOf('exited', exitCode));
+    finish(outcomeOf({ status: 'exited', exitCode }));
   }
 }
 

@@ -4,14 +4,14 @@
 import type { Target, TerminalBackend } from '../../backends/contract.ts';
 import type { Outcome } from '../audit/types.ts';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
-import { EXIT } from '../base/exit-codes.ts';
+import { CANCELLED, LOST } from '../base/exit-codes.ts';
 import type { PlannedChange } from '../base/text/change.ts';
 import type { Action, Judgement, PathFact } from '../policy/types.ts';
 import type { SessionState } from '../shell/state.ts';
 import { type Authorization, admit, type Operation, type SandboxParts } from './admit.ts';
 import { CallQueue } from './call-queue.ts';
 import type { CommandOptions } from './command-input.ts';
-import { runCommand } from './commands.ts';
+import { Execution } from './commands.ts';
 import type { SandboxDeps } from './deps.ts';
 import { Files } from './files.ts';
 import { outcomeOf } from './gate.ts';
@@ -20,9 +20,9 @@ import { violationsOf } from './observe/violations.ts';
 import type { WorkerGrants } from './processes/worker.ts';
 import type { ExecResult, FileOptions, Sandbox, SandboxInfo } from './types.ts';
 
-function failureOf(error: unknown): Outcome {
-  if (codeOf(error) === 'CANCELLED') return outcomeOf('cancelled', EXIT.interrupted);
-  return codeOf(error)?.startsWith('BACKEND_') ? outcomeOf('lost', EXIT.failed) : outcomeOf('exited', 1);
+function failureOf(error: unknown): Pick<Outcome, 'status' | 'exitCode'> {
+  if (codeOf(error) === 'CANCELLED') return CANCELLED;
+  return codeOf(error)?.startsWith('BACKEND_') ? LOST : { status: 'exited', exitCode: 1 };
 }
 
 /**
@@ -66,7 +66,7 @@ export class InternalSandbox implements Sandbox {
         if (await parts.backend.refresh?.()) void parts.policyShell.shell.retire();
       },
       onIdle: (parts.backend.suspend ?? parts.backend.rest) && (() => this.#suspend()),
-      idleMs: parts.idleMs,
+      idleMs: Math.ceil(parts.deps.settings.terminal.idleMs / 1000) * 1000,
     });
     this.#files = new Files(parts, this.#queue, this.runAuthorized.bind(this));
     this.#afterClose = [
@@ -100,8 +100,10 @@ export class InternalSandbox implements Sandbox {
     return this.#parts.state;
   }
 
-  exec(command: string | readonly string[], options: CommandOptions = {}): Promise<ExecResult> {
-    return runCommand(this.#parts, this.#queue, command, options);
+  async exec(command: string | readonly string[], options: CommandOptions = {}): Promise<ExecResult> {
+    // The shell state is taken now, not when the call's turn comes.
+    const execution = new Execution(this.#parts, command, options);
+    return this.#queue.run(options, (signal) => execution.run(signal));
   }
 
   async readFile(path: string, options: FileOptions = {}): Promise<Buffer> {
@@ -141,11 +143,11 @@ export class InternalSandbox implements Sandbox {
     return this.#queue.run(operation, async (signal) => {
       const admitted = await admit(this.#parts, { ...operation, command, state, signal });
       if ('blockedBy' in admitted) throw new CordonError(signal.aborted ? 'CANCELLED' : 'BLOCKED', admitted.why);
-      let outcome = outcomeOf('exited', 0);
+      let outcome = outcomeOf({ status: 'exited', exitCode: 0 });
       try {
         return await work(admitted, signal);
       } catch (error) {
-        outcome = failureOf(error);
+        outcome = outcomeOf(failureOf(error));
         if (codeOf(error) !== 'PERMISSION') throw error;
         const ending = { status: 'exited', code: 0, changes: undefined } as const;
         const evidence = { ending, state, output: messageOf(error) };

@@ -58,26 +58,13 @@ function firstFolder({ request, deps }: StartOptions, target: Target): string {
   return posix.join(target.workspace, posix.relative(request.workspace, hostCwd));
 }
 
-function outsideOpener(
-  { backend, deps, passed, notices }: StartOptions,
-  paths: TargetPaths,
-): SandboxParts['openOutside'] {
-  const spawn = backend.spawnUnconfined?.bind(backend);
-  if (!spawn) return undefined;
-  return async () =>
-    new PolicyShell(await Shell.open({ spawn, env: passed, notice: notices.add }), deps.policy, {
-      ...UNCONFINED,
-      paths,
-    });
-}
-
 async function assemble(
   options: StartOptions,
   target: Target,
   shell: Shell,
   stop: () => Promise<void>,
 ): Promise<InternalSandbox> {
-  const { request, deps, hasPerson } = options;
+  const { backend, request, deps, hasPerson, passed, notices } = options;
   const { settings, policy, approver, audit } = deps;
   const { enforced } = target;
   const paths = pathsOf(shell, target, request);
@@ -88,16 +75,17 @@ async function assemble(
   if (settings.audit.trace) await requireTracer(policyShell);
   const named = { session: request.session, backend: settings.backend.name, target: target.label };
   const identity = { ...named, sandboxId: request.id, policyHash: policy.hash };
-  const openOutside = outsideOpener(options, paths);
+  const spawn = backend.spawnUnconfined?.bind(backend);
+  const outside = { ...UNCONFINED, paths };
+  const openOutside =
+    spawn &&
+    (async () => new PolicyShell(await Shell.open({ spawn, env: passed, notice: notices.add }), policy, outside));
   const confinement = { approvalsOff: settings.approvals.mode === 'off', hasPerson, canLeave: Boolean(openOutside) };
   const parts = {
     ...options,
     policyShell,
     openOutside,
     gate: new Gate({ judge: policyShell, approver, audit, identity, confinement }),
-    trace: settings.audit.trace,
-    timeoutMs: settings.terminal.timeoutMs,
-    idleMs: request.idleSeconds * 1000,
     sudo: new Sudo(request.ask, target.label),
     hostWatcher: target.workspaceKind === 'shared' ? new HostWatcher(watchedFilesIn(target.workspace)) : undefined,
     drafts: target.workspaceKind === 'shared' && enforced.processes ? new DraftJanitor() : undefined,

@@ -1,5 +1,5 @@
 // The rule that loses nothing: Cordon removes or replaces a user's file only once its bytes are safe in a place that it
-// can name. Whatever is about to do either calls `Keeper.keep` first, and does not go on if that throws.
+// can name. Whatever is about to do either calls `KeptFiles.keep` first, and does not go on if that throws.
 //
 // The place is a folder of plain copies in Cordon's home, so `cp` gets a file back, with no git and no Cordon. A copy is
 // taken whatever the file's size and whether or not it is ignored, since those are the files that no checkpoint holds.

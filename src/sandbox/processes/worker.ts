@@ -77,11 +77,11 @@ async function unwritableSearchPath(
   return isInstalled(real) && real === facts.programs.get(name) ? PATH : undefined;
 }
 
-/** Undefined unless the script is exactly one of the programs under `workers`. A near miss is explained. */
+/** Undefined unless the script is exactly one of the programs under `workers`. A near miss is explained in `notices`. */
 export async function delegate(
   script: string,
   { workers, authorization, state }: { workers: WorkerGrants; authorization: Authorization; state: SessionState },
-  notice: (text: string) => void,
+  notices: string[],
 ): Promise<Delegation | undefined> {
   const { policyShell, judgement } = authorization;
   const sole = soleCommand(script);
@@ -97,11 +97,11 @@ export async function delegate(
     const why = command
       ? `this ${program} is missing, or lies in a folder that commands can write`
       : `the command is more than ${program} and fixed arguments. Use no list, pipe, redirect, variable or wrapper`;
-    notice(`The variables of workers.${program}.env were not given: ${why}.`);
+    notices.push(`The variables of workers.${program}.env were not given: ${why}.`);
     return undefined;
   }
   for (const name of grant.withheld)
-    notice(`${name} was not given to ${program}: it holds Cordon's own key. Give the worker a key of its own.`);
+    notices.push(`${name} was not given to ${program}: it holds Cordon's own key. Give the worker a key of its own.`);
 
   const { env: initial } = policyShell.shell.greeting;
   const restored = [...state.variables.keys()]

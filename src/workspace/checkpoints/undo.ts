@@ -25,6 +25,9 @@ export type UndoTarget = InternalSandbox | HostDeps;
 
 type Work<Result> = (checkpoints: Checkpoints, gate: FileGate) => Promise<Result>;
 
+type DiffOptions = { id?: number; onPatch?: (bytes: Buffer) => void | Promise<void>; signal?: AbortSignal };
+type UndoOptions = { id?: number; interruption?: Interruption; confirm?: (question: string) => Promise<boolean> };
+
 const NO_SANDBOX = { id: 'host', session: null };
 
 const isSandbox = (subject: UndoTarget): subject is InternalSandbox => 'info' in subject;
@@ -36,12 +39,8 @@ function refuseHome(workspace: string): never {
   );
 }
 
-function onTarget<Result>(
-  sandbox: InternalSandbox,
-  deps: HostDeps,
-  work: Work<Result>,
-  signal?: AbortSignal,
-): Promise<Result> {
+function onTarget<Result>(sandbox: InternalSandbox, work: Work<Result>, signal?: AbortSignal): Promise<Result> {
+  const { deps } = sandbox;
   const { workspace, home, target } = sandbox.info;
   if (isWithin(workspace, home)) refuseHome(workspace);
   const lock = join(deps.settings.home, 'checkpoints', `${storeName(`${target} ${workspace}`)}.lock`);
@@ -68,7 +67,7 @@ async function withCheckpoints<Result>(subject: UndoTarget, work: Work<Result>, 
   if (sandbox?.deps.throwaway) {
     throw new CordonError('UNSUPPORTED', 'A throwaway sandbox has no checkpoints.');
   }
-  if (sandbox?.workspaceKind === 'remote') return onTarget(sandbox, deps, work, signal);
+  if (sandbox?.workspaceKind === 'remote') return onTarget(sandbox, work, signal);
   const { settings, policy } = deps;
   if (holdsHome(settings)) refuseHome(settings.workspace);
   if (sandbox) await syncAndTell(sandbox, signal);
@@ -177,18 +176,7 @@ export const listCheckpoints = (subject: UndoTarget): Promise<Checkpoint[]> =>
   withCheckpoints(subject, (all) => all.list());
 
 /** What has changed since checkpoint `id`, or the latest that differs. `onPatch` hears it as a diff. */
-export function diffWorkspace(
-  subject: UndoTarget,
-  {
-    id,
-    onPatch,
-    signal,
-  }: {
-    id?: number | undefined;
-    onPatch?: ((bytes: Buffer) => void | Promise<void>) | undefined;
-    signal?: AbortSignal;
-  } = {},
-): Promise<Comparison> {
+export function diffWorkspace(subject: UndoTarget, { id, onPatch, signal }: DiffOptions = {}): Promise<Comparison> {
   return withCheckpoints(subject, (checkpoints) => checkpoints.compare(id, onPatch), signal);
 }
 
@@ -198,15 +186,7 @@ export function diffWorkspace(
  */
 export async function undoWorkspace(
   subject: UndoTarget,
-  {
-    id,
-    confirm,
-    interruption,
-  }: {
-    id?: number | undefined;
-    interruption?: Interruption | undefined;
-    confirm?: ((question: string) => Promise<boolean>) | undefined;
-  } = {},
+  { id, confirm, interruption }: UndoOptions = {},
 ): Promise<Comparison> {
   const undone = await withCheckpoints(subject, (checkpoints, gate) => checkpoints.undo(id, gate, interruption));
   if ('furtherBack' in undone) {
