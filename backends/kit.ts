@@ -43,7 +43,7 @@ export {
 export { gitUserSection, refuseHomeAsWorkspace, holdsHome } from '../src/base/host/user-settings.ts';
 export { recordFileOf } from '../src/base/host/writable.ts';
 export { hostIdentityOf, hostMachine } from '../src/base/host/host-machine.ts';
-export { firstChange, type Watched } from '../src/base/host/machine.ts';
+export type { Watched } from '../src/base/host/machine.ts';
 
 // Options, refusals, and a sandbox whose shells are started from inside.
 export * as option from './shared/options.ts';
@@ -56,17 +56,16 @@ export { openStateFolder, type StateFolder, cacheOf } from './shared/state-folde
 // The plan: what a sandbox sees, and its translation for bubblewrap.
 export { confinedTraits, confine } from './shared/bubblewrap/confinement.ts';
 export { confineRemotely, REMOTE_STATE } from './shared/bubblewrap/remote.ts';
-export { thisHost } from './shared/plan/host.ts';
+export { thisHost, changeOnHost } from './shared/plan/host.ts';
 export { inspectHost } from './shared/plan/inspect-host.ts';
 export { INSIDE, type Layer } from './shared/plan/layer.ts';
 export { planSandbox, refuseLayer, type PlanOptions } from './shared/plan/plan.ts';
 export { needsPlainPins } from './shared/plan/workspace-scan.ts';
 export { previewShares, safeRootsOnHost, type Share } from './shared/plan/safe-roots.ts';
 export { PNPM_STORE } from './shared/plan/caches.ts';
-export { Unavailable, notInstalled, explainFailure } from './shared/bubblewrap/failure.ts';
+export { Unavailable } from './shared/bubblewrap/failure.ts';
 export type { BubblewrapPlan, ConfinementHost } from './shared/bubblewrap/types.ts';
-export { namespaceArguments } from './shared/bubblewrap/arguments.ts';
-export { mountArguments } from './shared/bubblewrap/layers.ts';
+export { findBubblewrap, probeBubblewrap } from './shared/bubblewrap/probe.ts';
 
 // The cloud base. Start at `cloudDriver`.
 export {
@@ -82,7 +81,7 @@ export {
 export { cloudDriver } from './shared/cloud/driver.ts';
 export { identifySandbox, ownerLabel, sandboxLabels, sandboxName } from './shared/cloud/labels.ts';
 export { LogChannel, type LoggedProcess } from './shared/cloud/log-channel.ts';
-export { CLOUD_OPTIONS, DAY_MS, keepAwake, keepMs, lingerMs, notOffered, splitHosts } from './shared/cloud/options.ts';
+export { CLOUD_OPTIONS, keepAwake, keepMs, lingerMs, notOffered, splitHosts } from './shared/cloud/options.ts';
 export type { CloudMachine, Provider } from './shared/cloud/provider.ts';
 export { uploadInPieces } from './shared/cloud/upload.ts';
 export { loadSdk } from './shared/sdk.ts';

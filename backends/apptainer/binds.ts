@@ -4,11 +4,10 @@ import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import {
   cacheOf,
+  changeOnHost,
   codeOf,
-  firstChange,
   gitUserSection,
   type HostProxy,
-  hostIdentityOf,
   INSIDE,
   inspectHost,
   isWithin,
@@ -109,6 +108,6 @@ export async function prepareBinds(request: SandboxRequest, runDir: string, extr
     shared: [...shared, ...reserved],
     roots: facts.roots,
     env,
-    changed: () => firstChange(watched, hostIdentityOf),
+    changed: () => changeOnHost(watched),
   };
 }

@@ -4,10 +4,9 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } 
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import {
   CordonError,
+  changeOnHost,
   expandHome,
-  firstChange,
   gitUserSection,
-  hostIdentityOf,
   hostMachine,
   inspectHost,
   kindOf,
@@ -60,7 +59,7 @@ export async function scanHost(options: DockerOptions, request: SandboxRequest) 
     gitUserSection(request),
     inspectHost(thisHost(request, 'image'), request, watched, folders),
   ]);
-  return { facts, volumes, gitUser, changed: () => firstChange(watched, hostIdentityOf) };
+  return { facts, volumes, gitUser, changed: () => changeOnHost(watched) };
 }
 
 /** Docker has no `nodev` bind, so /dev/null would swallow writes. Without capabilities, even root cannot open this. */

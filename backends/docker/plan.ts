@@ -4,7 +4,7 @@ import type { ContainerCreateOptions, DeviceRequest } from 'dockerode';
 import {
   CordonError,
   cacheOf,
-  firstChange,
+  changeOnHost,
   foldersBetween,
   type Harm,
   hostIdentityOf,
@@ -213,7 +213,7 @@ export async function makePlan(
     entries: entriesOf(request, account, files, mounts),
     shell: image.shell,
     notices: [...notices, limits.warning, network.warning].filter((text) => text !== undefined),
-    changed: () => scan.changed() ?? firstChange(mountPoints, hostIdentityOf),
+    changed: () => scan.changed() ?? changeOnHost(mountPoints),
     target: {
       label: image.name,
       workspace,

@@ -6,6 +6,7 @@ import {
   CordonError,
   confine,
   confinedTraits,
+  findBubblewrap,
   type HostProxy,
   holdsHome,
   INSIDE,
@@ -19,7 +20,7 @@ import {
   type TerminalBackend,
   Unavailable,
 } from '../kit.ts';
-import { confinementHost, findBubblewrap } from './confinement-host.ts';
+import { confinementHost } from './confinement-host.ts';
 import { demandForConfinement, type Mode, UNCONFINED } from './mode.ts';
 import { PlainShells } from './plain-shells.ts';
 

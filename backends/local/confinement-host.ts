@@ -5,31 +5,18 @@ import {
   type BubblewrapPlan,
   type ConfinementHost,
   cacheOf,
+  changeOnHost,
   type Environment,
-  findProgram,
-  firstChange,
-  hostIdentityOf,
   INSIDE,
   initCommand,
   type Launched,
   makePrivateFolder,
-  notInstalled,
   type SandboxRequest,
   type StateFolder,
   startProcess,
   thisHost,
-  Unavailable,
 } from '../kit.ts';
 import { commandEnvironment } from './environment.ts';
-
-export function findBubblewrap({ hostEnv, workspace }: SandboxRequest): string {
-  if (process.platform !== 'linux') {
-    throw new Unavailable('bubblewrap runs only on Linux', 'For isolation, use the docker backend.');
-  }
-  const program = findProgram('bwrap', hostEnv, workspace);
-  if (!program) throw notInstalled();
-  return program;
-}
 
 /** bwrap stays in the sandbox as its PID 1, where anyone can read its environment, so that must be clean already. */
 function launch(bwrap: string, { folders, files, args }: BubblewrapPlan, env: Environment): Launched {
@@ -52,6 +39,6 @@ export function confinementHost(request: SandboxRequest, bwrap: string, { runDir
     cacheDir: cacheOf(join(request.cacheDir, 'local'), workspace),
     run,
     launch: async (plan) => launch(bwrap, plan, commandEnvironment(request)),
-    changed: (watched) => firstChange(watched, hostIdentityOf),
+    changed: changeOnHost,
   };
 }

@@ -1,45 +1,12 @@
-import {
-  CordonError,
-  explainFailure,
-  type Finding,
-  hostMachine,
-  initCommand,
-  mountArguments,
-  namespaceArguments,
-  SandboxInit,
-  type SandboxRequest,
-  startProcess,
-  Unavailable,
-} from '../kit.ts';
-import { findBubblewrap } from './confinement-host.ts';
+import { type Finding, probeBubblewrap, type SandboxRequest, Unavailable } from '../kit.ts';
 import { demandForConfinement, type Mode } from './mode.ts';
-
-/** Why bubblewrap does not work here, found with the real namespaces and nothing written. */
-export async function probe(request: SandboxRequest): Promise<CordonError | undefined> {
-  try {
-    const mounts = mountArguments([], { overlay: false, perms: false });
-    const args = [...namespaceArguments(request.network), ...mounts, ...initCommand('/', false)];
-    const started = startProcess(findBubblewrap(request), args, { env: { PATH: request.hostEnv.PATH } });
-    const init = new SandboxInit(
-      { process: started, kill: () => started.child.kill('SIGKILL') },
-      async () => 'busy',
-      '/',
-    );
-    const failure = await init.started();
-    await init.stop();
-    return failure && (await explainFailure(failure, hostMachine(request.hostEnv, request.workspace)));
-  } catch (error) {
-    if (error instanceof CordonError) return error;
-    throw error;
-  }
-}
 
 const CHECKS_ONLY = 'Commands are checked against the policy, but a script can do whatever you can';
 
 export async function diagnose(mode: Mode, request: SandboxRequest): Promise<Finding[]> {
   const level = demandForConfinement(mode, request) ? 'error' : 'warning';
   if (mode === 'off') return [{ level, text: `${CHECKS_ONLY}: sandbox is off.`, fix: 'Set `sandbox: auto`.' }];
-  const problem = await probe(request);
+  const problem = await probeBubblewrap(request);
   if (problem instanceof Unavailable) {
     const text = level === 'error' ? 'Confinement is required, so nothing will run' : CHECKS_ONLY;
     return [{ level, text: `${text}: ${problem.why}.`, fix: problem.fix }];

@@ -1,6 +1,6 @@
 // The local backend: shells on this machine, confined by bubblewrap where it works and otherwise only checked.
 import * as z from 'zod/mini';
-import { confinedTraits, type Driver, safeRootsOnHost } from '../kit.ts';
+import { confinedTraits, type Driver, probeBubblewrap, safeRootsOnHost } from '../kit.ts';
 import { LocalBackend } from './backend.ts';
 import { demandForConfinement, MODES, UNCONFINED } from './mode.ts';
 
@@ -14,7 +14,7 @@ const local: Driver = (options) => {
     create: (request) => new LocalBackend(mode, request),
     writableOnHost: safeRootsOnHost,
     async preview(request) {
-      const works = async () => !(await (await import('./diagnose.ts')).probe(request));
+      const works = async () => !(await probeBubblewrap(request));
       const confined = mode !== 'off' && (demandForConfinement(mode, request) !== undefined || (await works()));
       return { possibleHarms: (confined ? confinedTraits(request.network) : UNCONFINED).possibleHarms, onHost: true };
     },

@@ -7,7 +7,6 @@ import {
   type Channel,
   type CloudMachine,
   countdownSignal,
-  DAY_MS,
   keepMs,
   messageOf,
   type SandboxRequest,
@@ -19,7 +18,7 @@ import type { SessionLedger } from './ledger.ts';
 import { HOLD_COMMAND, shellCommand } from './scripts.ts';
 
 /** As long as Modal keeps an exit snapshot, which cannot be changed. */
-const KEEP_MS = 30 * DAY_MS;
+const KEEP_MS = 30 * 24 * 60 * 60_000;
 const SNAPSHOT_LIMIT_MS = 10 * 60_000;
 const SCRIPT_LIMIT_MS = 60_000;
 const POLL_LIMIT_MS = 5000;

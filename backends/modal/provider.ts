@@ -1,13 +1,5 @@
 import type { Image, Sandbox, SandboxCreateParams } from 'modal';
-import {
-  type CloudMachine,
-  DAY_MS,
-  lingerMs,
-  type Provider,
-  type SandboxRequest,
-  sandboxLabels,
-  sandboxName,
-} from '../kit.ts';
+import { type CloudMachine, lingerMs, type Provider, type SandboxRequest, sandboxLabels, sandboxName } from '../kit.ts';
 import type { ModalApi } from './api.ts';
 import { type SessionEntry, SessionLedger } from './ledger.ts';
 import { type MachineParts, ModalMachine } from './machine.ts';
@@ -16,7 +8,7 @@ import { mainCommand } from './scripts.ts';
 import { deleteSnapshots, exitSnapshotOf } from './snapshots.ts';
 
 /** Modal's longest. It cannot be extended later. */
-const LIFETIME_MS = DAY_MS;
+const LIFETIME_MS = 24 * 60 * 60_000;
 const CREATE_GRACE_MS = 3000;
 
 /** A create that is dropped at once may still succeed, after the search for what to remove. */

@@ -7,7 +7,7 @@ import { duration, size } from '../../../src/config/units.ts';
 import type { SandboxRequest } from '../../contract.ts';
 import { env, text } from '../options.ts';
 
-export const DAY_MS = 86_400_000;
+const DAY_MS = 86_400_000;
 /** Well within the shortest life that any plan allows. */
 const LONGEST_LINGER_MS = 30 * 60_000;
 

@@ -1,6 +1,7 @@
 import type { Environment } from '../../../src/base/environment.ts';
-import { hostMachine } from '../../../src/base/host/host-machine.ts';
+import { hostIdentityOf, hostMachine } from '../../../src/base/host/host-machine.ts';
 import type { Machine } from '../../../src/base/host/machine.ts';
+import { firstChange, type Watched } from '../../../src/base/host/machine.ts';
 import type { SandboxRequest } from '../../contract.ts';
 
 /** The machine that a sandbox runs on. All paths are that machine's. */
@@ -26,3 +27,6 @@ export function thisHost(
 ): Host {
   return { machine: hostMachine(env, workspace), base, uid: process.getuid?.() ?? 0, env, home, workspace, stateDir };
 }
+
+/** Says which of the watched paths on this machine has changed, if one has. */
+export const changeOnHost = (watched: Watched): string | undefined => firstChange(watched, hostIdentityOf);
