@@ -51,19 +51,19 @@ export { confinedHarms } from './shared/harms.ts';
 export { refuseUnenforceable } from './shared/refusals.ts';
 export { SandboxInit, type StartFailure, initCommand, type Launched } from './shared/init.ts';
 export { type Instance, RestartingSandbox, withRelay } from './shared/restarting-sandbox.ts';
-export { openStateFolder, type StateFolder, cacheOf } from './shared/state-folder.ts';
+export { openStateFolder, type StateFolder, projectCacheOf } from './shared/state-folder.ts';
 
 // The plan: what a sandbox sees, and its translation for bubblewrap.
 export { confinedTraits, confine } from './shared/bubblewrap/confinement.ts';
 export { confineRemotely, REMOTE_STATE } from './shared/bubblewrap/remote.ts';
 export { thisHost, changeOnHost } from './shared/plan/host.ts';
 export { inspectHost } from './shared/plan/inspect-host.ts';
-export { INSIDE, type Layer } from './shared/plan/layer.ts';
+export { SANDBOX_PATHS, type Layer } from './shared/plan/layer.ts';
 export { planSandbox, refuseLayer, type PlanOptions } from './shared/plan/plan.ts';
 export { needsPlainPins } from './shared/plan/workspace-scan.ts';
 export { previewShares, safeRootsOnHost, type Share } from './shared/plan/safe-roots.ts';
 export { PNPM_STORE } from './shared/plan/caches.ts';
-export { Unavailable } from './shared/bubblewrap/failure.ts';
+export { BubblewrapUnavailable } from './shared/bubblewrap/failure.ts';
 export type { BubblewrapPlan, ConfinementHost } from './shared/bubblewrap/types.ts';
 export { findBubblewrap, probeBubblewrap } from './shared/bubblewrap/probe.ts';
 

@@ -3,19 +3,19 @@
 import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import {
-  cacheOf,
   changeOnHost,
   codeOf,
   gitUserSection,
   type HostProxy,
-  INSIDE,
   inspectHost,
   isWithin,
   type Layer,
   makePrivateFolder,
   needsPlainPins,
   planSandbox,
+  projectCacheOf,
   refuseLayer,
+  SANDBOX_PATHS,
   type SandboxRequest,
   thisHost,
   type Watched,
@@ -83,7 +83,7 @@ export async function prepareBinds(request: SandboxRequest, runDir: string, extr
   ]);
   const reserved = extra.map(({ target }) => target);
   const { layers, shared, env, notices } = planSandbox(facts, {
-    caches: { folder: cacheOf(join(request.cacheDir, 'apptainer'), workspace), method: 'variables' },
+    caches: { folder: projectCacheOf(join(request.cacheDir, 'apptainer'), workspace), method: 'variables' },
     relayFiles: proxy?.relayFiles() ?? [],
     reserved,
     knownHostsOnly: true,
@@ -97,7 +97,7 @@ export async function prepareBinds(request: SandboxRequest, runDir: string, extr
   );
   const planned = bindsOf(wanted, workspace, mkdtempSync(join(runDir, 'files-')));
   // Of two binds on one path only the later is made, so the user's own replace a safe root but never a protection.
-  const all = [ownHome, readOnly(pipes, INSIDE.pipes), ...system, ...extra, ...planned];
+  const all = [ownHome, readOnly(pipes, SANDBOX_PATHS.pipes), ...system, ...extra, ...planned];
   const binds = [...new Map(all.map((bind) => [bind.target, bind])).values()];
   // Apptainer's `--workdir` mounts these.
   const temps = [writable(join(stateDir, 'tmp'), '/tmp'), writable(join(stateDir, 'var_tmp'), '/var/tmp')];

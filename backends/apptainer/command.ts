@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { INSIDE, initCommand, type SandboxRequest } from '../kit.ts';
+import { initCommand, SANDBOX_PATHS, type SandboxRequest } from '../kit.ts';
 import type { ApptainerOptions, Bind } from './options.ts';
 
 /** `--bind` splits at commas and colons. `--mount` is CSV, so any path can be quoted. */
@@ -26,6 +26,6 @@ export function execArguments(
     ...rootLayer,
     ...binds.flatMap(mountOf),
     image,
-    ...initCommand(INSIDE.pipes, false),
+    ...initCommand(SANDBOX_PATHS.pipes, false),
   ];
 }

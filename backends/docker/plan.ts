@@ -3,7 +3,6 @@ import { dirname, join } from 'node:path';
 import type { ContainerCreateOptions, DeviceRequest } from 'dockerode';
 import {
   CordonError,
-  cacheOf,
   changeOnHost,
   foldersBetween,
   type Harm,
@@ -12,6 +11,7 @@ import {
   type PlanOptions,
   PNPM_STORE,
   planSandbox,
+  projectCacheOf,
   type SandboxRequest,
   type Share,
   sha256,
@@ -93,7 +93,7 @@ async function planMounts(
   const { copyWorkspace, hostHome, workspace } = request;
   if (!copyWorkspace) mkdirSync(request.stateDir, { recursive: true, mode: 0o700 });
   const own = [...scan.volumes, ...(copyWorkspace ? [] : shadowMounts(options, request, account))];
-  const folder = cacheOf(join(request.cacheDir, 'docker', 'caches'), workspace);
+  const folder = projectCacheOf(join(request.cacheDir, 'docker', 'caches'), workspace);
   const plan = planSandbox(scan.facts, {
     ...lent,
     caches: account.isHostUser ? { folder, method: 'home' } : undefined,

@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import {
+  BubblewrapUnavailable,
   type Channel,
   CordonError,
   confine,
@@ -9,16 +10,15 @@ import {
   findBubblewrap,
   type HostProxy,
   holdsHome,
-  INSIDE,
   openStateFolder,
   type RefusedHost,
   type RestartingSandbox,
   refuseUnenforceable,
+  SANDBOX_PATHS,
   type SandboxRequest,
   type StateFolder,
   type Target,
   type TerminalBackend,
-  Unavailable,
 } from '../kit.ts';
 import { confinementHost } from './confinement-host.ts';
 import { demandForConfinement, type Mode, UNCONFINED } from './mode.ts';
@@ -100,7 +100,7 @@ export class LocalBackend implements TerminalBackend {
       }
       return target;
     } catch (error) {
-      if (!(error instanceof Unavailable)) throw error;
+      if (!(error instanceof BubblewrapUnavailable)) throw error;
       if (demand) {
         const message = `Nothing was run: ${demand} needs commands confined, but ${error.why}. ${error.fix}`;
         throw new CordonError('UNSUPPORTED', message, { cause: error });
@@ -128,7 +128,7 @@ export class LocalBackend implements TerminalBackend {
     if (existsSync(this.#toldFile)) rmSync(this.#toldFile, { force: true });
     return {
       label: hostname(),
-      workspace: request.copyWorkspace ? INSIDE.copyWorkspace : request.workspace,
+      workspace: request.copyWorkspace ? SANDBOX_PATHS.copyWorkspace : request.workspace,
       workspaceKind: request.copyWorkspace ? 'copy' : 'shared',
       resumed: state.resumed,
       ...(this.#proxy && { env: this.#proxy.env }),
@@ -147,7 +147,7 @@ export class LocalBackend implements TerminalBackend {
     return { label: hostname(), workspace, workspaceKind: 'shared', ...UNCONFINED };
   }
 
-  #tellOnce({ why, fix }: Unavailable): void {
+  #tellOnce({ why, fix }: BubblewrapUnavailable): void {
     try {
       if (existsSync(this.#toldFile) && readFileSync(this.#toldFile, 'utf8') === why) return;
       mkdirSync(this.#request.cacheDir, { recursive: true, mode: 0o700 });

@@ -4,13 +4,13 @@ import { dirname, join } from 'node:path';
 import {
   type BubblewrapPlan,
   type ConfinementHost,
-  cacheOf,
   changeOnHost,
   type Environment,
-  INSIDE,
   initCommand,
   type Launched,
   makePrivateFolder,
+  projectCacheOf,
+  SANDBOX_PATHS,
   type SandboxRequest,
   type StateFolder,
   startProcess,
@@ -22,7 +22,7 @@ import { commandEnvironment } from './environment.ts';
 function launch(bwrap: string, { folders, files, args }: BubblewrapPlan, env: Environment): Launched {
   for (const folder of folders) makePrivateFolder(folder);
   for (const { path, content } of files) writeFileSync(path, content, { mode: 0o600 });
-  const started = startProcess(bwrap, ['--args', '6', ...initCommand(INSIDE.pipes, true)], { env, pipes: 7 });
+  const started = startProcess(bwrap, ['--args', '6', ...initCommand(SANDBOX_PATHS.pipes, true)], { env, pipes: 7 });
   const [stdin, stdout, stderr, argumentPipe] = started.child.stdio.slice(3) as [Socket, Socket, Socket, Socket];
   argumentPipe.on('error', () => {});
   argumentPipe.end(`${args.join('\0')}\0`, () => argumentPipe.destroy());
@@ -36,7 +36,7 @@ export function confinementHost(request: SandboxRequest, bwrap: string, { runDir
   return {
     ...thisHost(request, 'machine'),
     runDir,
-    cacheDir: cacheOf(join(request.cacheDir, 'local'), workspace),
+    cacheDir: projectCacheOf(join(request.cacheDir, 'local'), workspace),
     run,
     launch: async (plan) => launch(bwrap, plan, commandEnvironment(request)),
     changed: changeOnHost,

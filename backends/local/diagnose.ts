@@ -1,4 +1,4 @@
-import { type Finding, probeBubblewrap, type SandboxRequest, Unavailable } from '../kit.ts';
+import { BubblewrapUnavailable, type Finding, probeBubblewrap, type SandboxRequest } from '../kit.ts';
 import { demandForConfinement, type Mode } from './mode.ts';
 
 const CHECKS_ONLY = 'Commands are checked against the policy, but a script can do whatever you can';
@@ -7,7 +7,7 @@ export async function diagnose(mode: Mode, request: SandboxRequest): Promise<Fin
   const level = demandForConfinement(mode, request) ? 'error' : 'warning';
   if (mode === 'off') return [{ level, text: `${CHECKS_ONLY}: sandbox is off.`, fix: 'Set `sandbox: auto`.' }];
   const problem = await probeBubblewrap(request);
-  if (problem instanceof Unavailable) {
+  if (problem instanceof BubblewrapUnavailable) {
     const text = level === 'error' ? 'Confinement is required, so nothing will run' : CHECKS_ONLY;
     return [{ level, text: `${text}: ${problem.why}.`, fix: problem.fix }];
   }

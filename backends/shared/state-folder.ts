@@ -9,7 +9,7 @@ import type { SandboxRequest } from '../contract.ts';
 import type { RunScript } from './init.ts';
 
 /** Caches hold code, as npx's does, so one project's sandbox must not write what another's will run. */
-export function cacheOf(caches: string, workspace: string): string {
+export function projectCacheOf(caches: string, workspace: string): string {
   return join(caches, sha256(workspace).slice(0, 16));
 }
 

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { Network } from '../../../src/policy/types.ts';
-import { INSIDE } from '../plan/layer.ts';
+import { SANDBOX_PATHS } from '../plan/layer.ts';
 import type { Plan } from '../plan/plan.ts';
 import { type Layer, mountArguments } from './layers.ts';
 import type { BubblewrapPlan, ConfinementHost, Features } from './types.ts';
@@ -32,7 +32,7 @@ export function toBubblewrap(plan: Plan, options: Options): BubblewrapPlan {
     files.push({ path: source, content: layer.content });
     return [{ ...layer, source }];
   });
-  layers.push({ kind: 'visible', path: INSIDE.pipes, source: pipesOf(options) });
+  layers.push({ kind: 'visible', path: SANDBOX_PATHS.pipes, source: pipesOf(options) });
   return {
     folders: [pipesOf(options), ...layers.flatMap((layer) => (layer.kind === 'private' ? [layer.source] : []))],
     files,

@@ -3,7 +3,7 @@ import type { Machine } from '../../../src/base/host/machine.ts';
 import type { StartFailure } from '../init.ts';
 
 /** This machine cannot confine anything, whatever the mounts. Only this may lead `sandbox: auto` to run unconfined. */
-export class Unavailable extends CordonError {
+export class BubblewrapUnavailable extends CordonError {
   readonly why: string;
   readonly fix: string;
 
@@ -15,7 +15,7 @@ export class Unavailable extends CordonError {
 }
 
 export const notInstalled = () =>
-  new Unavailable('bubblewrap is not installed', 'Install it, as with `sudo apt install bubblewrap`.');
+  new BubblewrapUnavailable('bubblewrap is not installed', 'Install it, as with `sudo apt install bubblewrap`.');
 
 /** Only bwrap's first complaint counts, and only from its start: the rest can hold file names that a sandbox chose. */
 export const complaintOf = (said: string) => /^bwrap: (.*)/m.exec(said)?.[1] ?? '';
@@ -33,18 +33,21 @@ async function isAlreadyConfined(machine: Machine): Promise<boolean> {
   return /^NoNewPrivs:\s*1/m.test(status) || (users !== '' && !users.includes('4294967295')) || marks.some(Boolean);
 }
 
-async function whyNoNamespaces(machine: Machine, complaint: string): Promise<Unavailable> {
+async function whyNoNamespaces(machine: Machine, complaint: string): Promise<BubblewrapUnavailable> {
   if (await isAlreadyConfined(machine)) {
-    return new Unavailable(`Cordon is in a container or sandbox that allows no other inside (${complaint})`, USE_OUTER);
+    return new BubblewrapUnavailable(
+      `Cordon is in a container or sandbox that allows no other inside (${complaint})`,
+      USE_OUTER,
+    );
   }
   if ((await machine.read(APPARMOR_SWITCH))?.trim() === '1') {
-    return new Unavailable(
+    return new BubblewrapUnavailable(
       `AppArmor denies bubblewrap its user namespace (kernel.apparmor_restrict_unprivileged_userns is 1; ${complaint})`,
       'To allow it for bwrap alone, save `abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` ' +
         'as /etc/apparmor.d/bwrap and run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`.',
     );
   }
-  return new Unavailable(
+  return new BubblewrapUnavailable(
     `the kernel gives this user no namespaces (${complaint})`,
     'Have user.max_user_namespaces set above 0 and, where it exists, kernel.unprivileged_userns_clone set to 1.',
   );
@@ -62,7 +65,7 @@ export async function explainFailure({ said, timedOut }: StartFailure, machine: 
   const complaint = complaintOf(said);
   if (NO_NAMESPACES.test(complaint)) return whyNoNamespaces(machine, complaint);
   if (/^Can't mount proc on (\/newroot)?\/proc: /.test(complaint)) {
-    return new Unavailable(`the container that Cordon is in forbids a fresh /proc (${complaint})`, USE_OUTER);
+    return new BubblewrapUnavailable(`the container that Cordon is in forbids a fresh /proc (${complaint})`, USE_OUTER);
   }
   const hint = complaint.endsWith('Permission denied')
     ? "In the sandbox even root cannot enter other users' private folders: run Cordon as the workspace's owner."

@@ -6,12 +6,12 @@ import { startProcess } from '../../../src/base/host/spawn.ts';
 import type { SandboxRequest } from '../../contract.ts';
 import { initCommand, SandboxInit } from '../init.ts';
 import { namespaceArguments } from './arguments.ts';
-import { explainFailure, notInstalled, Unavailable } from './failure.ts';
+import { BubblewrapUnavailable, explainFailure, notInstalled } from './failure.ts';
 import { mountArguments } from './layers.ts';
 
 export function findBubblewrap({ hostEnv, workspace }: SandboxRequest): string {
   if (process.platform !== 'linux') {
-    throw new Unavailable('bubblewrap runs only on Linux', 'For isolation, use the docker backend.');
+    throw new BubblewrapUnavailable('bubblewrap runs only on Linux', 'For isolation, use the docker backend.');
   }
   const program = findProgram('bwrap', hostEnv, workspace);
   if (!program) throw notInstalled();

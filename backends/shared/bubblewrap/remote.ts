@@ -6,9 +6,9 @@ import { isWithin } from '../../../src/base/paths.ts';
 import { quote } from '../../../src/base/text/quote.ts';
 import type { Channel, SandboxRequest, Target, TerminalBackend } from '../../contract.ts';
 import { initCommand, type RunScript } from '../init.ts';
-import { INSIDE } from '../plan/layer.ts';
+import { SANDBOX_PATHS } from '../plan/layer.ts';
 import { refuseUnenforceable } from '../refusals.ts';
-import { cacheOf } from '../state-folder.ts';
+import { projectCacheOf } from '../state-folder.ts';
 import { confine, confinedTraits } from './confinement.ts';
 import { notInstalled } from './failure.ts';
 import { FUNCTIONS, remoteChange, remoteMachine } from './remote-machine.ts';
@@ -45,7 +45,7 @@ async function runOrFail(run: RunScript, script: string): Promise<Channel> {
 function launchScript(bwrap: string, { folders, files, args }: BubblewrapPlan): string {
   const writes = files.map(({ path, content }) => ` && printf %s ${quote(content)} >${quote(path)}`);
   return `(${SYSTEM_FIRST}; umask 77 && mkdir -p ${folders.map(quote).join(' ')}${writes.join('')}) || exit
-exec ${[bwrap, ...args, ...initCommand(INSIDE.pipes, false)].map(quote).join(' ')}`;
+exec ${[bwrap, ...args, ...initCommand(SANDBOX_PATHS.pipes, false)].map(quote).join(' ')}`;
 }
 
 async function openHost(shell: RemoteShell, { run, workspace, request }: RemoteOptions) {
@@ -76,7 +76,7 @@ async function openHost(shell: RemoteShell, { run, workspace, request }: RemoteO
     workspaceAdvice: "Set the backend's cwd to a project folder",
     stateDir,
     runDir,
-    cacheDir: cacheOf(join(home, '.cordon/cache/remote'), workspace),
+    cacheDir: projectCacheOf(join(home, '.cordon/cache/remote'), workspace),
     run: (script) => run(`${SYSTEM_FIRST}\n${script}`),
     async launch(plan) {
       const process = await runOrFail(run, launchScript(bwrap.trimEnd(), plan));
@@ -108,10 +108,10 @@ export async function confineRemotely(options: RemoteOptions): Promise<RemoteCon
     await sandbox.start(options.signal);
     return {
       target: {
-        workspace: request.copyWorkspace ? INSIDE.copyWorkspace : workspace,
+        workspace: request.copyWorkspace ? SANDBOX_PATHS.copyWorkspace : workspace,
         workspaceKind: request.copyWorkspace ? 'copy' : 'remote',
         ...(holdsHome ? { workspaceIsRoot: false } : {}),
-        cacheFolder: `${INSIDE.cache}/cordon`,
+        cacheFolder: `${SANDBOX_PATHS.cache}/cordon`,
         resumed,
         ...confinedTraits(request.network),
       },

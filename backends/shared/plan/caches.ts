@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { isWithin } from '../../../src/base/paths.ts';
 import type { Host } from './host.ts';
 import { isFree } from './key-stores.ts';
-import { INSIDE, type Layer } from './layer.ts';
+import { type Layer, SANDBOX_PATHS } from './layer.ts';
 
 type Cache = {
   name: string;
@@ -67,15 +67,15 @@ export function planCaches(
     return { layers: layers.filter(({ path }) => isFree(path, taken)) };
   }
   if (!machine) {
-    const env = { XDG_CACHE_HOME: INSIDE.cache, npm_config_cache: `${INSIDE.cache}/npm` };
-    return { layers: [{ kind: 'private', path: INSIDE.cache, source: cacheDir }], env };
+    const env = { XDG_CACHE_HOME: SANDBOX_PATHS.cache, npm_config_cache: `${SANDBOX_PATHS.cache}/npm` };
+    return { layers: [{ kind: 'private', path: SANDBOX_PATHS.cache, source: cacheDir }], env };
   }
   const moved = join(cacheDir, 'moved');
-  const layers: Layer[] = [{ kind: 'private', path: INSIDE.cache, source: moved }];
+  const layers: Layer[] = [{ kind: 'private', path: SANDBOX_PATHS.cache, source: moved }];
   const env: Record<string, string> = {};
   for (const { name, variable, onlyDownloads, real } of machine.caches) {
     if (real && method === 'overlay' && !onlyDownloads) layers.push({ kind: 'overlay', path: real });
-    else if (variable) env[variable] = `${INSIDE.cache}/${name}`;
+    else if (variable) env[variable] = `${SANDBOX_PATHS.cache}/${name}`;
     // Beside `moved` and not in it, where a sandbox could swap the source of this mount for a link.
     else if (real) layers.push({ kind: 'private', path: real, source: join(cacheDir, name) });
   }

@@ -7,7 +7,7 @@ import { foldersBetween, isWithin } from '../../../src/base/paths.ts';
 import { findCaches } from './caches.ts';
 import type { Host, PlanRequest } from './host.ts';
 import { findKeyStore } from './key-stores.ts';
-import { INSIDE } from './layer.ts';
+import { SANDBOX_PATHS } from './layer.ts';
 import { findShares, type Share } from './safe-roots.ts';
 import { findEssentials, findSockets } from './sockets.ts';
 import { scanWorkspace } from './workspace-scan.ts';
@@ -50,7 +50,7 @@ async function findExposed({ machine }: Host, readOnly: string[], roots: string[
 }
 
 /** A whole home, or the machine's temp folder, is too big to search, and is no project. */
-const isProject = (root: string, home: string) => !isWithin(root, home) && root !== INSIDE.temp;
+const isProject = (root: string, home: string) => !isWithin(root, home) && root !== SANDBOX_PATHS.temp;
 
 type Found = { home: string; workspace: string; roots: string[]; readOnly: string[]; isCopy: boolean };
 
@@ -80,7 +80,7 @@ export async function inspectHost(host: Host, request: PlanRequest, watched: Wat
   }
   const workspace = onMachine && entry ? entry.real : host.workspace;
   const realHome = home?.real ?? host.home;
-  const protections = request.protections({ home: host.home, workspace, temp: INSIDE.temp });
+  const protections = request.protections({ home: host.home, workspace, temp: SANDBOX_PATHS.temp });
   // An image has none of the host's files, so only those in a shared folder can come uncovered.
   const outside: Watched = onMachine ? watched : new Map();
   const { shares, roots, notices } = isCopy

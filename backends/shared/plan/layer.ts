@@ -20,7 +20,7 @@ export type Layer = { path: string } & (
 );
 
 /** Where the sandbox finds what Cordon gives it. */
-export const INSIDE = {
+export const SANDBOX_PATHS = {
   temp: '/tmp',
   pipes: '/run/cordon/pipes',
   cache: '/run/cordon/cache',

@@ -7,7 +7,7 @@ import { isWithin } from '../../../src/base/paths.ts';
 import { type CacheMethod, planCaches } from './caches.ts';
 import type { HostFacts, MachineFacts } from './inspect-host.ts';
 import { hideKeyStores, sealKeyStores } from './key-stores.ts';
-import { hide, INSIDE, type Layer, show } from './layer.ts';
+import { hide, type Layer, SANDBOX_PATHS, show } from './layer.ts';
 
 export type Plan = {
   /** Where commands start. */
@@ -59,7 +59,7 @@ function planOnMachine(facts: HostFacts, machine: MachineFacts): PlanPart {
   const { host, home, workspace, npmrc } = facts;
   const layers: Layer[] = [
     // On disk and not a tmpfs, so that it outlasts a rebuild and takes no memory.
-    { kind: 'private', path: INSIDE.temp, source: join(host.stateDir, 'tmp') },
+    { kind: 'private', path: SANDBOX_PATHS.temp, source: join(host.stateDir, 'tmp') },
     ...hideKeyStores(facts),
     ...machine.sockets.map(hide),
     ...machine.essentials.map(({ path, source }) => show(path, source)),
@@ -70,17 +70,22 @@ function planOnMachine(facts: HostFacts, machine: MachineFacts): PlanPart {
     layers.push(hide(machine.sandboxes));
   if (facts.isCopy) {
     layers.push(
-      { kind: 'private', path: INSIDE.copyWorkspace, source: join(host.stateDir, 'workspace') },
-      { kind: 'private', path: INSIDE.copyHome, source: join(host.stateDir, 'home') },
+      { kind: 'private', path: SANDBOX_PATHS.copyWorkspace, source: join(host.stateDir, 'workspace') },
+      { kind: 'private', path: SANDBOX_PATHS.copyHome, source: join(host.stateDir, 'home') },
       ...[workspace, home?.real].flatMap((real) => (real && real !== '/' ? hide({ real, kind: 'folder' }) : [])),
       ...machine.toolchains.map((path) => show(path)),
-      ...(npmrc && facts.credentials.includes('npm') ? [show(`${INSIDE.copyHome}/.npmrc`, npmrc.real)] : []),
+      ...(npmrc && facts.credentials.includes('npm') ? [show(`${SANDBOX_PATHS.copyHome}/.npmrc`, npmrc.real)] : []),
     );
-    return { layers, env: { TMPDIR: INSIDE.temp, HOME: INSIDE.copyHome } };
+    return { layers, env: { TMPDIR: SANDBOX_PATHS.temp, HOME: SANDBOX_PATHS.copyHome } };
   }
   const readOnly = [...machine.exposed];
   // With the machine's temp folder as the workspace, a home that lies in it is still no safe root.
-  if (home && facts.roots.includes(INSIDE.temp) && home.real !== INSIDE.temp && isWithin(INSIDE.temp, home.real))
+  if (
+    home &&
+    facts.roots.includes(SANDBOX_PATHS.temp) &&
+    home.real !== SANDBOX_PATHS.temp &&
+    isWithin(SANDBOX_PATHS.temp, home.real)
+  )
     readOnly.push(home.real);
   layers.push(
     ...facts.roots.map((path): Layer => ({ kind: 'writable', path, source: path })),
@@ -89,8 +94,8 @@ function planOnMachine(facts: HostFacts, machine: MachineFacts): PlanPart {
     ...readOnly.map((path): Layer => ({ kind: 'read-only', path, source: path })),
   );
   // A link in the machine's temp folder is not in the sandbox's, so a home reached through one goes by its real name.
-  const isCutOff = home && home.real !== host.home && isWithin(INSIDE.temp, host.home);
-  return { layers, env: { TMPDIR: INSIDE.temp, ...(isCutOff && { HOME: home.real }) } };
+  const isCutOff = home && home.real !== host.home && isWithin(SANDBOX_PATHS.temp, host.home);
+  return { layers, env: { TMPDIR: SANDBOX_PATHS.temp, ...(isCutOff && { HOME: home.real }) } };
 }
 
 /** An image has nothing of the machine's, so what is for the sandbox has to be brought in. */
@@ -109,7 +114,7 @@ function lendAgent({ credentials, isCopy, agent }: HostFacts, { agentSocket = ag
   if (isCopy) return { notices: ['The SSH agent is not lent to a sandbox that works on a copy.'] };
   if (!agentSocket)
     return { notices: ['terminal.credentials lends the SSH agent, but SSH_AUTH_SOCK names no running one.'] };
-  return { layers: [show(INSIDE.agent, agentSocket)], env: { SSH_AUTH_SOCK: INSIDE.agent } };
+  return { layers: [show(SANDBOX_PATHS.agent, agentSocket)], env: { SSH_AUTH_SOCK: SANDBOX_PATHS.agent } };
 }
 
 /** Lists what a sandbox sees. It is pure, so it serves any machine that can be inspected. */
@@ -129,7 +134,7 @@ export function planSandbox(facts: HostFacts, options: PlanOptions): Plan {
     { layers: options.relayFiles.map(({ source, target }) => show(target, source)) },
   ];
   return {
-    workspace: facts.machine && facts.isCopy ? INSIDE.copyWorkspace : facts.workspace,
+    workspace: facts.machine && facts.isCopy ? SANDBOX_PATHS.copyWorkspace : facts.workspace,
     layers: parts.flatMap(({ layers = [] }) => layers),
     shared,
     env: Object.assign({}, ...parts.map(({ env }) => env)),

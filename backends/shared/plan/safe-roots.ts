@@ -3,7 +3,7 @@ import { isWithin } from '../../../src/base/paths.ts';
 import type { Protections } from '../../../src/policy/types.ts';
 import type { SandboxRequest } from '../../contract.ts';
 import type { Host, PlanRequest } from './host.ts';
-import { INSIDE } from './layer.ts';
+import { SANDBOX_PATHS } from './layer.ts';
 
 /** The safe roots as paths of this machine, less the temp folder, of which a confined sandbox has its own. */
 export function safeRootsOnHost({ protections, hostHome, workspace, copyWorkspace }: SandboxRequest): string[] {
@@ -31,7 +31,7 @@ export async function findShares(host: Host, protections: Protections, watched: 
   const onImage = host.base === 'image';
   const realOf = async (path: string) => (await machine.look(path))?.real ?? path;
   const guards = [...protections.hidden, ...protections.readOnly];
-  const isTemp = (root: string) => (onImage ? CONTAINER_TEMP.test(root) : root === INSIDE.temp);
+  const isTemp = (root: string) => (onImage ? CONTAINER_TEMP.test(root) : root === SANDBOX_PATHS.temp);
   const written = [...new Set(protections.writableRoots)].filter(
     (root) => root === host.workspace || !(isTemp(root) || guards.some((path) => isWithin(path, root))),
   );
@@ -59,7 +59,7 @@ export async function findShares(host: Host, protections: Protections, watched: 
     // A root inside another adds nothing, unless a sandbox has made it a link to somewhere else.
     if (written.some((other, at) => other !== root && isWithin(other, root) && !coversHome(at))) return [];
     if (!entry) {
-      if (onImage || !isWithin(INSIDE.temp, root))
+      if (onImage || !isWithin(SANDBOX_PATHS.temp, root))
         notices.push(
           `The safe root ${root} does not exist, and cannot be made from inside the sandbox. Make it first.`,
         );
@@ -88,6 +88,6 @@ export async function findShares(host: Host, protections: Protections, watched: 
 /** The same for a container on this machine, without the rest of the inspection. */
 export async function previewShares(host: Host, request: PlanRequest, mounts: Share[] = []) {
   if (request.copyWorkspace) return { shares: [], roots: [], notices: [] };
-  const protections = request.protections({ home: host.home, workspace: host.workspace, temp: INSIDE.temp });
+  const protections = request.protections({ home: host.home, workspace: host.workspace, temp: SANDBOX_PATHS.temp });
   return findShares(host, protections, new Map(), mounts);
 }

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import local from '../../../backends/local/index.ts';
-import { explainFailure, Unavailable } from '../../../backends/shared/bubblewrap/failure.ts';
+import { BubblewrapUnavailable, explainFailure } from '../../../backends/shared/bubblewrap/failure.ts';
 import { describeWith } from '../../support/needs.ts';
 import { world } from '../../support/world.ts';
 import { configure, drive, requestFor } from '../shared/driving.ts';
@@ -75,12 +75,12 @@ test.each([
   ["Can't mount proc on /newroot/proc: Operation not permitted", {}, /fresh \/proc/],
 ])('advice for "%s"', async (complaint, files, advice) => {
   const error = await explainFailure({ said: `bwrap: ${complaint}`, timedOut: false }, machineWith(files));
-  expect(error).toBeInstanceOf(Unavailable);
+  expect(error).toBeInstanceOf(BubblewrapUnavailable);
   expect(error.message).toMatch(advice);
 });
 
 test('a start that hangs is never a reason to run unconfined', async () => {
-  expect(await explainFailure({ said: '', timedOut: true }, machineWith({}))).not.toBeInstanceOf(Unavailable);
+  expect(await explainFailure({ said: '', timedOut: true }, machineWith({}))).not.toBeInstanceOf(BubblewrapUnavailable);
 });
 
 describeWith(['bubblewrap'], 'where bubblewrap works', () => {
