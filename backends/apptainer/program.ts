@@ -38,8 +38,10 @@ export function requireFiles({ image, mounts }: ApptainerOptions): void {
 /** A short list, because variables such as a cluster's APPTAINER_BIND act as flags and would open the container. */
 export function programEnvironment(program: string, { hostEnv, hostHome, workspace }: SandboxRequest): Environment {
   const trusted = trustedEnv(hostEnv, workspace);
-  const kept = Object.entries(trusted).filter(([name, value]) => NEEDED.test(name) && !isCredentialName(name, value));
+  const allowed = Object.entries(trusted).filter(
+    ([name, value]) => NEEDED.test(name) && !isCredentialName(name, value),
+  );
   // An installation off the PATH, such as conda's, keeps squashfuse beside the program.
   const PATH = `${trusted.PATH}:${dirname(program)}`;
-  return { ...Object.fromEntries(kept), HOME: hostHome, PATH };
+  return { ...Object.fromEntries(allowed), HOME: hostHome, PATH };
 }

@@ -29,7 +29,7 @@ export function rootLayers(request: SandboxRequest, image: string): RootLayer[] 
   const overlay = join(stateDir, `overlay-${key.slice(0, 12)}`);
   const isNewImage = !existsSync(overlay) && readdirSync(stateDir).some((name) => name.startsWith('overlay-'));
   makePrivateFolder(overlay);
-  const kept: RootLayer = {
+  const lasting: RootLayer = {
     // Two writers corrupt an overlay, and Apptainer does not lock one that is a folder.
     prefix: [flock, '--close', '--wait', LOCK_WAIT_SECONDS, `${overlay}.lock`],
     flags: ['--overlay', overlay],
@@ -40,5 +40,5 @@ export function rootLayers(request: SandboxRequest, image: string): RootLayer[] 
       notice: `Another container is writing to session ${session}, so ${NOT_KEPT}.`,
     },
   };
-  return [kept, ...fallbacks];
+  return [lasting, ...fallbacks];
 }

@@ -109,7 +109,7 @@ export class SandboxContainer {
     if (Running && !Paused && this.#request.attachOnly) return { container, how: 'running' };
     if (!fits(LABEL.base)) throw this.#otherBase();
     if (Paused) return this.#whilePaused(container);
-    if (Running && this.#isNamed && !fits(LABEL.setup)) await this.#refuseToEndJob(container);
+    if (Running && this.#isNamed && !fits(LABEL.setup)) await this.#refuseToEndDetached(container);
     if (!fits(LABEL.setup)) return this.#retire(container);
     if (Running) return { container, how: 'running' };
     if (neverRan) return this.#launch(container, plan, found.Image !== plan.create.Image, signal);
@@ -126,13 +126,13 @@ export class SandboxContainer {
     );
   }
 
-  async #refuseToEndJob(container: Container): Promise<void> {
-    // A container that has just stopped has no list, and no job.
+  async #refuseToEndDetached(container: Container): Promise<void> {
+    // A container that has just stopped has no list, and no detached command.
     const found: { Processes: string[][] | null } | undefined = await container.top().catch(unless(409, 500));
     if (!found?.Processes?.some((row) => row.join(' ').includes(' cordon-job '))) return;
     throw new CordonError(
       'CONFLICT',
-      "The session's mounts or settings have changed, and rebuilding it would end its detached job. " +
+      "The session's mounts or settings have changed, and rebuilding it would end its detached command. " +
         `Wait for it with \`cordon wait ${this.#request.session}\`, or use another session.`,
     );
   }

@@ -47,7 +47,7 @@ function makeMountPoint(root: string, path: string, isFile: boolean): void {
   }
 }
 
-/** The places on the host that mounts sit on. Left to itself, the daemon would make the missing ones as root. */
+/** The paths on the host that mounts sit on. Left to itself, the daemon would make the missing ones as root. */
 export function makeMountPoints(mounts: Mount[]): string[] {
   return mounts.flatMap((mount) => {
     const outer = mountAround(mounts, mount.target);

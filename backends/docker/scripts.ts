@@ -53,7 +53,7 @@ export function untilIdle(idleSeconds: number): string {
     done`;
 }
 
-/** A channel's shell. The mark counts one that comes and goes between two looks. */
+/** A channel's shell. The marker counts one that comes and goes between two looks. */
 export const CHANNEL = `{ echo >${USED}; } 2>/dev/null; echo ${READY}; exec "$0"`;
 
 /** Prints `killed` if the kernel has killed for lack of memory since the last time that this ran. */

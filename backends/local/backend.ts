@@ -27,7 +27,7 @@ import { PlainShells } from './plain-shells.ts';
 /** Starting in the home folder, or above it, must not make all of it writable. */
 function withHomeNoRoot(request: SandboxRequest): SandboxRequest {
   if (!holdsHome(request)) return request;
-  return { ...request, protections: (place) => request.protections({ ...place, workspaceIsRoot: false }) };
+  return { ...request, protections: (paths) => request.protections({ ...paths, workspaceIsRoot: false }) };
 }
 
 export class LocalBackend implements TerminalBackend {

@@ -2,6 +2,6 @@ import { type Environment, isCredentialName, type SandboxRequest } from '../kit.
 
 /** The host's environment, less whatever looks like a credential. */
 export function commandEnvironment({ hostEnv, hostHome }: SandboxRequest): Environment {
-  const kept = Object.entries(hostEnv).filter(([name, value]) => !isCredentialName(name, value));
-  return { ...Object.fromEntries(kept), HOME: hostHome };
+  const allowed = Object.entries(hostEnv).filter(([name, value]) => !isCredentialName(name, value));
+  return { ...Object.fromEntries(allowed), HOME: hostHome };
 }

@@ -29,8 +29,8 @@ async function isAlreadyConfined(machine: Machine): Promise<boolean> {
   const [status = '', users = ''] = await Promise.all(
     ['status', 'uid_map'].map((n) => machine.read(`/proc/self/${n}`)),
   );
-  const marks = await Promise.all(['/.dockerenv', '/run/.containerenv'].map((path) => machine.look(path)));
-  return /^NoNewPrivs:\s*1/m.test(status) || (users !== '' && !users.includes('4294967295')) || marks.some(Boolean);
+  const signs = await Promise.all(['/.dockerenv', '/run/.containerenv'].map((path) => machine.look(path)));
+  return /^NoNewPrivs:\s*1/m.test(status) || (users !== '' && !users.includes('4294967295')) || signs.some(Boolean);
 }
 
 async function whyNoNamespaces(machine: Machine, complaint: string): Promise<BubblewrapUnavailable> {

@@ -52,7 +52,7 @@ export function remoteMachine(shell: RemoteShell): Machine {
 
 /** One round trip and one process, however many paths there are. */
 export async function remoteChange(shell: RemoteShell, watched: Watched): Promise<string | undefined> {
-  // The mark tells a line break in a name from the end of a line.
+  // The marker tells a line break in a name from the end of a line.
   const listed = await shell.ask(`stat -L -c '${IDENTITY} %n//' ${[...watched.keys()].map(quote).join(' ')}; :`);
   const now = new Map(
     [...(listed ?? '').matchAll(/(\S+) (.*?)\/\/\n/gs)].map(([, identity, path]) => [path, identity]),

@@ -11,11 +11,11 @@ type Waiter = { resolve(output: string | undefined): void; reject(error: Error):
 /** Questions for a held `sh`, answered in order. Those asked together cost one round trip. */
 export class RemoteShell {
   readonly #channel: Channel;
-  readonly #mark = randomBytes(12).toString('hex');
+  readonly #marker = randomBytes(12).toString('hex');
   readonly #waiting: Waiter[] = [];
   #pieces: string[] = [];
   #size = 0;
-  /** The end of what has arrived, held back because it may be the start of a mark. */
+  /** The end of what has arrived, held back because it may be the start of a marker. */
   #tail = '';
   #deadline: Countdown | undefined;
   #lost: CordonError | undefined;
@@ -37,7 +37,7 @@ export class RemoteShell {
     if (this.#lost) return Promise.reject(this.#lost);
     const { stdin } = this.#channel;
     stdin.cork();
-    stdin.write(`{ ${script}\n} </dev/null 2>/dev/null && printf +${this.#mark} || printf !${this.#mark}\n`);
+    stdin.write(`{ ${script}\n} </dev/null 2>/dev/null && printf +${this.#marker} || printf !${this.#marker}\n`);
     setImmediate(() => stdin.uncork());
     return new Promise((resolve, reject) => {
       if (this.#waiting.push({ resolve, reject }) === 1) this.#resetDeadline();
@@ -53,7 +53,7 @@ export class RemoteShell {
   }
 
   #receive(text: string): void {
-    const answers = (this.#tail + text).split(this.#mark);
+    const answers = (this.#tail + text).split(this.#marker);
     const rest = answers.pop() ?? '';
     for (const answer of answers) {
       const whole = this.#pieces.join('') + answer;
@@ -61,8 +61,8 @@ export class RemoteShell {
       this.#size = 0;
       this.#waiting.shift()?.resolve(whole.endsWith('+') ? whole.slice(0, -1) : undefined);
     }
-    this.#tail = rest.slice(-this.#mark.length);
-    this.#pieces.push(rest.slice(0, -this.#mark.length));
+    this.#tail = rest.slice(-this.#marker.length);
+    this.#pieces.push(rest.slice(0, -this.#marker.length));
     this.#size += rest.length;
     if (this.#size > MAX_ANSWER_CHARACTERS) this.#lose('it sent too much');
     else if (answers.length > 0) this.#resetDeadline();

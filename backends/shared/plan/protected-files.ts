@@ -11,7 +11,7 @@ const SKIPPED = new Set([
   ...['.git', '.hg', '.svn', 'node_modules', 'bower_components', '.pnpm-store', '.yarn', '.next', '.nuxt', '.turbo'],
   ...['.venv', '.tox', '.nox', '__pycache__', 'site-packages', '.gradle', '.terraform', '.cache'],
 ]);
-const MARKS_OF_GENERATED = new Set(['pyvenv.cfg', 'CACHEDIR.TAG']);
+const SIGNS_OF_GENERATED = new Set(['pyvenv.cfg', 'CACHEDIR.TAG']);
 
 /** Past this many entries it is quicker to let git say which parts of the tree it does not track. */
 const SMALL_TREE = 1_000;
@@ -39,7 +39,7 @@ async function walk(machine: Machine, start: string[], classify: Classify, limit
     for (const [index, folder] of folders.entries()) {
       const children = listings[index] ?? [];
       seen += children.length + 1;
-      if (folder !== root && children.some(({ name }) => MARKS_OF_GENERATED.has(name))) continue;
+      if (folder !== root && children.some(({ name }) => SIGNS_OF_GENERATED.has(name))) continue;
       for (const { name, kind } of children) {
         if (kind === 'other' || SKIPPED.has(name)) continue;
         const path = `${folder}/${name}`;
@@ -86,7 +86,7 @@ export async function trackedAmong(machine: Machine, root: string, paths: string
     const listed = await machine.git(repository, ['ls-files', '-z', '--', ...(areFew ? names : [])]);
     for (const name of listed?.split('\0').filter(Boolean) ?? []) {
       const path = join(repository, name);
-      for (const holder of [...foldersBetween(root, path), path]) tracked.add(holder);
+      for (const part of [...foldersBetween(root, path), path]) tracked.add(part);
     }
   };
   await Promise.all([...new Set(paths.map(repositoryOf))].map(ask));

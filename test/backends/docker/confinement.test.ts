@@ -10,11 +10,11 @@ import { daemonAt, dockerIn, LAB_IMAGE } from './harness.ts';
 
 describeWith(['docker'], 'a container', () => {
   const cleanUps = [];
-  let place = null;
+  let w = null;
   let docker = null;
   let box = null;
   beforeAll(async () => {
-    place = makeWorld({
+    w = makeWorld({
       files: {
         '.env': 'KEY=1\n',
         '.env.test': 'tracked\n',
@@ -31,8 +31,8 @@ describeWith(['docker'], 'a container', () => {
         '~/.aws/config': '[default]\n',
       },
     });
-    place.git('add', '.env.test');
-    docker = dockerIn(place, {
+    w.git('add', '.env.test');
+    docker = dockerIn(w, {
       options: {
         image: LAB_IMAGE,
         memory: '64m',
@@ -41,7 +41,7 @@ describeWith(['docker'], 'a container', () => {
         env: { TZ: 'UTC', RETRIES: 3 },
         mounts: ['~/data, "raw":/data:ro', '~/.aws:/aws'],
       },
-      protect: { hidden: [place.path('secrets'), place.path('private.pem')], writableRoots: [place.path('~/output')] },
+      protect: { hidden: [w.path('secrets'), w.path('private.pem')], writableRoots: [w.path('~/output')] },
       env: { SERVICE_TOKEN: 'dummy-secret' },
       cleanUp: (step) => cleanUps.push(step),
     });
@@ -49,18 +49,18 @@ describeWith(['docker'], 'a container', () => {
   });
   afterAll(async () => {
     for (const step of cleanUps) await step();
-    place.remove();
+    w.remove();
   });
 
   test('reports what it enforces', () => {
     expect(box.target).toEqual({
       label: LAB_IMAGE,
-      workspace: place.workspace,
+      workspace: w.workspace,
       workspaceKind: 'shared',
       resumed: false,
       enforced: { filesystem: true, network: true, processes: true },
       possibleHarms: ['workspace', 'machine'],
-      containerMounts: [place.workspace, place.path('~/output'), '/data', '/aws'],
+      containerMounts: [w.workspace, w.path('~/output'), '/data', '/aws'],
       env: { TZ: 'UTC', RETRIES: '3' },
     });
     expect(docker.notices).toEqual([]);
@@ -77,7 +77,7 @@ describeWith(['docker'], 'a container', () => {
 
   test("I1: holds none of the host's secrets, in variables, arguments or files", async () => {
     const { out } = await box.sh('env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rs dummy ~');
-    expect(out).toContain(`HOME=${place.home}`);
+    expect(out).toContain(`HOME=${w.home}`);
     expect(out).not.toContain('dummy-secret');
   });
 
@@ -90,16 +90,16 @@ describeWith(['docker'], 'a container', () => {
   test('a protected file cannot be freed by moving it or its folder', async () => {
     const { err } = await box.sh('mv .env x; mv api y; mv .git z; mv ~/.ssh ~/old; rm .env');
     expect(err.match(/Device or resource busy/g)).toHaveLength(5);
-    expect(place.read('.env')).toBe('KEY=1\n');
+    expect(w.read('.env')).toBe('KEY=1\n');
   });
 
   test('writes reach the host in the safe roots, and nowhere else', async () => {
     const script =
       'echo a >made; echo b >.env.test; echo c >~/output/made; echo d >~/own; mkdir ~/.config/x ~/.cache/x';
     expect((await box.sh(`${script}; touch /tmp/x /dev/shm/x`)).err).toBe('');
-    expect(['made', '.env.test', '~/output/made'].map(place.read)).toEqual(['a\n', 'b\n', 'c\n']);
-    expect(existsSync(place.path('~/own'))).toBe(false);
-    expect(existsSync(place.path('~/.netrc'))).toBe(false);
+    expect(['made', '.env.test', '~/output/made'].map(w.read)).toEqual(['a\n', 'b\n', 'c\n']);
+    expect(existsSync(w.path('~/own'))).toBe(false);
+    expect(existsSync(w.path('~/.netrc'))).toBe(false);
   });
 
   test("keeps what ssh and npm need, and shows the user's mounts", async () => {
@@ -108,7 +108,7 @@ describeWith(['docker'], 'a container', () => {
   });
 
   test("I4: without a network it has only its own loopback, and not the host's sockets", async () => {
-    const socket = place.path('~/outside.sock');
+    const socket = w.path('~/outside.sock');
     const server = createServer().listen(socket);
     onTestFinished(() => void server.close());
     await once(server, 'listening');
@@ -154,17 +154,17 @@ finally: stop.set()'; echo $?`);
 
 describeWith(['docker', 'root'], "root in somebody else's project", () => {
   test("works as the project's owner", async () => {
-    const place = ordinaryWorld({ git: false });
-    const { sh } = await dockerIn(place, { options: { shadow: ['build'] } }).start();
+    const w = ordinaryWorld({ git: false });
+    const { sh } = await dockerIn(w, { options: { shadow: ['build'] } }).start();
     expect((await sh('touch made build/made ~/made')).err).toBe('');
-    expect(['made', 'build'].map((name) => statSync(place.path(name)).uid)).toEqual([place.uid, place.uid]);
+    expect(['made', 'build'].map((name) => statSync(w.path(name)).uid)).toEqual([w.uid, w.uid]);
   });
 });
 
 describeWith(['docker'], 'mounts', () => {
   test('a copy has an empty workspace that it can write, and nothing of the host', async () => {
-    const place = world({ files: { 'a.txt': 'a', '~/.ssh/known_hosts': 'private host\n' } });
-    const docker = dockerIn(place, {
+    const w = world({ files: { 'a.txt': 'a', '~/.ssh/known_hosts': 'private host\n' } });
+    const docker = dockerIn(w, {
       copyWorkspace: true,
       options: { user: 1234, mounts: ['~:/host'], shadow: ['.venv'] },
     });
@@ -173,9 +173,9 @@ describeWith(['docker'], 'mounts', () => {
     const { out, err } = await sh(
       'pwd; ls -A . ~/.ssh | grep -v : | grep .; touch b ~/c && id -u; touch ~/.ssh/d; echo >~/.npmrc',
     );
-    expect(out).toBe(`${place.workspace}\n1234\n`);
+    expect(out).toBe(`${w.workspace}\n1234\n`);
     expect(err).toMatch(/Read-only file system\n.*Permission denied/);
-    expect(readdirSync(place.workspace).sort()).toEqual(['.git', 'a.txt']);
+    expect(readdirSync(w.workspace).sort()).toEqual(['.git', 'a.txt']);
     const [{ Mounts }] = await docker.containers();
     expect(Mounts.filter(({ Type }) => Type !== 'tmpfs')).toEqual([]);
     expect(docker.notices).toEqual([expect.stringContaining('`mounts` are left out')]);

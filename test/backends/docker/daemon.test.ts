@@ -11,19 +11,19 @@ import { describeWith } from '../../support/needs.ts';
 import { world } from '../../support/world.ts';
 import { daemonAt, dockerIn, LAB_DOCKER_HOST } from './harness.ts';
 
-function addContext(place, name, Host) {
+function addContext(w, name, Host) {
   const id = createHash('sha256').update(name).digest('hex');
   const meta = { Name: name, Metadata: {}, Endpoints: { docker: { Host, SkipTLSVerify: false } } };
-  place.write(`~/.docker/contexts/meta/${id}/meta.json`, JSON.stringify(meta));
+  w.write(`~/.docker/contexts/meta/${id}/meta.json`, JSON.stringify(meta));
 }
 
 function withContexts(config = '{"currentContext": "saved"}') {
-  const place = world({ git: false, files: { '~/.docker/config.json': config } });
-  for (const name of ['saved', 'other']) addContext(place, name, `unix:///${name}.sock`);
-  return place;
+  const w = world({ git: false, files: { '~/.docker/config.json': config } });
+  for (const name of ['saved', 'other']) addContext(w, name, `unix:///${name}.sock`);
+  return w;
 }
 
-const find = (place, hostEnv = {}) => findEndpoint({ hostHome: place.home, hostEnv });
+const find = (w, hostEnv = {}) => findEndpoint({ hostHome: w.home, hostEnv });
 
 async function relayToLab(makeServer, ...address) {
   const server = makeServer((client) => {
@@ -70,8 +70,8 @@ describe('finding the daemon, without connecting', () => {
   });
 
   test('L2: a daemon that is down is named, with the fix', async () => {
-    const place = world({ git: false });
-    const docker = dockerIn(place, { env: { DOCKER_HOST: `unix://${place.root}/none.sock` } });
+    const w = world({ git: false });
+    const docker = dockerIn(w, { env: { DOCKER_HOST: `unix://${w.root}/none.sock` } });
     const message = expect.stringMatching(/nothing is listening at .*none\.sock \(DOCKER_HOST\)\. Start Docker/);
     await expect(docker.start()).rejects.toMatchObject({ code: 'BACKEND_UNREACHABLE', message });
     await expect(docker.configured.list(docker.request)).rejects.toMatchObject({ code: 'BACKEND_UNREACHABLE' });
@@ -79,33 +79,33 @@ describe('finding the daemon, without connecting', () => {
   });
 
   test('a start that waits for a silent daemon can be cancelled', async () => {
-    const place = world({ git: false });
+    const w = world({ git: false });
     const cancel = new AbortController();
     const server = createServer((client) => {
       client.resume().on('error', () => {});
       cancel.abort();
-    }).listen(`${place.root}/silent.sock`);
+    }).listen(`${w.root}/silent.sock`);
     onTestFinished(() => void server.close());
     await once(server, 'listening');
-    const docker = dockerIn(place, { env: { DOCKER_HOST: `unix://${server.address()}` } });
+    const docker = dockerIn(w, { env: { DOCKER_HOST: `unix://${server.address()}` } });
     await expect(docker.start(cancel.signal)).rejects.toMatchObject({ code: 'CANCELLED' });
   });
 });
 
 describeWith(['docker'], 'reaching the daemon', () => {
   test('the docker command makes the same choices', () => {
-    const place = withContexts();
+    const w = withContexts();
     const args = ['context', 'inspect', '--format', '{{.Endpoints.docker.Host}}'];
     for (const { env, address } of CHOICES) {
       // Older clients take an empty DOCKER_HOST for a set one.
       if (env.DOCKER_HOST === '') continue;
-      expect(execFileSync('docker', args, { env: { ...place.env, ...env }, encoding: 'utf8' })).toBe(`${address}\n`);
+      expect(execFileSync('docker', args, { env: { ...w.env, ...env }, encoding: 'utf8' })).toBe(`${address}\n`);
     }
   });
 
   test('over TLS, with both certificates checked', async () => {
-    const place = world({ git: false, files: { '~/.docker/config.json': '', '~/empty/none': '' } });
-    const [ca, cert, key] = ['ca', 'cert', 'key'].map((name) => place.path(`~/.docker/${name}.pem`));
+    const w = world({ git: false, files: { '~/.docker/config.json': '', '~/empty/none': '' } });
+    const [ca, cert, key] = ['ca', 'cert', 'key'].map((name) => w.path(`~/.docker/${name}.pem`));
     const subject = ['-subj', '/CN=test', '-addext', 'subjectAltName=IP:127.0.0.1'];
     const newKey = ['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:prime256v1', '-nodes', '-keyout', key];
     execFileSync('openssl', ['req', '-x509', ...newKey, ...subject, '-out', cert], { stdio: 'ignore' });
@@ -115,9 +115,9 @@ describeWith(['docker'], 'reaching the daemon', () => {
     const { port } = await relayToLab(serve, 0, '127.0.0.1');
 
     const env = { DOCKER_HOST: `tcp://127.0.0.1:${port}`, DOCKER_TLS_VERIFY: '1' };
-    const { sh } = await dockerIn(place, { env }).start();
+    const { sh } = await dockerIn(w, { env }).start();
     expect((await sh('echo ok')).out).toBe('ok\n');
-    const stranger = dockerIn(place, { env: { ...env, DOCKER_CERT_PATH: place.path('~/empty') } });
+    const stranger = dockerIn(w, { env: { ...env, DOCKER_CERT_PATH: w.path('~/empty') } });
     await expect(stranger.start()).rejects.toThrow(/Cannot reach Docker.*self.signed/);
   });
 
@@ -136,23 +136,23 @@ describeWith(['docker'], 'reaching the daemon', () => {
 describeWith(['docker', 'ssh'], 'a daemon behind ssh', () => {
   test('is remote: it takes a copy, and only with a known host key', async () => {
     const { LAB_SSH_USER, LAB_SSH_PORT, LAB_SSH_KEY, LAB_SSH_KNOWN_HOSTS } = process.env;
-    const place = world({ git: false });
+    const w = world({ git: false });
     const serve = (handler) => createServer({ allowHalfOpen: true }, handler);
-    const socket = await relayToLab(serve, `${place.root}/relay.sock`);
+    const socket = await relayToLab(serve, `${w.root}/relay.sock`);
     chmodSync(socket, 0o666);
     // ssh finds its files by the account's home, whatever HOME says.
     const ssh = `exec /usr/bin/ssh -F none -i ${LAB_SSH_KEY} -o BatchMode=yes -o UserKnownHostsFile="$KNOWN" "$@"`;
-    place.write('~/bin/ssh', `#!/bin/sh\n${ssh}\n`, { mode: 0o755 });
+    w.write('~/bin/ssh', `#!/bin/sh\n${ssh}\n`, { mode: 0o755 });
     const env = {
       DOCKER_HOST: `ssh://${LAB_SSH_USER}@127.0.0.1:${LAB_SSH_PORT}${socket}`,
-      PATH: `${place.path('~/bin')}:${place.env.PATH}`,
+      PATH: `${w.path('~/bin')}:${w.env.PATH}`,
       KNOWN: LAB_SSH_KNOWN_HOSTS,
     };
 
-    await expect(dockerIn(place, { env }).start()).rejects.toThrow(/is remote, so it cannot mount/);
-    const unknown = dockerIn(place, { env: { ...env, KNOWN: '/dev/null' }, copyWorkspace: true });
+    await expect(dockerIn(w, { env }).start()).rejects.toThrow(/is remote, so it cannot mount/);
+    const unknown = dockerIn(w, { env: { ...env, KNOWN: '/dev/null' }, copyWorkspace: true });
     await expect(unknown.start()).rejects.toThrow(/ssh said.*Host key verification failed/s);
-    const docker = dockerIn(place, { env, copyWorkspace: true });
+    const docker = dockerIn(w, { env, copyWorkspace: true });
     const { sh, backend } = await docker.start();
     expect((await sh('echo ok')).out).toBe('ok\n');
     await backend.stop();

@@ -43,7 +43,7 @@ export function dockerIn(world, { options = {}, protect = {}, env = {}, cleanUp 
     credentials: [],
     ports: [],
     idleSeconds: 300,
-    protections: (place) => protectionsAt(place, protect),
+    protections: (w) => protectionsAt(w, protect),
     notice: (line) => notices.push(line),
     progress: (line) => progress.push(line),
     ...changes,

@@ -13,17 +13,17 @@ const LOGIN = { username: 'tester', password: 'pass:word' };
 const HTPASSWD = 'tester:$2b$04$.JFcA8uBlYprMgvQzTEpMOqXNKGzoFPIn5M3MQab.Q80ar6PraJb.\n';
 
 /** A real registry that wants a login, on the loopback of the lab's daemon. */
-async function startRegistry(place) {
-  place.write('~/htpasswd', HTPASSWD);
+async function startRegistry(w) {
+  w.write('~/htpasswd', HTPASSWD);
   const config = {
     version: 0.1,
-    storage: { filesystem: { rootdirectory: place.path('~/registry') } },
+    storage: { filesystem: { rootdirectory: w.path('~/registry') } },
     http: { addr: '127.0.0.1:0' },
-    auth: { htpasswd: { realm: 'test', path: place.path('~/htpasswd') } },
+    auth: { htpasswd: { realm: 'test', path: w.path('~/htpasswd') } },
   };
-  place.write('~/registry.json', JSON.stringify(config));
+  w.write('~/registry.json', JSON.stringify(config));
   const daemon = readFileSync(`${dirname(LAB_DOCKER_HOST.replace('unix://', ''))}/dockerd.pid`, 'utf8').trim();
-  const args = ['--target', daemon, '--net', 'docker-registry', 'serve', place.path('~/registry.json')];
+  const args = ['--target', daemon, '--net', 'docker-registry', 'serve', w.path('~/registry.json')];
   const registry = spawn('nsenter', args, { stdio: ['ignore', 'ignore', 'pipe'] });
   onTestFinished(() => void registry.kill('SIGKILL'));
   let log = '';
@@ -53,11 +53,11 @@ describeWith(['docker'], 'an image', () => {
     { why: "whose home is somebody else's", script: 'mkdir -p "$H" && chown 7 "$H"' },
     { why: 'that has a key store of its own', script: 'mkdir -p "$H" && echo old >"$H/.npmrc"' },
   ])('$why gives root an account, a home and sealed key stores', async ({ script }) => {
-    const place = world({ git: false, files: { '~/.gitconfig': `[user]\nname = "O'Neil $(id) %s"\n` } });
-    const image = await imageFrom(`H=${place.home}; ${script}`);
-    const { sh } = await dockerIn(place, { options: { image, user: 0 }, copyWorkspace: true }).start();
+    const w = world({ git: false, files: { '~/.gitconfig': `[user]\nname = "O'Neil $(id) %s"\n` } });
+    const image = await imageFrom(`H=${w.home}; ${script}`);
+    const { sh } = await dockerIn(w, { options: { image, user: 0 }, copyWorkspace: true }).start();
     const look = 'grep ^root: /etc/passwd | cut -d: -f6; grep name ~/.gitconfig; stat -c "%a %s" ~/.npmrc; touch a ~/b';
-    expect(await sh(look)).toEqual({ out: `${place.home}\n\tname = "O'Neil $(id) %s"\n444 0\n`, err: '' });
+    expect(await sh(look)).toEqual({ out: `${w.home}\n\tname = "O'Neil $(id) %s"\n444 0\n`, err: '' });
   });
 
   test.each([
@@ -75,8 +75,8 @@ describeWith(['docker'], 'an image', () => {
 
 describeWith(['docker', 'root', 'docker-registry'], 'a missing image', () => {
   test("is pulled with progress and the user's login, or the error says why not", async () => {
-    const place = world({ git: false });
-    const registry = await startRegistry(place);
+    const w = world({ git: false });
+    const registry = await startRegistry(w);
     const repo = `${registry}/${randomBytes(4).toString('hex')}`;
     const built = daemonAt().getImage(await imageFrom('echo pulled >/mark'));
     await built.tag({ repo });
@@ -85,11 +85,11 @@ describeWith(['docker', 'root', 'docker-registry'], 'a missing image', () => {
     await pushed.remove();
     await built.remove();
 
-    const docker = dockerIn(place, { options: { image: repo } });
+    const docker = dockerIn(w, { options: { image: repo } });
     await expect(docker.start()).rejects.toThrow(`run \`docker login ${registry}\``);
     const auth = btoa(`${LOGIN.username}:${LOGIN.password}`);
-    place.write('~/.docker/config.json', JSON.stringify({ auths: { [`http://${registry}`]: { auth } } }));
-    const misnamed = dockerIn(place, { options: { image: `${repo}:typo` } });
+    w.write('~/.docker/config.json', JSON.stringify({ auths: { [`http://${registry}`]: { auth } } }));
+    const misnamed = dockerIn(w, { options: { image: `${repo}:typo` } });
     await expect(misnamed.start()).rejects.toThrow(/:typo is not on this daemon.*Check its name and tag/);
 
     onTestFinished(() => pushed.remove({ force: true }));
@@ -100,11 +100,11 @@ describeWith(['docker', 'root', 'docker-registry'], 'a missing image', () => {
 });
 
 test('a credential helper is asked for the login, and its failure is a warning', async () => {
-  const place = world({ git: false });
+  const w = world({ git: false });
   const helper = `#!/bin/sh\n[ "$1" = get ] && printf '{"Username": "tester", "Secret": "for %s"}' "$(cat)"\n`;
-  place.write('~/bin/docker-credential-test', helper, { mode: 0o755 });
-  place.write('~/.docker/config.json', '{"credsStore": "absent", "credHelpers": {"a.example.com": "test"}}');
-  const host = { hostHome: place.home, hostEnv: { PATH: `${place.path('~/bin')}:${place.env.PATH}` } };
+  w.write('~/bin/docker-credential-test', helper, { mode: 0o755 });
+  w.write('~/.docker/config.json', '{"credsStore": "absent", "credHelpers": {"a.example.com": "test"}}');
+  const host = { hostHome: w.home, hostEnv: { PATH: `${w.path('~/bin')}:${w.env.PATH}` } };
   const warnings = [];
   const loginFor = (image) => findLogin(image, host, (warning) => warnings.push(warning));
   expect(await loginFor('a.example.com/app')).toMatchObject({ username: 'tester', password: 'for a.example.com' });

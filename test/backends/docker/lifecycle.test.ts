@@ -5,15 +5,15 @@ import { describeWith } from '../../support/needs.ts';
 import { world } from '../../support/world.ts';
 import { daemonAt, dockerIn } from './harness.ts';
 
-function saveByRename(place, name, content) {
-  place.write(`${name}.new`, content);
-  renameSync(place.path(`${name}.new`), place.path(name));
+function saveByRename(w, name, content) {
+  w.write(`${name}.new`, content);
+  renameSync(w.path(`${name}.new`), w.path(name));
 }
 
 describeWith(['docker'], 'an unnamed sandbox', () => {
   test('L4: is labelled, listed for its owner alone, and leaves nothing when stopped in use', async () => {
-    const place = world({ git: false });
-    const docker = dockerIn(place);
+    const w = world({ git: false });
+    const docker = dockerIn(w);
     const { backend } = await docker.start();
     const channel = await backend.spawn();
     channel.stdin.write('sleep 300 & yes\n');
@@ -35,9 +35,9 @@ describeWith(['docker'], 'an unnamed sandbox', () => {
     { options: { mounts: ['./missing:/data'] }, says: 'missing, which does not exist' },
     { options: { shadow: ['link/cache'] }, says: 'link is a link' },
   ])('L3: a start with $options fails by name and leaves nothing', async ({ options, says }) => {
-    const place = world({ git: false });
-    symlinkSync(place.home, place.path('link'));
-    const docker = dockerIn(place, { options, network: 'open' });
+    const w = world({ git: false });
+    symlinkSync(w.home, w.path('link'));
+    const docker = dockerIn(w, { options, network: 'open' });
     await expect(docker.start()).rejects.toThrow(says);
     expect(await docker.containers()).toEqual([]);
     expect(existsSync(docker.request.stateDir)).toBe(false);
@@ -67,15 +67,15 @@ describeWith(['docker'], 'an unnamed sandbox', () => {
   });
 
   test('is rebuilt, with its files, when the host replaces what a mount sits on', async () => {
-    const place = world({ files: { '.env': 'old\n' } });
-    const docker = dockerIn(place, { options: { shadow: ['node_modules'] } });
+    const w = world({ files: { '.env': 'old\n' } });
+    const docker = dockerIn(w, { options: { shadow: ['node_modules'] } });
     const { backend, sh } = await docker.start();
     await sh('echo kept >~/own; echo kept >node_modules/a; echo "# kept" >~/.gitconfig');
     expect(await backend.refresh()).toBe(false);
 
-    saveByRename(place, '.env', 'new\n');
+    saveByRename(w, '.env', 'new\n');
     expect(await Promise.all([backend.refresh(), backend.refresh()])).toEqual([true, true]);
-    rmSync(place.path('node_modules'), { recursive: true });
+    rmSync(w.path('node_modules'), { recursive: true });
     expect(await backend.refresh()).toBe(true);
     expect(await backend.refresh()).toBe(false);
 
@@ -92,18 +92,16 @@ describeWith(['docker'], 'an unnamed sandbox', () => {
   });
 
   test('publishes ports on loopback only, and says when one is taken', async () => {
-    const place = world({ git: false, files: { 'index.html': 'served\n' } });
+    const w = world({ git: false, files: { 'index.html': 'served\n' } });
     const port = randomInt(10_000, 30_000);
-    const server = dockerIn(place, { network: 'open', ports: [port] });
+    const server = dockerIn(w, { network: 'open', ports: [port] });
     await (await server.start()).sh(`httpd -p ${port}`);
     expect((await server.containers())[0].Ports).toMatchObject([{ IP: '127.0.0.1', PublicPort: port }]);
     // The lab's daemon has a network namespace of its own, which `host` joins.
-    const { sh } = await dockerIn(place, { network: 'open', options: { network: 'host' } }).start();
+    const { sh } = await dockerIn(w, { network: 'open', options: { network: 'host' } }).start();
     expect((await sh(`wget -qO- http://127.0.0.1:${port}/`)).out).toBe('served\n');
 
-    await expect(dockerIn(place, { network: 'open', ports: [port] }).start()).rejects.toThrow(
-      '`terminal.ports` is taken',
-    );
+    await expect(dockerIn(w, { network: 'open', ports: [port] }).start()).rejects.toThrow('`terminal.ports` is taken');
     expect(await server.containers()).toHaveLength(2);
   });
 });

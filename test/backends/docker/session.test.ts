@@ -3,13 +3,13 @@ import { describeWith } from '../../support/needs.ts';
 import { world } from '../../support/world.ts';
 import { dockerIn, LAB_IMAGE } from './harness.ts';
 
-const sessionIn = (place, changes = {}) => dockerIn(place, { id: 'work', session: 'work', ...changes });
+const sessionIn = (w, changes = {}) => dockerIn(w, { id: 'work', session: 'work', ...changes });
 
 describeWith(['docker'], 'a named session', () => {
   test('is one container for all who open it at once, and outlives them', async () => {
-    const place = world({ git: false });
-    const docker = sessionIn(place);
-    const users = await Promise.all([docker.start(), sessionIn(place).start(), sessionIn(place).start()]);
+    const w = world({ git: false });
+    const docker = sessionIn(w);
+    const users = await Promise.all([docker.start(), sessionIn(w).start(), sessionIn(w).start()]);
     for (const [index, { sh }] of users.entries()) await sh(`echo ${index} >>~/log`);
     for (const { backend } of users) await backend.stop();
     expect(await docker.containers()).toHaveLength(1);
@@ -23,7 +23,7 @@ describeWith(['docker'], 'a named session', () => {
     expect(await docker.containers()).toEqual([]);
   });
 
-  test('stays awake for a detached job, stops when idle whatever else runs, and wakes with its files', async () => {
+  test('stays awake for a detached command, stops when idle whatever else runs, and wakes with its files', async () => {
     const docker = sessionIn(world({ git: false }), { idleSeconds: 2 });
     const first = await docker.start();
     const detach = (command) => `setsid ${command} </dev/null >/dev/null 2>&1 &`;
@@ -51,12 +51,12 @@ print("was full")'; ls /dev/shm`);
   });
 
   test('keeps its files but not its old mounts when the policy changes, and refuses another image', async () => {
-    const place = world({ git: false, files: { 'notes.txt': '' } });
-    const first = await sessionIn(place).start();
+    const w = world({ git: false, files: { 'notes.txt': '' } });
+    const first = await sessionIn(w).start();
     await first.sh('echo kept >~/own');
     await first.backend.stop();
 
-    const stricter = () => sessionIn(place, { protect: { readOnly: [place.path('notes.txt')] } });
+    const stricter = () => sessionIn(w, { protect: { readOnly: [w.path('notes.txt')] } });
     const both = [stricter(), stricter()];
     for (const { sh } of await Promise.all(both.map((docker) => docker.start()))) {
       expect(await sh('cat ~/own; echo x >notes.txt')).toEqual({
@@ -66,7 +66,7 @@ print("was full")'; ls /dev/shm`);
     }
     expect(both.flatMap(({ notices }) => notices)).toContainEqual(expect.stringContaining('rebuilt'));
 
-    const other = sessionIn(place, { options: { image: LAB_IMAGE } });
+    const other = sessionIn(w, { options: { image: LAB_IMAGE } });
     await expect(other.start()).rejects.toThrow(/another image.*`cordon stop work`/);
     expect(await other.containers()).toHaveLength(1);
     for (const found of await other.configured.list(other.request)) await found.remove();

@@ -29,8 +29,8 @@ test.each([
   { why: 'an unknown credential', change: () => ({ credentials: ['aws'] }), names: 'terminal.credentials' },
   { why: 'the home as the workspace', change: ({ home }) => ({ workspace: home }), names: '--workspace' },
 ])('I7: $why is refused by name', ({ change, names }) => {
-  const place = world({ git: false });
-  const { configured, request } = dockerIn(place, change(place));
+  const w = world({ git: false });
+  const { configured, request } = dockerIn(w, change(w));
   expect(() => configured.create(request)).toThrow(names);
 });
 
@@ -99,14 +99,14 @@ test.each([
   { change: { options: { mounts: ['~/data'] } }, harms: ['workspace', 'machine'] },
   { change: { options: { mounts: ['a-volume:/data'] } }, harms: ['workspace', 'machine'] },
 ])('a preview of $change needs no daemon', async ({ change, harms }) => {
-  const place = world({ git: false, files: { '~/data/a': '' } });
-  const { configured, request } = dockerIn(place, { ...change, env: { DOCKER_HOST: `unix://${place.root}/none` } });
+  const w = world({ git: false, files: { '~/data/a': '' } });
+  const { configured, request } = dockerIn(w, { ...change, env: { DOCKER_HOST: `unix://${w.root}/none` } });
   expect((await configured.preview(request)).possibleHarms).toEqual(harms);
 });
 
 test('neither a link in the workspace nor a safe root that holds the home is mounted', async () => {
-  const place = world({ git: false, files: { '~/data/a': '' } });
-  symlinkSync(place.path('~/data'), place.path('out'));
-  const { configured, request } = dockerIn(place, { protect: { writableRoots: [place.path('out'), place.home] } });
-  expect((await configured.preview(request)).containerMounts).toEqual([place.workspace]);
+  const w = world({ git: false, files: { '~/data/a': '' } });
+  symlinkSync(w.path('~/data'), w.path('out'));
+  const { configured, request } = dockerIn(w, { protect: { writableRoots: [w.path('out'), w.home] } });
+  expect((await configured.preview(request)).containerMounts).toEqual([w.workspace]);
 });
