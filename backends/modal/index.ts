@@ -11,10 +11,9 @@ import {
   ownerLabel,
 } from '../kit.ts';
 import { ModalApi } from './api.ts';
-import { SessionLedger } from './ledger.ts';
 import { networkOf, schema } from './options.ts';
 import { ModalProvider } from './provider.ts';
-import { deleteSnapshots } from './snapshots.ts';
+import { deleteSnapshots, SessionLedger } from './snapshots.ts';
 
 async function ledgersIn(root: string | undefined): Promise<Map<string, SessionLedger>> {
   const ledgers = new Map<string, SessionLedger>();

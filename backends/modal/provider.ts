@@ -1,11 +1,10 @@
 import type { Image, Sandbox, SandboxCreateParams } from 'modal';
 import { type CloudMachine, lingerMs, type Provider, type SandboxRequest, sandboxLabels, sandboxName } from '../kit.ts';
 import type { ModalApi } from './api.ts';
-import { type SessionEntry, SessionLedger } from './ledger.ts';
 import { type MachineParts, ModalMachine } from './machine.ts';
 import { type ModalOptions, networkOf, resourcesOf } from './options.ts';
 import { mainCommand } from './scripts.ts';
-import { deleteSnapshots, exitSnapshotOf } from './snapshots.ts';
+import { deleteSnapshots, exitSnapshotOf, type SessionEntry, SessionLedger } from './snapshots.ts';
 
 /** Modal's longest. It cannot be extended later. */
 const LIFETIME_MS = 24 * 60 * 60_000;
