@@ -6,6 +6,7 @@ import { build } from 'esbuild';
 import { assetsPlugin } from './assets.mjs';
 import { kitPlugin } from './kit.mjs';
 import { licensesOf } from './licenses.mjs';
+import { buildWatcher } from './native.mjs';
 import { sqliteFolder, USES_NODE_API } from './sqlite.mjs';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
@@ -121,6 +122,7 @@ await rm('dist', { recursive: true, force: true });
 await mkdir('dist/exec', { recursive: true });
 await Promise.all([
   buildModules(),
+  buildWatcher(),
   buildScript('src/frontends/cli/main-exec.ts', 'main'),
   ...drivers.map((entry) => buildScript(entry, DRIVER.exec(entry)[1])),
 ]);

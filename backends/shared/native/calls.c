@@ -1,0 +1,244 @@
+// Works out what a stopped call is about to do, from the caller's memory, and holds that against the table.
+#include "watcher.h"
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+enum { PAGE = 4096, MAX_ARGUMENTS = 4096, ARGUMENT_BYTES = 1 << 17, REPORTED_BYTES = 2048 };
+
+// Docker 20.10 refuses process_vm_readv, and /proc is slower.
+static bool read_bytes(pid_t pid, uint64_t address, void *bytes, size_t size) {
+  struct iovec here = {bytes, size}, there = {(void *)(uintptr_t)address, size};
+  ssize_t got = process_vm_readv(pid, &here, 1, &there, 1, 0);
+  if (got < 0 && errno != ESRCH) {
+    char name[64];
+    snprintf(name, sizeof name, "/proc/%d/mem", pid);
+    int memory = open(name, O_RDONLY | O_CLOEXEC);
+    if (memory < 0) return false;
+    got = pread(memory, bytes, size, (off_t)address);
+    close(memory);
+  }
+  errno = EFAULT;
+  return got == (ssize_t)size;
+}
+
+// Never reads across a page, since the next one may not exist.
+bool read_text(pid_t pid, uint64_t address, char *text, size_t size) {
+  for (size_t done = 0, piece; done < size; done += piece) {
+    piece = PAGE - (address + done) % PAGE;
+    if (piece > size - done) piece = size - done;
+    if (piece > 256 + done) piece = 256 + done;
+    if (!read_bytes(pid, address + done, text + done, piece)) return false;
+    if (memchr(text + done, '\0', piece)) return true;
+  }
+  errno = ENAMETOOLONG;
+  return false;
+}
+
+static void remark(const char *kind, pid_t pid) {
+  char file[64], name[32] = "";
+  snprintf(file, sizeof file, "/proc/%d/comm", pid);
+  int comm = open(file, O_RDONLY | O_CLOEXEC);
+  if (comm < 0) return;
+  if (read(comm, name, sizeof name - 1) > 0) name[strcspn(name, "\n")] = '\0';
+  close(comm);
+  if (is_new_remark(name)) record(kind, name);
+}
+
+// A bad address or an overlong path fails as the kernel would fail it. Another user's process cannot be read at all.
+// Package managers start such processes, so the call goes on, and the report says that it was not seen.
+static int unreadable(pid_t pid) {
+  if (errno == EFAULT || errno == ENAMETOOLONG) return errno;
+  if (errno == EACCES || errno == EPERM) remark("unread", pid);
+  return GO_ON;
+}
+
+static void begin_question(const struct seccomp_notif *stop, const char *kind) {
+  char id[20];
+  snprintf(id, sizeof id, "%llx", (unsigned long long)stop->id);
+  field("ask");
+  field(id);
+  field(kind);
+}
+
+static int end_question(void) {
+  end_record();
+  send_report();
+  return ASKED;
+}
+
+static int examine_write(enum act act, const char *path, bool exists, bool can_ask) {
+  if ((act == MKDIR || act == CREATE) && exists) return GO_ON;
+  bool is_futile = !exists && (act == CHANGE || act == REMOVE || act == LINK);
+  const struct row *row = find_path("ipgn", path, false);
+  // Moving a folder moves what is in it.
+  if (!row && act == MOVE) row = find_path("g", path, true);
+  if (row && row->kind == IGNORE) return GO_ON;
+
+  if (row && row->kind != PASS) {
+    // A hidden file seems absent, so a futile call counts here.
+    bool is_stopped = is_read_only(path);
+    if (!is_stopped && is_futile) return GO_ON;
+    // An empty folder does no harm, and `git init` makes one for hooks.
+    bool is_refused = !is_stopped && row->kind == GUARD && act != MKDIR;
+    if (is_refused && can_ask) return ASKED;
+    if (is_new_for_row(row, path, strlen(path))) record(is_stopped ? "stopped" : is_refused ? "refused" : "write", path);
+    send_report();
+    return is_refused ? EACCES : GO_ON;
+  }
+
+  if (is_futile || act == LINK) return GO_ON;
+  const struct row *root = find_path("r", path, false);
+  int error = root ? 0 : write_error(path);
+  if (error && error != EROFS) return GO_ON;
+  // A root's pattern has as many slashes before its `/**` as the path has before the names that are folded.
+  size_t root_length = 0;
+  for (const char *slash = root ? root->pattern : ""; *slash && strcmp(slash, "/**"); slash = strchrnul(slash + 1, '/'))
+    if (path[root_length]) root_length = (size_t)(strchrnul(path + root_length + 1, '/') - path);
+  report_write(path, root_length, error == EROFS);
+  return GO_ON;
+}
+
+// The row of a protected path that an argument names. A program such as `sed -i` gives up when it cannot read a file,
+// and so never makes the call that would show its purpose.
+static const struct row *row_named_by(char *const arguments[], const char *folder) {
+  for (; *arguments; arguments++) {
+    const char *value = strchr(*arguments, '=');
+    char path[PATH_MAX];
+    if (!join_path(strcpy(path, folder), value ? value + 1 : *arguments)) continue;
+    const struct row *row = find_path("pgs", path, false);
+    if (row && row->kind != PASS) return row;
+  }
+  return NULL;
+}
+
+static const char *name_of(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? slash + 1 : path;
+}
+
+static int examine_exec(const struct seccomp_notif *stop, const char *path, uint64_t argv, bool can_ask) {
+  static char text[ARGUMENT_BYTES], *arguments[MAX_ARGUMENTS + 2];
+  pid_t pid = (pid_t)stop->pid;
+  if (!folder_of(pid, AT_FDCWD, text) || *text != '/') strcpy(text, "/");
+  size_t size = strlen(text) + 1, count = 0;
+  bool is_whole = false;
+  for (uint64_t address; count < MAX_ARGUMENTS; size += strlen(arguments[count++]) + 1) {
+    if (!argv || !read_bytes(pid, argv + 8 * count, &address, 8) || (is_whole = !address)) break;
+    if (!read_text(pid, address, arguments[count] = text + size, sizeof text - size)) break;
+  }
+  arguments[count] = arguments[count + 1] = NULL;
+
+  // One file may be many programs, as busybox is, and a link may give a program any name.
+  const struct row *row = find_program(name_of(path), arguments + 1);
+  if (!row && count) row = find_program(name_of(arguments[0]), arguments + 1);
+  bool asks = row && can_ask;
+  if (!row) row = row_named_by(arguments + 1, text);
+  if (asks) begin_question(stop, "exec");
+  else if (is_new_program(path, text, size) || (row && is_new_for_row(row, text, size))) field("exec");
+  else return GO_ON;
+
+  // Arguments are left out whole, since Cordon could not mask half of a secret.
+  size_t shown = count;
+  while (!row && shown && arguments[shown - 1] + strlen(arguments[shown - 1]) > arguments[0] + REPORTED_BYTES) shown--;
+  field(is_whole && shown == count ? "whole" : "cut");
+  field(path);
+  field(text);
+  for (size_t at = 0; at < shown; at++) field(arguments[at]);
+  if (asks) return end_question();
+  end_record();
+  return GO_ON;
+}
+
+static int examine_connect(const struct seccomp_notif *stop) {
+  union {
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+  } to = {.v6 = {0}};
+  pid_t pid = (pid_t)stop->pid;
+  size_t size = (uint32_t)stop->data.args[2] < sizeof to ? (uint32_t)stop->data.args[2] : sizeof to;
+  if (!read_bytes(pid, stop->data.args[1], &to, size)) return unreadable(pid);
+  bool is_v6 = to.v4.sin_family == AF_INET6;
+  if (!is_v6 && to.v4.sin_family != AF_INET) return GO_ON;
+
+  // Resolvers connect a UDP socket to every address of a name, only to sort them.
+  char socket[64], protocol[16] = "";
+  snprintf(socket, sizeof socket, "/proc/%d/fd/%d", pid, (int)stop->data.args[0]);
+  if (getxattr(socket, "system.sockprotoname", protocol, sizeof protocol - 1) > 0 && !strncmp(protocol, "UDP", 3))
+    return GO_ON;
+
+  char address[INET6_ADDRSTRLEN], host[INET6_ADDRSTRLEN + 8];
+  inet_ntop(to.v4.sin_family, is_v6 ? (void *)&to.v6.sin6_addr : (void *)&to.v4.sin_addr, address, sizeof address);
+  snprintf(host, sizeof host, is_v6 ? "[%s]:%d" : "%s:%d", address, ntohs(to.v4.sin_port));
+  if (is_new_host(host)) record("connect", host);
+  return GO_ON;
+}
+
+static int examine_operand(const struct seccomp_notif *stop, const struct call *call, struct operand it,
+                           char path[PATH_MAX], bool can_ask) {
+  pid_t pid = (pid_t)stop->pid;
+  const __u64 *args = stop->data.args;
+  uint64_t detail = call->detail == NO_ARG ? 0 : args[call->detail];
+  if (it.act == OPEN_HOW) {
+    if (!read_bytes(pid, detail, &detail, sizeof detail)) return unreadable(pid);
+    if (!(detail & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC))) return GO_ON;
+    it.act = OPEN;
+  }
+  if (it.act == OPEN) {
+    // The file has no name until it is linked, and that call stops too.
+    if ((detail & O_TMPFILE) == O_TMPFILE) return GO_ON;
+    if (detail & (O_NOFOLLOW | O_EXCL)) it.follows = false;
+    if (call->detail != NO_ARG && !(detail & O_CREAT)) it.act = CHANGE;
+  } else if (it.act == LINK) it.follows = detail & AT_SYMLINK_FOLLOW;
+  else if (it.act == CHANGE && detail & AT_SYMLINK_NOFOLLOW) it.follows = false;
+
+  char written[PATH_MAX];
+  *written = *path = '\0';
+  if (args[it.path] && !read_text(pid, args[it.path], written, sizeof written)) return unreadable(pid);
+  int folder = it.folder == NO_ARG ? AT_FDCWD : (int)args[it.folder];
+  if (!*written && folder == AT_FDCWD) return GO_ON;
+  if (*written != '/' && !folder_of(pid, folder, path)) {
+    if (errno != ENOENT) remark("unread", pid);
+    return GO_ON;
+  }
+  enum presence presence = resolve(pid, path, written, it.follows);
+  if (presence == UNNAMED) return GO_ON;
+  if (it.act != EXEC) return examine_write(it.act, path, presence == PRESENT, can_ask);
+  // A search of PATH tries each folder. A program in memory has a descriptor and no file.
+  bool is_descriptor = !*written || !strncmp(written, "/proc/", 6) || !strncmp(written, "/dev/fd/", 8);
+  return presence == PRESENT || is_descriptor ? examine_exec(stop, path, detail, can_ask) : GO_ON;
+}
+
+int examine(const struct seccomp_notif *stop, bool can_ask) {
+  if (is_foreign(&stop->data)) {
+    // It could not even exit if its calls were refused.
+    remark("foreign", (pid_t)stop->pid);
+    kill((pid_t)stop->pid, SIGKILL);
+    return ENOSYS;
+  }
+  const struct call *call = call_of(&stop->data);
+  if (!call) return GO_ON;
+  if (call->operands[0].act == CONNECT) return examine_connect(stop);
+
+  char paths[2][PATH_MAX];
+  size_t doubtful = 0;
+  for (size_t at = 0; at < 2 && call->operands[at].act; at++) {
+    int answer = examine_operand(stop, call, call->operands[at], paths[doubtful], can_ask);
+    if (answer > 0 || call->operands[at].act == EXEC) return answer;
+    doubtful += answer == ASKED;
+  }
+  if (!doubtful) return GO_ON;
+  enum act act = call->operands[0].act;
+  char link[64], program[PATH_MAX];
+  snprintf(link, sizeof link, "/proc/%u/exe", stop->pid);
+  begin_question(stop, act == MOVE ? "move" : act == REMOVE ? "remove" : "write");
+  field(read_link(link, program) ? program : "");
+  for (size_t at = 0; at < doubtful; at++) field(paths[at]);
+  return end_question();
+}

@@ -1,0 +1,150 @@
+// Writes records, and decides which events are worth one. An event is reported once, and each kind of event has its
+// own allowance, as has each row of the table. So a flood of one kind cannot push another out.
+#include "watcher.h"
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+// The descriptor is shared with the command's output, and the kernel keeps a write whole only up to 4,096 bytes.
+static char frame[4000];
+static size_t prefix_length, length;
+static bool in_record;
+static uint64_t hash_seed;
+
+void open_report(const char *prefix, uint64_t seed) {
+  length = prefix_length = strnlen(prefix, sizeof frame / 2);
+  memcpy(frame, prefix, length);
+  hash_seed = seed;
+}
+
+bool has_unsent(void) { return length > prefix_length; }
+
+void send_report(void) {
+  if (!has_unsent()) return;
+  frame[length++] = '\n';
+  struct pollfd room = {REPORT_FD, POLLOUT, 0};
+  while (write(REPORT_FD, frame, length) < 0 && errno == EAGAIN) poll(&room, 1, -1);
+  length = prefix_length;
+}
+
+static void put(char byte) {
+  if (length == sizeof frame - 1) send_report();
+  frame[length++] = byte;
+}
+
+void field(const char *text) {
+  if (in_record) put(' ');
+  in_record = true;
+  for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+    if (*at > ' ' && *at < 0x7f && *at != '%' && *at != '|') put((char)*at);
+    else {
+      put('%');
+      put("0123456789ABCDEF"[*at >> 4]);
+      put("0123456789ABCDEF"[*at & 15]);
+    }
+  }
+}
+
+void end_record(void) {
+  put('|');
+  in_record = false;
+}
+
+void record(const char *kind, const char *text) {
+  field(kind);
+  if (text) field(text);
+  end_record();
+}
+
+// Counts by hash alone, so its memory is fixed.
+enum { SLOTS = 8192, PER_ROW = 32 };
+struct tally {
+  unsigned used;
+  struct slot {
+    uint64_t hash;
+    unsigned count;
+  } slots[SLOTS];
+};
+
+static uint64_t hash_of(uint64_t hash, const char *bytes, size_t size) {
+  while (size--) hash = (hash ^ (unsigned char)*bytes++) * 0x100000001b3;
+  return hash;
+}
+
+static void say_truncated(void) {
+  static bool said;
+  if (!said) record("truncated", NULL);
+  said = true;
+}
+
+// NULL when the hash is new and `limit` of them are known. The limit must be below SLOTS.
+static unsigned *counter_of(struct tally *tally, uint64_t hash, unsigned limit) {
+  struct slot *slot;
+  for (size_t at = (size_t)(hash ^ hash >> 32); (slot = &tally->slots[at % SLOTS])->hash; at++)
+    if (slot->hash == (hash | 1)) return &slot->count;
+  if (tally->used >= limit) return say_truncated(), NULL;
+  tally->used++;
+  slot->hash = hash | 1;
+  return &slot->count;
+}
+
+static bool is_new(struct tally *tally, const char *text, size_t size, unsigned limit) {
+  unsigned *count = counter_of(tally, hash_of(hash_seed, text, size), limit);
+  return count && !*count && (*count = 1);
+}
+
+// Reports a path, unless a folder above it has used up its allowance of records. Then that folder is reported, once,
+// for all that is in it. The allowance shrinks with the depth below the root, so that a busy folder is folded long
+// before its parent is.
+void report_write(const char *path, size_t root_length, bool stopped) {
+  static struct tally tallies[2];
+  static const unsigned ALLOWANCES[] = {512, 128, 32};
+  enum { LIMIT = SLOTS * 3 / 4 };
+  unsigned *above[COUNT(ALLOWANCES)];
+  size_t depth = 0, end = root_length;
+  bool folded = false;
+  while (!folded && depth < COUNT(ALLOWANCES)) {
+    const char *slash = path[end] ? strchr(path + end + 1, '/') : NULL;
+    if (!slash) break;
+    end = (size_t)(slash - path);
+    unsigned *count = counter_of(&tallies[stopped], hash_of(hash_seed, path, end + 1), LIMIT);
+    if (!count || *count > ALLOWANCES[depth]) return;
+    folded = *count == ALLOWANCES[depth];
+    above[depth++] = count;
+  }
+  if (!folded && !is_new(&tallies[stopped], path, strlen(path), LIMIT)) return;
+  while (depth) ++*above[--depth];
+  char shown[PATH_MAX];
+  strcpy(shown, path);
+  if (folded) shown[end + 1] = '\0';
+  record(stopped ? "stopped" : "write", shown);
+  if (stopped) send_report();
+}
+
+bool is_new_for_row(const struct row *row, const char *text, size_t size) {
+  static uint64_t seen[MAX_ROWS][PER_ROW];
+  uint64_t hash = hash_of(hash_seed, text, size) | 1;
+  for (uint64_t *slot = seen[row->index]; slot < seen[row->index] + PER_ROW; slot++) {
+    if (*slot == hash) return false;
+    if (!*slot) return (*slot = hash);
+  }
+  return say_truncated(), false;
+}
+
+// The first run of each program is reported even when the allowance for command lines is used up.
+bool is_new_program(const char *path, const char *text, size_t size) {
+  static struct tally programs, command_lines;
+  bool is_first = is_new(&programs, path, strlen(path), 256);
+  return is_new(&command_lines, text, size, 256) || is_first;
+}
+
+bool is_new_host(const char *host) {
+  static struct tally hosts;
+  return is_new(&hosts, host, strlen(host), 256);
+}
+
+bool is_new_remark(const char *text) {
+  static struct tally remarks;
+  return is_new(&remarks, text, strlen(text), 16);
+}

@@ -1,0 +1,93 @@
+// The table: one row a line, as a letter for its kind, a space and a pattern. In a pattern `*` is any text within one
+// name, `?` is any byte, a name of `**` is any number of names, and %XX is that byte and nothing else.
+#include "watcher.h"
+#include <ctype.h>
+#include <string.h>
+
+static struct row rows[MAX_ROWS];
+static unsigned row_count;
+
+static int digit_of(char digit) { return isdigit((unsigned char)digit) ? digit - '0' : digit - 'A' + 10; }
+
+static bool is_well_formed(const char *pattern) {
+  for (const char *escape = pattern; (escape = strchr(escape, '%')); escape++)
+    if (strspn(escape + 1, "0123456789ABCDEF") < 2) return false;
+  return *pattern;
+}
+
+bool parse_table(char *text) {
+  row_count = 0;
+  for (char *line; (line = strsep(&text, "\n"));) {
+    if (!*line) continue;
+    if (row_count == MAX_ROWS || !strchr("ipgnrsx", *line) || line[1] != ' ') return false;
+    char *argument = line + 2;
+    const char *pattern = strsep(&argument, " ");
+    if (!is_well_formed(pattern) || (argument && !is_well_formed(argument))) return false;
+    if (*line != PROGRAM && *pattern != '/') return false;
+    rows[row_count] = (struct row){(enum kind) * line, pattern, argument, row_count};
+    row_count++;
+  }
+  return true;
+}
+
+// Matches a text that ends at the byte `end`, as its pattern does. Case is ignored, as the policy ignores it. Going
+// back only to the last `*` is enough, and keeps the time from growing with the number of them.
+static bool matches(const char *pattern, const char *text, char end) {
+  const char *after_star = NULL, *retry = NULL;
+  while (*text && *text != end) {
+    int wanted = *pattern == '%' ? digit_of(pattern[1]) * 16 + digit_of(pattern[2]) : (unsigned char)*pattern;
+    if (*pattern == '*') {
+      after_star = ++pattern;
+      retry = text;
+    } else if (*pattern == '?' || tolower(wanted) == tolower((unsigned char)*text)) {
+      pattern += *pattern == '%' ? 3 : 1;
+      text++;
+    } else if (after_star) {
+      pattern = after_star;
+      text = ++retry;
+    } else return false;
+  }
+  while (*pattern == '*') pattern++;
+  return !*pattern || *pattern == end;
+}
+
+// Each of these points at the slash before a name, or at the end.
+static const char *next_name(const char *at) { return strchrnul(at + 1, '/'); }
+static bool is_deep(const char *at) { return at[0] && at[1] == '*' && at[2] == '*' && (!at[3] || at[3] == '/'); }
+
+// The same method, with names for bytes and `**` for `*`. With `or_above`, a folder that holds a match is one too.
+static bool matches_path(const char *pattern, const char *path, bool or_above) {
+  const char *after_deep = NULL, *retry = NULL;
+  while (*path) {
+    if (is_deep(pattern)) {
+      after_deep = pattern += 3;
+      retry = path;
+      if (!*pattern) return true;
+    } else if (*pattern && matches(pattern + 1, path + 1, '/')) {
+      pattern = next_name(pattern);
+      path = next_name(path);
+    } else if (after_deep) {
+      pattern = after_deep;
+      path = retry = next_name(retry);
+    } else return false;
+  }
+  while (is_deep(pattern)) pattern += 3;
+  return !*pattern || (or_above && !after_deep);
+}
+
+// The first row of one of these kinds that matches an absolute path.
+const struct row *find_path(const char *kinds, const char *path, bool or_above) {
+  for (const struct row *row = rows; row < rows + row_count; row++)
+    if (strchr(kinds, (char)row->kind) && matches_path(row->pattern, path, or_above)) return row;
+  return NULL;
+}
+
+const struct row *find_program(const char *name, char *const arguments[]) {
+  for (const struct row *row = rows; row < rows + row_count; row++) {
+    if (row->kind != PROGRAM || !matches(row->pattern, name, '\0')) continue;
+    if (!row->argument) return row;
+    for (char *const *argument = arguments; *argument; argument++)
+      if (matches(row->argument, *argument, '\0')) return row;
+  }
+  return NULL;
+}

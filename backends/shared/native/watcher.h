@@ -1,0 +1,88 @@
+// cordon-watcher runs one command and reports the programs that it starts, the paths that it writes and the hosts
+// that it connects to. docs/watcher-protocol.md describes its table and its records.
+//
+//   main.c     the processes, and the loop that answers the kernel
+//   filter.c   which system calls stop for the watcher
+//   calls.c    what one stopped call is about to do, and what to do about it
+//   paths.c    a path as the caller means it, with links followed
+//   table.c    the rows that Cordon hands over. The watcher has no other policy
+//   report.c   the records that go back, and their bounds
+#define _GNU_SOURCE
+#include <limits.h>
+#include <linux/seccomp.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum { REPORT_FD = 3 };
+
+// filter.c
+
+// What a call does. LINK gives an existing file another name, which is a way to write it later.
+enum act { NONE, OPEN, OPEN_HOW, MKDIR, CREATE, CHANGE, REMOVE, MOVE, LINK, EXEC, CONNECT };
+enum { NO_ARG = -1 };
+
+// Where a call names a path: the numbers of the arguments that hold its starting folder and its text.
+struct operand {
+  enum act act;
+  int folder, path;
+  bool follows; // whether a link in the last place is followed
+};
+struct call {
+  int number;
+  struct operand operands[2];
+  int detail; // the argument with the open flags, the AT_ flags, or argv
+};
+
+const struct call *call_of(const struct seccomp_data *data);
+bool is_foreign(const struct seccomp_data *data);
+int install_filter(void);
+
+// calls.c
+
+enum { GO_ON = 0, ASKED = -1 };
+// Gives GO_ON, an errno to fail the call with, or ASKED when the answer is to come from Cordon.
+int examine(const struct seccomp_notif *stop, bool can_ask);
+bool read_text(pid_t pid, uint64_t address, char *text, size_t size);
+
+// paths.c
+
+enum presence { UNNAMED, ABSENT, PRESENT }; // UNNAMED: a pipe, a socket, or a path that the kernel will refuse too
+bool read_link(const char *link, char target[PATH_MAX]);
+bool folder_of(pid_t pid, int descriptor, char path[PATH_MAX]);
+bool join_path(char path[PATH_MAX], const char *rest);
+enum presence resolve(pid_t pid, char path[PATH_MAX], const char *written, bool follows);
+bool is_read_only(const char *path);
+int write_error(const char *path);
+
+// table.c
+
+enum { MAX_TABLE = 1 << 18, MAX_ROWS = 4096 };
+enum kind { IGNORE = 'i', PASS = 'p', GUARD = 'g', NOTE = 'n', ROOT = 'r', SECRET = 's', PROGRAM = 'x' };
+struct row {
+  enum kind kind;
+  const char *pattern;
+  const char *argument; // PROGRAM rows: a pattern that some argument must match, or NULL
+  unsigned index;
+};
+
+bool parse_table(char *text);
+const struct row *find_path(const char *kinds, const char *path, bool or_above);
+const struct row *find_program(const char *name, char *const arguments[]);
+
+// report.c
+
+void open_report(const char *prefix, uint64_t seed);
+void field(const char *text);
+void record(const char *kind, const char *text);
+void end_record(void);
+bool has_unsent(void);
+void send_report(void);
+void report_write(const char *path, size_t root_length, bool stopped);
+bool is_new_for_row(const struct row *row, const char *text, size_t size);
+bool is_new_program(const char *path, const char *text, size_t size);
+bool is_new_remark(const char *text);
+bool is_new_host(const char *host);
