@@ -43,6 +43,8 @@ export type Target = {
   possibleHarms: Harm[];
   /** Variables for every command. They travel inside the channel, so they are in no process's arguments. */
   env?: Record<string, string>;
+  /** Where the driver has mounted `SandboxRequest.watcher`. Without it, Cordon sends the target a copy. */
+  lentWatcher?: string | undefined;
   /** The link carries only lines of UTF-8, and may deliver one whole write twice. */
   textOnly?: boolean;
   /** Each write is a request to a service, so as few as possible are made. `textOnly` implies it. */
@@ -134,6 +136,8 @@ export type SandboxRequest = {
   visiting?: boolean | undefined;
   /** Only one command will run, so the sandbox may end when its first shell does. */
   oneCommand?: boolean | undefined;
+  /** The program that watches commands, for a driver that can mount it read-only. Absent when none is wanted. */
+  watcher?: { source: string; target: string } | undefined;
   /** Refuse to start unless the operating system confines the commands. */
   requireSandbox: boolean;
   network: Network;

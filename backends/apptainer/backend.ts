@@ -74,6 +74,7 @@ export class ApptainerBackend implements TerminalBackend {
       label: options.image,
       workspace: request.workspace,
       workspaceKind: request.copyWorkspace ? 'copy' : 'shared',
+      lentWatcher: request.watcher?.target,
       containerMounts: this.#binds?.shared ?? [],
       resumed: state.resumed,
       env: { ...this.#binds?.env, ...this.#proxy?.env, ...options.env },

@@ -84,7 +84,7 @@ export async function prepareBinds(request: SandboxRequest, runDir: string, extr
   const reserved = extra.map(({ target }) => target);
   const { layers, shared, env, notices } = planSandbox(facts, {
     caches: { folder: projectCacheOf(join(request.cacheDir, 'apptainer'), workspace), method: 'variables' },
-    relayFiles: proxy?.relayFiles() ?? [],
+    lentFiles: [proxy?.relayFiles() ?? [], request.watcher ?? []].flat(),
     reserved,
     knownHostsOnly: true,
   });

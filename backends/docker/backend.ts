@@ -20,7 +20,7 @@ import { connect, type Daemon, statusOf, unless } from './daemon.ts';
 import { findImage, type Image } from './image.ts';
 import { type HostScan, scanHost } from './layers.ts';
 import { chooseLimits, inMebibytes } from './limits.ts';
-import { planNetwork, relayFiles } from './network.ts';
+import { lentFiles, planNetwork } from './network.ts';
 import type { DockerOptions } from './options.ts';
 import { type ContainerPlan, makePlan, refuseUnknownRuntime } from './plan.ts';
 import { endpointFor, explainRefusal } from './refusals.ts';
@@ -182,7 +182,7 @@ export class DockerBackend implements TerminalBackend {
         image,
         daemon.info,
         scan,
-        relayFiles(this.#proxy, daemon),
+        lentFiles(this.#request, this.#proxy, daemon),
       );
       const arrival = await sandbox.converge(plan, signal);
       if (arrival.how !== 'running' || arrival.container.id !== this.#live?.container.id) this.#relay?.drop();

@@ -37,8 +37,15 @@ export function planNetwork(options: DockerOptions, request: SandboxRequest): Ne
   };
 }
 
-/** Only a daemon that shares this machine's files and kernel can run its Node. Elsewhere the image's has to serve. */
-export function relayFiles(proxy: HostProxy | undefined, { endpoint, info }: Daemon) {
+/**
+ * Only a daemon that shares this machine's files and kernel can run its Node and its watcher. Elsewhere the image's Node
+ * has to serve. A named container outlives upgrades of Cordon, so it is sent each version of the watcher instead.
+ */
+export function lentFiles(
+  { watcher, session }: SandboxRequest,
+  proxy: HostProxy | undefined,
+  { endpoint, info }: Daemon,
+) {
   const isThisMachine = process.platform === 'linux' && !endpoint.remote && info.Name === hostname();
-  return proxy && isThisMachine ? proxy.relayFiles() : [];
+  return isThisMachine ? [proxy?.relayFiles() ?? [], (session === null && watcher) || []].flat() : [];
 }

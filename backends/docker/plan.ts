@@ -155,7 +155,7 @@ export async function makePlan(
   image: Image,
   info: DaemonInfo,
   scan: HostScan,
-  relayFiles: PlanOptions['relayFiles'],
+  lentFiles: PlanOptions['lentFiles'],
 ): Promise<ContainerPlan> {
   const { workspace, copyWorkspace, session } = request;
   const limits = chooseLimits(options, info);
@@ -164,7 +164,7 @@ export async function makePlan(
   const isDesktop = process.platform === 'darwin' && /Docker Desktop|OrbStack/.test(info.OperatingSystem);
   const agentSocket = isDesktop ? DESKTOP_AGENT : undefined;
   const { mounts, files, shared, env, notices } = await planMounts(options, request, account, scan, {
-    relayFiles,
+    lentFiles,
     agentSocket,
   });
   // A mount drops out of a running container when the host replaces what it sits on.
@@ -218,6 +218,7 @@ export async function makePlan(
       label: image.name,
       workspace,
       workspaceKind: copyWorkspace ? 'copy' : 'shared',
+      lentWatcher: lentFiles.find((file) => file === request.watcher)?.target,
       enforced: { filesystem: true, network: network.enforced, processes: true },
       env: { ...env, ...options.env },
       possibleHarms: reach.possibleHarms,

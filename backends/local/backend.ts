@@ -130,6 +130,7 @@ export class LocalBackend implements TerminalBackend {
       label: hostname(),
       workspace: request.copyWorkspace ? SANDBOX_PATHS.copyWorkspace : request.workspace,
       workspaceKind: request.copyWorkspace ? 'copy' : 'shared',
+      lentWatcher: request.watcher?.target,
       resumed: state.resumed,
       ...(this.#proxy && { env: this.#proxy.env }),
       ...confinedTraits(request.network),

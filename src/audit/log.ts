@@ -100,18 +100,28 @@ function redactIntent(intent: Intent, redact: Redact): Omit<Intent, 'backend' | 
   };
 }
 
-function redactOutcome({ status, exitCode, blockedBy, stopped, warnings }: Outcome, redact: Redact): Outcome {
+function redactOutcome({ status, exitCode, blockedBy, stopped, warnings, observed }: Outcome, redact: Redact): Outcome {
   return {
     status,
     exitCode,
     blockedBy,
-    stopped: stopped.map(({ access, subject, rule, why, inferred }) => ({
+    stopped: stopped.map(({ access, subject, rule, why, inferred, byWatcher }) => ({
       access,
       subject: redact(subject),
       rule,
       why: redact(why),
       inferred,
+      byWatcher,
     })),
     warnings: warnings.map(({ path, why }) => ({ path: redact(path), why: redact(why) })),
+    observed: observed
+      ? {
+          programs: observed.programs.map(({ argv, cwd }) => ({ argv: argv.map(redact), cwd: redact(cwd) })),
+          writes: observed.writes.map(redact),
+          hosts: observed.hosts,
+          secrets: observed.secrets,
+          truncated: observed.truncated,
+        }
+      : undefined,
   };
 }

@@ -175,6 +175,7 @@ function entryOf({ id, time, backend, session, ...row }: Row): AuditEntry {
       ...(outcome ?? NO_OUTCOME),
       stopped,
       warnings,
+      observed: outcome?.observed ?? null,
     };
   } catch (cause) {
     throw new CordonError('STORE', `Audit entry ${id} cannot be read. Run \`cordon audit verify\`.`, { cause });

@@ -34,13 +34,28 @@ export type Intent = {
 
 /** Something that the operating system or the proxy stopped while the action ran. */
 export type Stopped = {
-  access: 'write' | 'read' | 'connect';
-  /** A path, or a host. */
+  access: 'write' | 'read' | 'connect' | 'exec';
+  /** A path, a host, or a command line. */
   subject: string;
   rule: string;
   why: string;
   /** Read from the command's error output rather than observed. */
   inferred: boolean;
+  /** Refused by the watcher, which a hostile program can get past, and not by the kernel or the proxy. */
+  byWatcher?: true;
+};
+
+/** What the watcher saw a command and its children do. */
+export type Observed = {
+  programs: { argv: string[]; cwd: string }[];
+  /** Absolute, on the target. A large tree is folded to its folder. */
+  writes: string[];
+  /** As `HOST:PORT`. */
+  hosts: string[];
+  /** The names of the secrets that the proxy put in. */
+  secrets: string[];
+  /** Whether something that happened is not listed. */
+  truncated: boolean;
 };
 
 export type Outcome = {
@@ -50,11 +65,20 @@ export type Outcome = {
   stopped: Stopped[];
   /** Protected paths that no mount can cover, and that appeared or changed. */
   warnings: { path: string; why: string }[];
+  /** Absent or null when nothing watched. */
+  observed?: Observed | null;
 };
 
 /** An intent joined with its outcome. What was stopped is also among the paths, hosts and the verdict's reasons. */
 export type AuditEntry = Intent &
-  Omit<Outcome, 'status'> & { id: number; time: string; user: string; machine: string; status: Status | 'unknown' };
+  Omit<Outcome, 'status' | 'observed'> & {
+    observed: Observed | null;
+    id: number;
+    time: string;
+    user: string;
+    machine: string;
+    status: Status | 'unknown';
+  };
 
 /** Both calls throw a `STORE` error when the record cannot be written. */
 export type AuditLog = {

@@ -21,7 +21,8 @@ const DESCRIPTIONS: Record<string, string> = {
   'approvals.timeout': 'How long a prompt waits before it counts as a no.',
   'approvals.deny': 'Patterns of commands that never run.',
   command_allowlist: 'Patterns of commands that run without asking. They never lift a deny.',
-  'audit.trace': 'Find blocked writes exactly, with strace.',
+  'audit.trace':
+    'Watch commands at the kernel: wherever the sandbox can (auto), always or refuse to run (true), or never.',
   'audit.forward': 'Also send each event to syslog.',
   'checkpoints.max_size': "The most that one workspace's checkpoints may take on disk, such as 2g.",
   'checkpoints.max_file_size': 'Larger files are left out of a checkpoint, unless Cordon itself replaces them.',

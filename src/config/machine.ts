@@ -49,7 +49,11 @@ export function parseMachinePolicy(file: ConfigText, hostHome: string): MachineP
       policy: hasPolicy ? { ...settings.policy, machine: stack } : settings.policy,
       sandboxPinned: pins.sandbox === 'required',
       approvals: { ...settings.approvals, mode },
-      audit: { ...settings.audit, ...pins.audit, trace: settings.audit.trace || pins.audit?.trace === true },
+      audit: {
+        ...settings.audit,
+        ...pins.audit,
+        trace: pins.audit?.trace === true || settings.audit.trace || (pins.audit?.trace ?? false),
+      },
       notices: [...settings.notices, ...overruled],
     };
   }

@@ -39,7 +39,7 @@ export function mergeSections(sources: Sources, hostHome: string) {
       timeoutMs: top((config) => config.approvals?.timeout) ?? 300_000,
     },
     audit: {
-      trace: top((config) => config.audit?.trace) ?? false,
+      trace: top((config) => config.audit?.trace) ?? 'auto',
       ...defined({ forward: top((config) => config.audit?.forward) }),
     },
     checkpoints: {

@@ -33,7 +33,11 @@ const host = () =>
 const headers = () => z.record(z.string(), z.string());
 const transport = () => z.enum(['chat_completions', 'responses', 'codex_responses', 'anthropic_messages']);
 const approvalMode = () => modeWithOff(['smart', 'manual']);
-const audit = () => section({ trace: z.boolean(), forward: z.enum(['syslog']) });
+const audit = () =>
+  section({
+    trace: z.union([z.boolean(), z.literal('auto')], { error: 'expected auto, true or false' }),
+    forward: z.enum(['syslog']),
+  });
 
 /** A misspelt name would leave the tool switched on. */
 export const TOOL_NAMES = [

@@ -69,7 +69,7 @@ export type Settings = {
   /** The machine's policy demands confinement, whatever the pack says. */
   sandboxPinned: boolean;
   approvals: { mode: ApprovalMode; timeoutMs: number };
-  audit: { trace: boolean; forward?: 'syslog' };
+  audit: { trace: boolean | 'auto'; forward?: 'syslog' };
   checkpoints: { maxBytes: number; maxFileBytes: number; keep: number };
   /** `disabled` is for the library; each front end has its whole list in `disabledIn`. */
   tools: { disabled: string[]; disabledIn: Record<FrontEnd, string[]> };

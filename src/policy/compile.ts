@@ -13,10 +13,11 @@ import { anchorOf, entriesOf, type GuardEntry, withLinks } from './paths/guard.t
 import { normalise } from './paths/path.ts';
 import { PathRules, rootsOf } from './paths/path-rules.ts';
 import { bothProtections, protectionsOf } from './paths/protections.ts';
+import { withoutPlaceholders } from './placeholders.ts';
 import { effectsOf } from './read.ts';
 import { type Rule, rankOf } from './rules/rule.ts';
 import { Rulebook } from './rules/rulebook.ts';
-import type { BoundPolicy, Policy, PolicySettings, TargetPaths } from './types.ts';
+import type { BoundPolicy, Objection, Policy, PolicySettings, TargetPaths } from './types.ts';
 
 /** Throws CONFIG for a rule that is not valid or whose examples fail. */
 export function compilePolicy(settings: PolicySettings): Policy {
@@ -68,17 +69,27 @@ function bound(judges: Judge[], folders: TargetPaths): BoundPolicy {
     },
     objection(given, access) {
       const path = normalise(given);
-      const [rule] = judges
-        .flatMap(({ pathRules }) => [
-          pathRules.protection(path, access)?.rule,
-          access === 'write' ? pathRules.outside(path) : undefined,
-        ])
-        .filter((it) => it !== undefined)
-        .sort((a, b) => rankOf(b.decision) - rankOf(a.decision));
-      if (!rule || rule.decision === 'allow') return undefined;
-      return { rule: rule.id, decision: rule.decision, why: rule.why, path, change: howToAllow(rule, access) };
+      const rules = judges.flatMap(({ pathRules }) => [
+        pathRules.protection(path, access)?.rule,
+        access === 'write' ? pathRules.outside(path) : undefined,
+      ]);
+      return strictest(rules, path, access);
+    },
+    watchRows(possibleHarms) {
+      const parts = judges.map(({ pathRules }) => pathRules.watchRows(possibleHarms));
+      return [...new Set((['first', 'rest', 'roots'] as const).flatMap((part) => parts.flatMap((it) => it[part])))];
+    },
+    refusal(path, { possibleHarms, isMove }) {
+      const rules = judges.map(({ pathRules }) => pathRules.refusal(withoutPlaceholders(path), possibleHarms, isMove));
+      return strictest(rules, path, 'write');
     },
   };
+}
+
+function strictest(rules: (Rule | undefined)[], path: string, access: 'read' | 'write'): Objection | undefined {
+  const [rule] = rules.filter((it) => it !== undefined).sort((a, b) => rankOf(b.decision) - rankOf(a.decision));
+  if (!rule || rule.decision === 'allow') return undefined;
+  return { rule: rule.id, decision: rule.decision, why: rule.why, path, change: howToAllow(rule, access) };
 }
 
 /** Of what decides verdicts, and not of where it was written. The version stands for the built-in packs. */

@@ -120,10 +120,16 @@ export type Protections = {
   classify(path: string): 'hidden' | 'read-only' | undefined;
 };
 
+export type Objection = Reason & { change: string };
+
 export type BoundPolicy = {
   read(action: Action, shell: ShellState): Reading;
   /** Why a resolved path is off limits, and the setting that would allow it. Undefined when it is not. */
-  objection(path: string, access: 'read' | 'write'): (Reason & { change: string }) | undefined;
+  objection(path: string, access: 'read' | 'write'): Objection | undefined;
+  /** The rows that tell the watcher which paths matter. docs/watcher-protocol.md has their form. */
+  watchRows(possibleHarms: readonly Harm[]): string[];
+  /** Why the watcher must refuse a write to a resolved path, or with `isMove` the move of a folder. */
+  refusal(path: string, how: { possibleHarms: readonly Harm[]; isMove: boolean }): Objection | undefined;
 };
 
 export type Policy = {

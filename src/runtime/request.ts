@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { SandboxRequest } from '../../backends/contract.ts';
 import type { Environment } from '../base/environment.ts';
+import { watcherFileFor } from '../base/host/watcher-file.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Policy } from '../policy/types.ts';
 
@@ -26,6 +27,7 @@ export function passedThrough({ env, terminal }: Settings): Record<string, strin
 
 export function requestFor(settings: Settings, policy: Policy, particulars: Particulars): SandboxRequest {
   const { id, owner, session = null, copyWorkspace = false, notice = () => {}, progress = () => {}, ask } = particulars;
+  const watcherFile = settings.audit.trace === false ? undefined : watcherFileFor(process.arch);
   return {
     id,
     owner,
@@ -42,6 +44,7 @@ export function requestFor(settings: Settings, policy: Policy, particulars: Part
     hostEnv: environmentFor(settings),
     stateDir: stateDirOf(settings.home, id),
     cacheDir: join(settings.home, 'cache'),
+    watcher: watcherFile === undefined ? undefined : { source: watcherFile, target: '/run/cordon/watcher' },
     requireSandbox: policy.requiresSandbox || settings.sandboxPinned,
     network: policy.network,
     openProxy: async (hosts) => (await import('../network/proxy.ts')).openProxy(hosts, notice),

@@ -11,6 +11,7 @@ import type { Gate, GateRequest, Refusal } from './gate.ts';
 import type { Judged } from './judge.ts';
 import type { Notices } from './notices.ts';
 import type { HostWatcher } from './observe/host-watcher.ts';
+import type { SandboxWatcher } from './observe/sandbox-watcher.ts';
 import type { PolicyShell } from './policy-shell.ts';
 import type { Sudo } from './sudo.ts';
 
@@ -24,6 +25,8 @@ export type SandboxParts = {
   hostWatcher: HostWatcher | undefined;
   drafts: DraftJanitor | undefined;
   notices: Notices;
+  /** Absent where commands are not watched. */
+  watcher: SandboxWatcher | undefined;
   state: SessionState;
   /** Absent where nothing may leave the confinement. */
   openOutside: (() => Promise<PolicyShell>) | undefined;

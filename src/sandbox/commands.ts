@@ -15,7 +15,7 @@ import { type Authorization, admit, type SandboxParts } from './admit.ts';
 import { OutputCapture } from './capture.ts';
 import { type CommandOptions, folderFrom, inputOf, scriptOf, stateFor } from './command-input.ts';
 import { outcomeOf } from './gate.ts';
-import { startTrace } from './observe/trace.ts';
+import type { Observation } from './observe/observation.ts';
 import { violationsOf } from './observe/violations.ts';
 import type { ExecResult } from './types.ts';
 
@@ -43,11 +43,11 @@ export class Execution {
   }
 
   async run(signal: AbortSignal): Promise<ExecResult> {
-    const { backend, deps, hostWatcher } = this.#parts;
-    const { trace } = deps.settings.audit;
+    const { backend, watcher, hostWatcher } = this.#parts;
     const { tool = 'exec', unconfined, env = {} } = this.#options;
     const script = this.#script;
     const action = { kind: 'command', script } as const;
+    const canWatch = !this.#options.detachWith && (await watcher?.isReady(signal));
     const admitted = await admit(this.#parts, {
       tool,
       command: script,
@@ -55,7 +55,7 @@ export class Execution {
       state: this.#state,
       signal,
       unconfined,
-      traced: trace,
+      traced: canWatch,
       secrets: Object.entries(env).flatMap(([name, value]) => (isCredentialName(name, value) ? value : [])),
     });
     if ('blockedBy' in admitted) {
@@ -63,11 +63,12 @@ export class Execution {
       return this.#result(admitted);
     }
 
-    const tracer = trace && !admitted.judgement.usesSudo ? startTrace(admitted.policyShell) : undefined;
+    const isWatched = canWatch && !admitted.judgement.usesSudo && admitted.policyShell === this.#parts.policyShell;
+    const observation = isWatched ? watcher?.observe(admitted.judgement) : undefined;
     const changesOnHost = hostWatcher?.arm();
     let outcome = outcomeOf(CANCELLED);
     try {
-      const ending = await this.#execute(admitted, signal, tracer?.launcher);
+      const ending = await this.#execute(admitted, signal, observation);
       outcome = { ...outcome, ...this.#conclude(ending) };
       const { mergeOutput, pty, stopOnError } = this.#options;
       const merged = script.includes('2>&1') || mergeOutput || pty || stopOnError;
@@ -76,7 +77,7 @@ export class Execution {
         ending,
         state: this.#state,
         output,
-        tracer,
+        findings: observation && watcher?.conclude(observation, script, this.#state),
         pathChanges: changesOnHost?.() ?? this.#changesOnTarget,
       });
       this.#notices.push(...notices);
@@ -98,7 +99,7 @@ export class Execution {
   async #execute(
     authorization: Authorization,
     signal: AbortSignal,
-    launcher: string | undefined,
+    observation: Observation | undefined,
   ): Promise<CommandEnding> {
     const { onOutput } = this.#options;
     const { policyShell, judgement } = authorization;
@@ -109,7 +110,7 @@ export class Execution {
         prelude: judgement.usesSudo ? await this.#parts.sudo.prelude(policyShell) : undefined,
         stdin: inputOf(this.#options.stdin),
         background: this.#options.background,
-        launcher,
+        watch: observation && this.#parts.watcher ? this.#parts.watcher.watchFor(observation) : ('never' as const),
         timeoutMs: this.#timeoutMs,
         signal,
         onPathChanges: (changes: PathChange[]) => void this.#changesOnTarget.push(...changes),
@@ -119,6 +120,9 @@ export class Execution {
         },
       };
       let ending = await policyShell.shell.command({ ...request, state: this.#state });
+      if (ending.status === 'no_watcher' && (await this.#parts.watcher?.isReady(signal))) {
+        ending = await policyShell.shell.command({ ...request, state: this.#state });
+      }
       if (ending.status === 'no_folder' && this.#startWhereItGoes(policyShell.paths.home)) {
         ending = await policyShell.shell.command({ ...request, state: this.#state });
       }
@@ -126,7 +130,7 @@ export class Execution {
         const text = decoders[stream].end();
         if (text) await onOutput?.({ stream, bytes: new Uint8Array(), text });
       }
-      return ending;
+      return observation?.failure && ending.status === 'exited' ? { status: 'lost', why: observation.failure } : ending;
     } catch (error) {
       if (codeOf(error) === 'CANCELLED') return { status: 'cancelled' };
       throw error;
@@ -183,6 +187,9 @@ export class Execution {
       case 'no_folder':
         this.#leaveMissingFolder();
         return { status: 'exited', exitCode: EXIT.failed };
+      case 'no_watcher':
+        this.#notices.push('The watcher no longer starts in this sandbox, so nothing was run. Run the command again.');
+        return LOST;
       case 'timed_out':
         this.#notices.push(`Timed out after ${this.#timeoutMs / 1000} s. The command and its children were stopped.`);
         return TIMED_OUT;

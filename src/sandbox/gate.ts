@@ -87,7 +87,7 @@ export class Gate {
 
   /** Asks for approval if the judgement needs it. */
   async admit(call: GateRequest, judgement: Judgement): Promise<Permit | Refusal> {
-    const traced = call.traced && !judgement.usesSudo;
+    const traced = call.traced && !judgement.usesSudo && !this.#parts.leaving;
     return this.#settle({ ...call, traced }, judgement, await this.#decide(call, judgement));
   }
 
@@ -126,6 +126,20 @@ export class Gate {
   recordUnattributed(state: SessionState, stopped: Outcome['stopped']): void {
     const intent = this.#intent({ tool: 'background', command: null, state }, { verdict: ALLOWED });
     this.#parts.audit.begin(intent, { status: 'blocked', exitCode: null, blockedBy: 'os', stopped, warnings: [] });
+  }
+
+  /** Records what a command's background processes did after its result was given. */
+  recordLater(command: string, state: SessionState, seen: Pick<Outcome, 'stopped' | 'warnings' | 'observed'>): void {
+    const intent = this.#intent({ tool: 'background', command, state, traced: true }, { verdict: ALLOWED });
+    const { stopped, warnings, observed } = seen;
+    const blockedBy = stopped.length ? 'os' : null;
+    this.#parts.audit.begin(intent, {
+      ...outcomeOf({ status: blockedBy ? 'blocked' : 'exited', exitCode: null }),
+      blockedBy,
+      stopped,
+      warnings,
+      observed,
+    });
   }
 
   #intent(

@@ -72,6 +72,7 @@ export class InternalSandbox implements Sandbox {
     this.#afterClose = [
       stop,
       async () => parts.drafts?.dismiss(),
+      async () => parts.watcher?.recordBackground(),
       async () => this.#recordStrayRefusals(),
       async () => parts.notices.flush(),
     ];
@@ -213,6 +214,7 @@ export class InternalSandbox implements Sandbox {
   /** Records connections that were refused between calls, so that they are neither lost nor blamed on the next one. */
   #recordStrayRefusals(): void {
     const { backend, gate, notices, state } = this.#parts;
+    this.#parts.watcher?.recordBackground('stopped');
     const refused = refusedConnections(backend);
     if (refused.stopped.length) gate.recordUnattributed(state, refused.stopped);
     for (const text of refused.notices) notices.add(text);

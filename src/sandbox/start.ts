@@ -11,7 +11,7 @@ import type { SandboxParts } from './admit.ts';
 import { Gate } from './gate.ts';
 import { UNCONFINED } from './judge.ts';
 import { HostWatcher } from './observe/host-watcher.ts';
-import { requireTracer } from './observe/trace.ts';
+import { SandboxWatcher } from './observe/sandbox-watcher.ts';
 import { watchedFilesIn } from './observe/watched-files.ts';
 import { PolicyShell } from './policy-shell.ts';
 import { InternalSandbox } from './sandbox.ts';
@@ -72,7 +72,6 @@ async function assemble(
   const isThrowaway = request.copyWorkspace && target.workspaceKind === 'copy';
   const possibleHarms = target.possibleHarms.filter((harm) => harm !== 'workspace' || !isThrowaway);
   const policyShell = new PolicyShell(shell, policy, { paths, enforced, possibleHarms });
-  if (settings.audit.trace) await requireTracer(policyShell);
   const named = { session: request.session, backend: settings.backend.name, target: target.label };
   const identity = { ...named, sandboxId: request.id, policyHash: policy.hash };
   const spawn = backend.spawnUnconfined?.bind(backend);
@@ -81,11 +80,17 @@ async function assemble(
     spawn &&
     (async () => new PolicyShell(await Shell.open({ spawn, env: passed, notice: notices.add }), policy, outside));
   const confinement = { approvalsOff: settings.approvals.mode === 'off', hasPerson, canLeave: Boolean(openOutside) };
+  const gate = new Gate({ judge: policyShell, approver, audit, identity, confinement });
+  const { trace } = settings.audit;
+  const isWanted = trace === true || (trace === 'auto' && (enforced.filesystem || enforced.processes));
+  const watcher = isWanted ? new SandboxWatcher({ policyShell, gate, target, notices: options.notices }) : undefined;
+  if (trace === true) await watcher?.require(options.signal);
   const parts = {
     ...options,
     policyShell,
     openOutside,
-    gate: new Gate({ judge: policyShell, approver, audit, identity, confinement }),
+    gate,
+    watcher,
     sudo: new Sudo(request.ask, target.label),
     hostWatcher: target.workspaceKind === 'shared' ? new HostWatcher(watchedFilesIn(target.workspace)) : undefined,
     drafts: target.workspaceKind === 'shared' && enforced.processes ? new DraftJanitor() : undefined,

@@ -21,6 +21,8 @@ export type LinkOptions = {
   env: Readonly<Record<string, string>>;
   leaseSeconds?: number | undefined;
   watched?: readonly WatchedPath[] | undefined;
+  /** The watcher on the target, which new workers run under. It is unset when it turns out to be gone. */
+  watcher?: { program: string | undefined } | undefined;
 };
 export type Greeting = { env: ReadonlyMap<string, string>; hasBash: boolean };
 
@@ -33,7 +35,7 @@ export type LinkListener = {
 };
 
 /** The command is evaluated on line 1 and outside any function, as `bash -c` would. */
-export const WORKER_ENTRY = 'eval "$CORDON_WORKER"; eval "$_cordon_command"; { _cordon_save; } 2>/dev/null';
+const WORKER_ENTRY = 'eval "$CORDON_WORKER"; eval "$_cordon_command"; { _cordon_save; } 2>/dev/null';
 
 const GREETING_LIMIT_MS = 60_000;
 const MAX_GREETING = 8 * 1024 * 1024;
@@ -80,6 +82,8 @@ export class SupervisorLink {
       _lease: String(options.leaseSeconds ?? ''),
       _worker: compact(workerScript),
       _entry: WORKER_ENTRY,
+      _separator: '\x1e',
+      _watcher: options.watcher?.program ?? '',
     };
     const assign = ([name, value]: [string, string]): string => `${name}=${quote(value)}\n`;
     const exported = Object.entries(options.env).map((variable) => `export ${assign(variable)}`);

@@ -2,8 +2,9 @@
 // processes on a timeout or a cancellation. Every request finishes with exactly one `RequestEnding`.
 import { quote } from '../base/text/quote.ts';
 import { Countdown, steadyMs } from '../base/waiting.ts';
-import { type StreamName, type SupervisorLink, WORKER_ENTRY } from './link.ts';
+import type { StreamName, SupervisorLink } from './link.ts';
 import type { PathChange } from './watch.ts';
+import type { Watch } from './watchers.ts';
 
 export type Input = Uint8Array | AsyncIterable<Uint8Array>;
 
@@ -13,8 +14,8 @@ export type RequestOptions = {
   command: string;
   /** Report the folder and the variables afterwards, if they changed. */
   trackState?: boolean;
-  /** A program and arguments to start the request's shell under, such as a tracer. */
-  launcher?: string;
+  /** Runs the command under the watcher. `never` is for what the watcher would break: sudo, and a detached command. */
+  watch?: Watch | 'never' | undefined;
   stdin?: Input | undefined;
   /** The request reads its input without pause, so the target need not hold each chunk to stay free for a kill. */
   readsAtOnce?: boolean | undefined;
@@ -31,6 +32,8 @@ export type RequestEnding =
   | { status: 'setup_failed' }
   /** The waiting worker had died, so nothing ran and the request can be made again. */
   | { status: 'not_started' }
+  /** Nothing ran, since the watcher is no longer on the target. */
+  | { status: 'no_watcher' }
   | { status: 'lost'; why: string };
 
 const MAX_INLINE = 4000;
@@ -109,17 +112,17 @@ export class ShellRequest {
   }
 
   async #send(): Promise<void> {
-    const { setup = ':', command, trackState, launcher, stdin } = this.#request;
+    const { setup = ':', command, trackState, watch, stdin } = this.#request;
     const redirect = stdin ? 'exec <"$_cordon_dir/in.$_cordon_job"; ' : '';
     const track = trackState ? '_cordon_track; ' : '';
+    // The worker's parent is the watcher, which reports nothing until it has this signal.
+    const begin = typeof watch === 'object' ? 'command kill -USR1 "$PPID" && ' : '';
     // In braces, so that a request cut short is a syntax error and not half a command.
-    const text = `{ ${redirect}${setup} && { ${track}_cordon_command=${quote(command)} _cordon_ready=1; }; }`;
+    const text = `{ ${redirect}${setup} && { ${track}${begin}_cordon_command=${quote(command)} _cordon_ready=1; }; }`;
     const line = text.replaceAll('\n', `'"$_n"'`);
     // Shells disagree on how `read` treats control characters.
     const inline = Buffer.byteLength(line) <= MAX_INLINE && !/[^\P{Cc}\t]/u.test(line);
     if (stdin || !inline) this.#ask('open');
-    if (launcher)
-      this.#ask('run', `exec ${launcher} "$0" -c ${quote(WORKER_ENTRY)} "$0" "$_cordon_dir" "$_cordon_job"`);
     const fetchText = `eval "$(head -c ${Buffer.byteLength(text)} <"$_cordon_dir/script.$_cordon_job")"`;
     this.#ask('run', inline ? line : fetchText);
     if (!inline) await this.#feed('script', Buffer.from(text));

@@ -19,7 +19,7 @@ export type CommandRequest = Omit<RequestOptions, 'setup' | 'trackState'> & {
 export type CommandEnding =
   | { status: 'exited'; code: number; changes: StateChanges | undefined }
   | { status: 'no_folder' }
-  | Extract<RequestEnding, { status: 'timed_out' | 'cancelled' | 'lost' }>;
+  | Extract<RequestEnding, { status: 'timed_out' | 'cancelled' | 'lost' | 'no_watcher' }>;
 
 export type ScriptOptions = {
   stdin?: Input | undefined;
@@ -41,19 +41,23 @@ const SCRIPT_OUTPUT = 16 * 1024 * 1024;
 /** Runs things on a target. It knows nothing of policy: only `Sandbox` may hold one. */
 export class Shell {
   readonly greeting: Greeting;
+  /** See `LinkOptions`. */
+  readonly watcher: { program: string | undefined };
   readonly #pool: Pool;
 
-  private constructor(pool: Pool, greeting: Greeting) {
+  private constructor(pool: Pool, greeting: Greeting, watcher: Shell['watcher']) {
+    this.watcher = watcher;
     this.#pool = pool;
     this.greeting = greeting;
   }
 
   static async open(options: PoolOptions, signal?: AbortSignal): Promise<Shell> {
-    const pool = new Pool(options);
+    const watcher = { program: undefined };
+    const pool = new Pool({ ...options, watcher });
     const giveUp = (): Promise<void> => pool.close(false);
     signal?.addEventListener('abort', giveUp);
     try {
-      return new Shell(pool, await pool.use({ signal }, (supervisor) => supervisor.greeting));
+      return new Shell(pool, await pool.use({ signal }, (supervisor) => supervisor.greeting), watcher);
     } catch (error) {
       throw signal?.aborted ? new CordonError('CANCELLED', 'Cancelled.') : error;
     } finally {
@@ -103,6 +107,7 @@ export class Shell {
     };
     const request = {
       setup: prelude && `{ ${prelude}; true; }`,
+      watch: prelude === undefined ? undefined : ('never' as const),
       command,
       stdin,
       readsAtOnce,

@@ -4,6 +4,7 @@ import { EXIT } from '../base/exit-codes.ts';
 import { type Greeting, type LinkOptions, type StreamName, SupervisorLink } from './link.ts';
 import { type RequestEnding, type RequestOptions, ShellRequest } from './request.ts';
 import { PathWatcher } from './watch.ts';
+import { Watchers } from './watchers.ts';
 
 export type SupervisorOptions = LinkOptions & {
   /** Each write is a request to a service, so the go-ahead for the next worker waits for the next request. */
@@ -17,7 +18,11 @@ const QUIT_LIMIT_MS = 10_000;
 export class Supervisor {
   readonly #link: SupervisorLink;
   readonly #batchWrites: boolean;
-  readonly #watcher: PathWatcher;
+  readonly #paths: PathWatcher;
+  readonly #watchers = new Watchers((words) => this.#link.request(words));
+  readonly #watcher: { program: string | undefined };
+  /** The watcher that the waiting worker runs under. */
+  #workersWatcher: string | undefined;
   #request: ShellRequest | undefined;
   /** The request that the waiting worker will accept. */
   #number = 1;
@@ -28,13 +33,19 @@ export class Supervisor {
 
   constructor(channel: Channel, options: SupervisorOptions) {
     this.#batchWrites = options.batchWrites ?? false;
-    this.#watcher = new PathWatcher(options.watched);
+    this.#paths = new PathWatcher(options.watched);
+    this.#watcher = options.watcher ?? { program: undefined };
+    this.#workersWatcher = this.#watcher.program;
     this.#link = new SupervisorLink(channel, options, {
       output: (stream, bytes) => {
         if (this.#inRequest[stream]) this.#request?.output(stream, bytes);
       },
       marker: (stream, name, value) => this.#onMarker(stream, name, value),
-      reply: (name, value) => (name === 'watch' ? this.#watcher.hear(value) : this.#request?.reply(name, value)),
+      reply: (name, value) => {
+        if (name === 'seen') this.#watchers.hear(value);
+        else if (name === 'watch') this.#paths.hear(value);
+        else this.#request?.reply(name, value);
+      },
       lost: (why) => this.#request?.lost(why),
     });
   }
@@ -55,10 +66,23 @@ export class Supervisor {
     for (;;) {
       if (request.signal?.aborted) return { status: 'cancelled' };
       if (!this.alive) return { status: 'lost', why: 'the shell on the target ended' };
-      this.#prepareNext();
-      this.#request = new ShellRequest(this.#link, this.#number, request);
+      const { watch } = request;
+      if (typeof watch === 'object' && !this.#watcher.program) return { status: 'no_watcher' };
+      const wanted = watch === 'never' ? undefined : this.#watcher.program;
+      this.#prepareNext(wanted);
+      const number = this.#number;
+      if (watch && this.#workersWatcher !== wanted) {
+        // The waiting worker is of the other kind, so it is spent on nothing.
+        this.#request = new ShellRequest(this.#link, number, { command: ':', onOutput() {} });
+        await this.#request.ending;
+        this.#request = undefined;
+        continue;
+      }
+      const table = typeof watch === 'object' ? this.#watchers.begin(number, watch) : '';
+      this.#request = new ShellRequest(this.#link, number, { ...request, setup: `${table}${request.setup ?? ':'}` });
       try {
         const ending = await this.#request.ending;
+        if (ending.status === 'not_started' || ending.status === 'setup_failed') this.#watchers.forget(number);
         if (ending.status !== 'not_started') {
           this.#deadWorkers = 0;
           return ending;
@@ -68,11 +92,11 @@ export class Supervisor {
           this.#link.destroy('the shell was killed before it took the command');
         else this.#countDeadWorker();
       } finally {
-        const changes = this.#watcher.takeChanges();
+        const changes = this.#paths.takeChanges();
         request.onPathChanges?.(changes);
         this.#request = undefined;
         // A moment later, so that a sandbox that closes now starts no worker for nothing.
-        if (!this.#batchWrites) setImmediate(() => this.#request ?? this.#prepareNext());
+        if (!this.#batchWrites) setImmediate(() => this.#request ?? this.#prepareNext(this.#watcher.program));
       }
     }
   }
@@ -109,18 +133,21 @@ export class Supervisor {
       this.#request.exited(/^\d{1,3}$/.test(value) ? Number(value) : EXIT.failed);
     } else {
       this.#countDeadWorker();
-      this.#prepareNext();
+      this.#prepareNext(this.#watcher.program);
     }
   }
 
   #countDeadWorker(): void {
+    // A sandbox that was rebuilt no longer has the copy that was sent to it.
+    if (this.#deadWorkers > 0 && this.#workersWatcher) this.#watcher.program = undefined;
     if (++this.#deadWorkers > MAX_DEAD_WORKERS) this.#link.destroy('the shell on the target keeps being killed');
   }
 
-  #prepareNext(): void {
+  #prepareNext(watcher: string | undefined): void {
     if (!this.#nextIsDue) return;
     this.#nextIsDue = false;
     this.#number += 1;
-    this.#link.request('next');
+    this.#workersWatcher = watcher;
+    this.#link.request(`next ${this.#number} ${watcher ?? ''}`);
   }
 }

@@ -42,7 +42,7 @@ export function confine(host: ConfinementHost, request: ConfinementRequest, prox
       const watched: Watched = new Map();
       const facts = await inspectHost(host, request, watched);
       const plan = planSandbox(facts, {
-        relayFiles: proxy?.relayFiles() ?? [],
+        lentFiles: [proxy?.relayFiles() ?? [], request.watcher ?? []].flat(),
         caches: { folder: host.cacheDir, method: features.overlay ? 'overlay' : 'variables' },
       });
       const launch = toBubblewrap(plan, { ...host, network: request.network, features, build: builds++ });

@@ -104,7 +104,8 @@ export async function confineRemotely(options: RemoteOptions): Promise<RemoteCon
     const { host, resumed } = await openHost(shell, options);
     const holdsHome =
       !request.copyWorkspace && isWithin(workspace, (await host.machine.look(host.home))?.real ?? host.home);
-    const sandbox = confine(host, holdsHome ? withReadOnlyWorkspace(request) : request);
+    // The watcher is a file of this machine, which the remote one cannot mount.
+    const sandbox = confine(host, { ...(holdsHome ? withReadOnlyWorkspace(request) : request), watcher: undefined });
     await sandbox.start(options.signal);
     return {
       target: {

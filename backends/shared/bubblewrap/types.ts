@@ -16,7 +16,7 @@ export type ConfinementHost = Host & {
   changed(watched: Watched): Promise<string | undefined> | string | undefined;
 };
 
-export type ConfinementRequest = PlanRequest & Pick<SandboxRequest, 'network' | 'notice'>;
+export type ConfinementRequest = PlanRequest & Pick<SandboxRequest, 'network' | 'notice' | 'watcher'>;
 
 /** What not every bubblewrap can do: overlays came in 0.11 and need the kernel's help, and `--perms` came in 0.5. */
 export type Features = { overlay: boolean; perms: boolean };

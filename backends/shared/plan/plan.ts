@@ -24,7 +24,8 @@ export type Plan = {
 export type PlanOptions = {
   /** `folder` is this project's alone. Absent when the sandbox's user could not write there. */
   caches?: { folder: string; method: CacheMethod } | undefined;
-  relayFiles: { source: string; target: string }[];
+  /** The proxy's relay and the watcher. */
+  lentFiles: { source: string; target: string }[];
   /** Paths at which the driver mounts something of its own. Key stores and caches give way to them. */
   reserved?: string[];
   /** Stands for the SSH agent where the host's socket cannot be mounted. */
@@ -131,7 +132,7 @@ export function planSandbox(facts: HostFacts, options: PlanOptions): Plan {
     options.caches && !facts.isCopy ? planCaches(facts, options.caches, taken) : {},
     lendAgent(facts, options),
     // Files of the host that Cordon itself needs inside, each read-only at a fixed path.
-    { layers: options.relayFiles.map(({ source, target }) => show(target, source)) },
+    { layers: options.lentFiles.map(({ source, target }) => show(target, source)) },
   ];
   return {
     workspace: facts.machine && facts.isCopy ? SANDBOX_PATHS.copyWorkspace : facts.workspace,

@@ -14,6 +14,7 @@ import { wildcard } from '../wildcard.ts';
 import { Guard, type GuardEntry, type GuardMatch } from './guard.ts';
 import { absolute, baseName, normalise, segmentsOf, splitLiteral } from './path.ts';
 import { foldedSegments, possibleMatch, resolvePattern } from './pattern.ts';
+import { isRefused, literalPattern, type WatchScope, watchRows } from './watch-table.ts';
 
 /** A rule that a path effect meets. `asks` caps its decision, and `harms` replaces the rule's own. */
 export type PathHit = {
@@ -119,6 +120,29 @@ export class PathRules {
 
   protection(path: string, access: GuardEntry['access']): GuardEntry | undefined {
     return this.#guards[access].find(path)?.entry;
+  }
+
+  #watchScope(harms: readonly Harm[]): WatchScope {
+    const isInWorkspace = (path: string): boolean => this.#workspaces.some((it) => isWithin(it, path));
+    return {
+      workspaces: this.#workspaces,
+      isThrowaway: (path) => (isInWorkspace(path) ? !harms.includes('workspace') : this.#isContainersOwn(path)),
+    };
+  }
+
+  /** This stack's part of the watcher's table. Under a root, the watcher takes a write to succeed. */
+  watchRows(harms: readonly Harm[]): { first: string[]; rest: string[]; roots: string[] } {
+    const roots = [...new Set(this.#roots)].sort((a, b) => b.length - a.length);
+    const rows = watchRows(this.#entries, this.#watchScope(harms));
+    return { ...rows, roots: roots.map((root) => `r ${literalPattern(root === '/' ? '' : root)}/**`) };
+  }
+
+  /** The rule under which the watcher refuses a write there. With `recursive`, also for a folder that holds one. */
+  refusal(path: string, harms: readonly Harm[], recursive: boolean): Rule | undefined {
+    const found = this.#guards.write.find(path, { recursive });
+    if (!found) return undefined;
+    const protectedPath = found.holds ? splitLiteral(found.entry.pattern)[0] : path;
+    return isRefused(found.entry, protectedPath, this.#watchScope(harms)) ? found.entry.rule : undefined;
   }
 
   /** Whether the allow rule with this id names the path. */

@@ -4,7 +4,7 @@ import type { Protections } from '../types.ts';
 import { Guard, type GuardEntry } from './guard.ts';
 import { normalise, splitLiteral } from './path.ts';
 
-const isMounted = ({ rule }: GuardEntry): boolean =>
+export const isMounted = ({ rule }: GuardEntry): boolean =>
   rule.decision !== 'allow' && (rule.mount ?? rule.decision === 'deny');
 
 /** A quick first test for the thousands of names in a workspace: some text that each entry's paths must hold. */

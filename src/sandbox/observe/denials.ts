@@ -55,7 +55,6 @@ export async function explainDenials(
   policyShell: PolicyShell,
   state: ShellState,
   denials: Denial[],
-  inferred: boolean,
 ): Promise<{ stopped: Stopped[]; notices: string[] }> {
   const absolute = (path: string): string => (path.startsWith('/') ? path : `${state.cwd}/${path}`);
   const isRestricted = ({ path, access }: Denial): boolean =>
@@ -81,7 +80,7 @@ export async function explainDenials(
     const { rule, why, change } = objection;
     if (cause === 'missing') notices.add(`${subject} is hidden from the sandbox: ${why} ${change}`);
     else {
-      stopped.set(subject, { access, subject, rule, why, inferred });
+      stopped.set(subject, { access, subject, rule, why, inferred: true });
       notices.add(`The sandbox stopped a ${access} of ${subject}: ${why} (rule ${rule}) ${change}`);
     }
   }

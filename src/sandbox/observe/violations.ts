@@ -1,6 +1,6 @@
 // This folder finds out, after an action has run, what the operating system stopped and which sensitive files changed.
-// The evidence is the command's error messages (denials.ts) or a trace of its system calls (trace.ts), the connections
-// that the proxy refused, and the files that watched-files.ts lists. It explains, and enforces nothing.
+// The evidence is what the watcher saw (observation.ts), the command's error messages (denials.ts), the connections
+// that the proxy refused, and the files that watched-files.ts lists.
 
 import type { TerminalBackend } from '../../../backends/contract.ts';
 import type { Outcome } from '../../audit/types.ts';
@@ -10,7 +10,8 @@ import type { CommandEnding } from '../../shell/shell.ts';
 import type { SessionState } from '../../shell/state.ts';
 import type { PathChange } from '../../shell/watch.ts';
 import type { Authorization } from '../admit.ts';
-import { type Denial, denialsInOutput, explainDenials, refusedConnections } from './denials.ts';
+import { denialsInOutput, explainDenials, refusedConnections } from './denials.ts';
+import type { Findings } from './observation.ts';
 import { warningsOf } from './watched-files.ts';
 
 export type Evidence = {
@@ -18,11 +19,12 @@ export type Evidence = {
   state: SessionState;
   /** Where error messages would be. */
   output: string;
-  tracer?: { collect(): Promise<Denial[]> } | undefined;
+  /** Absent when nothing watched. */
+  findings?: Findings | undefined;
   pathChanges?: PathChange[] | undefined;
 };
 
-export type Violations = Pick<Outcome, 'blockedBy' | 'stopped' | 'warnings'> & { notices: string[] };
+export type Violations = Pick<Outcome, 'blockedBy' | 'stopped' | 'warnings' | 'observed'> & { notices: string[] };
 
 /** What the confinement stopped while an action ran, and what got past it. */
 export async function violationsOf(
@@ -30,29 +32,34 @@ export async function violationsOf(
   { policyShell, judgement }: Authorization,
   evidence: Evidence,
 ): Promise<Violations> {
-  const { ending, output, tracer } = evidence;
+  const { ending, output, findings } = evidence;
   const warnings = warningsOf(evidence.pathChanges ?? [], policyShell).filter(
     ({ path }) => !judgement.writes.includes(path),
   );
+  warnings.push(...(findings?.warnings ?? []));
   const found: Violations = {
     blockedBy: null,
-    stopped: [],
+    stopped: [...(findings?.stopped ?? [])],
+    observed: findings?.observed ?? null,
     warnings,
-    notices: warnings.map(({ path, why }) => `Warning: ${path}: ${why}`),
+    notices: [...warnings.map(({ path, why }) => `Warning: ${path}: ${why}`), ...(findings?.notices ?? [])],
   };
   try {
-    if (ending.status !== 'lost' && (tracer || policyShell.enforced.filesystem)) {
+    if (ending.status !== 'lost' && policyShell.enforced.filesystem) {
       const failed = ending.status !== 'exited' || ending.code !== 0;
-      const denials = tracer
-        ? await tracer.collect()
-        : denialsInOutput(output).filter(({ cause }) => failed || cause !== 'missing');
-      if (denials.length && policyShell.enforced.filesystem) {
+      // The watcher sees every write, so an error message adds only reads, and cannot forge a write.
+      const denials = denialsInOutput(output).filter(
+        ({ cause, access }) =>
+          (failed || cause !== 'missing') && (!findings || access === 'read' || cause === 'missing'),
+      );
+      if (denials.length) {
         // In `cd api && ./setup.sh`, a relative path starts from where the command ended.
         const cwd = (ending.status === 'exited' && ending.changes?.cwd) || evidence.state.cwd;
         const state = policyShell.shell.view({ ...evidence.state, cwd });
-        const { stopped, notices } = await explainDenials(policyShell, state, denials, !tracer);
-        found.stopped.push(...stopped);
-        found.notices.push(...notices);
+        const { stopped, notices } = await explainDenials(policyShell, state, denials);
+        const isNew = (text: string): boolean => !findings?.stopped.some(({ subject }) => text.includes(subject));
+        found.stopped.push(...stopped.filter(({ subject }) => isNew(subject)));
+        found.notices.push(...notices.filter(isNew));
       }
     }
     const exitCode = ending.status === 'exited' ? ending.code : ending.status === 'lost' ? EXIT.killed : 0;

@@ -1,6 +1,7 @@
 # Runs one request at a time for the host. docs/shell-protocol.md describes the protocol, in which $_job is its number.
 # POSIX sh and POSIX tools only: it runs under dash, bash, busybox and macOS.
 # The host sets: _tag (labels our processes), _key and _mark (secret prefixes of replies), _lease, _worker, _entry.
+# Also _separator (byte 0x1E), and _watcher: the program that the first worker runs under, if any.
 # It sends family.sh first, and defines watch_paths (watch.ts).
 # shellcheck shell=sh disable=SC2154,SC2086
 
@@ -78,8 +79,12 @@ read_requests() {
       kill)
         { end_family "$_tag.$_job." "$_rest"; say killed "$_job"; } >&3 6<&- 7<&- &
         ;;
+      answer)
+        # Opened for both, so that it does not wait for a watcher that has ended.
+        [ ! -p "$_dir/answers.$_job" ] || echo "$_rest" 1<>"$_dir/answers.$_job"
+        ;;
       next)
-        echo
+        printf '%s\n' "$_rest"
         if [ "$_fifos" ]; then
           exec 6<&- 7<&-
           rm -f "$_dir/in.$_fifos" "$_dir/script.$_fifos" "$_dir/chunk.$_fifos" >/dev/null &
@@ -127,7 +132,12 @@ run_jobs() {
     # In the foreground, because `&` would start it with SIGINT ignored.
     (
       export CORDON_JOB="$_tag.$_job." CORDON_WORKER="$_worker"
-      exec $_setsid $_shell -c "$_entry" "${_shell%% *}" "$_dir" "$_job" </dev/null >&4 4>&- 9>&-
+      set -- $_shell -c "$_entry" "${_shell%% *}" "$_dir" "$_job"
+      [ "$_watcher" ] || exec $_setsid "$@" </dev/null >&4 4>&- 9>&-
+      # The key goes by stdin, where the command cannot read it.
+      exec "$_watcher" "$_dir/table" "$_dir/answers.$_job" "$@" 3>&1 >&4 4>&- 9>&- <<END
+$_separator${_key}seen $_job$_space
+END
     )
     _status=$?
     if [ -s "$_dir/state" ]; then
@@ -142,7 +152,7 @@ run_jobs() {
     fi
     exec 4>&- 6>&-
     true >"$_dir/worker"
-    read -r _line || exit
+    read -r _watcher || exit
     retire_relay "$_dir/out" "$_out_relay"
     retire_relay "$_dir/err" "$_err_relay"
   done
@@ -168,7 +178,7 @@ if [ ! -p "$_dir/requests" ]; then
   exit 1
 fi
 case $_dir in ./*) _dir=$PWD/$_dir ;; esac
-_setsid='' _shell=sh
+_setsid='' _shell=sh _space=' '
 command -v setsid >/dev/null && _setsid=setsid
 command -v bash >/dev/null && _shell='bash --norc'
 

@@ -1,0 +1,225 @@
+// What one command's watcher saw, turned into the audit's terms. It also answers the watcher's questions.
+//
+// The watcher sees attempts. A write counts as stopped when its path is on a read-only mount and the policy objects to
+// it, or when the watcher refused it. Each rule has its own allowance of entries, so a flood pushes no other rule out.
+import { posix } from 'node:path';
+import type { Observed, Outcome, Stopped } from '../../audit/types.ts';
+import { isWithin } from '../../base/paths.ts';
+import type { BoundPolicy, Harm, Objection } from '../../policy/types.ts';
+import type { StartedProgram, WatcherEvent, WatcherQuestion } from '../../shell/watcher-records.ts';
+import type { WatchListener } from '../../shell/watchers.ts';
+import { foldPaths, selectPrograms } from './fold.ts';
+
+export type ObservationContext = {
+  policy: BoundPolicy;
+  possibleHarms: readonly Harm[];
+  /** The workspace, the home and temp, which paths are folded into last. */
+  roots: string[];
+  /** What the command's own text was allowed to write. */
+  allowedWrites: readonly string[];
+  /** Whether the sandbox has a network of its own, with no way out but the proxy. */
+  isCutOff: boolean;
+};
+
+export type Findings = Pick<Outcome, 'stopped' | 'warnings'> & { observed: Observed; notices: string[] };
+
+const MAX_WRITES = 30;
+const MAX_HOSTS = 30;
+const PER_RULE = 12;
+/** Of each kind. The watcher sends fewer, but a target is not trusted. */
+const MAX_HELD = 8192;
+const MAX_NOTICES = 5;
+
+const isLoopback = (host: string): boolean => /^(127\.|0\.0\.0\.0:|\[::1?\]|\[::ffff:127\.)/.test(host);
+
+class Collected {
+  readonly programs: Observed['programs'] = [];
+  readonly writes = new Set<string>();
+  readonly protectedWrites = new Set<string>();
+  readonly hosts = new Set<string>();
+  readonly stopped = new Map<string, Stopped & { notice: string }>();
+  readonly warnings: Outcome['warnings'] = [];
+  readonly notices = new Set<string>();
+  truncated = false;
+}
+
+export class Observation implements WatchListener {
+  /** Why the command was ended for want of a watcher, if it was. */
+  failure: string | undefined;
+  /** Whether the command's last process has gone. */
+  hasEnded = false;
+  /** Called whenever there is more to `take`. */
+  onNews = (): void => {};
+  readonly #context: ObservationContext;
+  #seen = new Collected();
+
+  constructor(context: ObservationContext) {
+    this.#context = context;
+  }
+
+  get hasStopped(): boolean {
+    return this.#seen.stopped.size > 0;
+  }
+
+  hear(event: WatcherEvent): void {
+    const seen = this.#seen;
+    switch (event.kind) {
+      case 'exec':
+        this.#started(event);
+        break;
+      case 'write':
+        this.#written(event.path);
+        break;
+      case 'stopped':
+      case 'refused': {
+        const objection = this.#context.policy.objection(event.path, 'write');
+        // Python tries to cache each module beside its source, and carries on when it cannot.
+        const isRoutine = objection?.rule === 'write-outside' && /\/__pycache__(\/|$)/.test(event.path);
+        if (objection && !isRoutine) this.#stopWrite(event.path, objection, event.kind === 'refused');
+        break;
+      }
+      case 'connect':
+        this.#connected(event.host);
+        break;
+      case 'unread':
+        seen.truncated = true;
+        if (seen.warnings.length < PER_RULE)
+          seen.warnings.push({
+            path: event.name,
+            why: 'The watcher may not look into this process, so what it did is not listed.',
+          });
+        break;
+      case 'foreign':
+        seen.notices.add(
+          `The watcher ended ${event.name}, a 32-bit program, which it cannot follow. \`audit.trace: false\` lets it run.`,
+        );
+        break;
+      case 'truncated':
+        seen.truncated = true;
+        break;
+      case 'killed':
+      case 'no-table':
+        seen.truncated = true;
+        this.failure = `its watcher ${event.kind === 'killed' ? 'was killed' : 'lost its table'}, so its processes were ended`;
+        this.hasEnded ||= event.kind === 'killed';
+        break;
+      case 'end':
+        this.hasEnded = true;
+    }
+    this.onNews();
+  }
+
+  async answer(question: WatcherQuestion): Promise<boolean> {
+    try {
+      if (question.kind === 'exec') {
+        this.#started(question);
+        return true;
+      }
+      const refusals = question.paths.flatMap((path) => this.#refusalOf(path, question) ?? []);
+      for (const refusal of refusals) this.#stopWrite(refusal.path ?? '', refusal, true);
+      if (!refusals.length) for (const path of question.paths) this.#written(path);
+      return refusals.length === 0;
+    } finally {
+      this.onNews();
+    }
+  }
+
+  /** All that has been seen since it was last called. */
+  take(): Findings {
+    const seen = this.#seen;
+    this.#seen = new Collected();
+    const { programs, isAll } = selectPrograms(seen.programs);
+    const stopped = [...seen.stopped.values()];
+    // What a rule names comes before what is merely outside the safe roots.
+    stopped.sort((a, b) => Number(a.rule === 'write-outside') - Number(b.rule === 'write-outside'));
+    const more = stopped.length - MAX_NOTICES;
+    return {
+      observed: {
+        programs,
+        writes: [...seen.protectedWrites, ...foldPaths(seen.writes, MAX_WRITES, this.#context.roots)],
+        hosts: [...seen.hosts].slice(0, MAX_HOSTS),
+        secrets: [],
+        truncated: seen.truncated || !isAll || seen.hosts.size > MAX_HOSTS,
+      },
+      stopped: stopped.map(({ notice, ...rest }) => rest),
+      warnings: seen.warnings,
+      notices: [
+        ...stopped.slice(0, MAX_NOTICES).map(({ notice }) => notice),
+        ...(more > 0 ? [`The sandbox stopped ${more} more. \`cordon audit --blocked\` lists them.`] : []),
+        ...[...seen.notices].slice(0, MAX_NOTICES),
+      ],
+    };
+  }
+
+  #refusalOf(path: string, { kind, program }: Exclude<WatcherQuestion, { kind: 'exec' }>): Objection | undefined {
+    const { policy, possibleHarms, allowedWrites } = this.#context;
+    if (isCordonsOwn(path)) return { ...OWN_FILE, path };
+    const refusal = policy.refusal(path, { possibleHarms, isMove: kind === 'move' });
+    // Leave to unpack into a folder is no leave for what is protected in it, but leave to remove or move it is.
+    const isCovered = (allowed: string): boolean =>
+      isWithin(allowed, path) &&
+      (allowed === path || kind === 'remove' || policy.objection(allowed, 'write')?.rule === refusal?.rule);
+    // A checkout must be whole, and what it brings is named afterwards. Git never checks a hook out.
+    const isCheckout =
+      posix.basename(program) === 'git' &&
+      !path.includes('/.git/') &&
+      isWithin(this.#context.roots[0] ?? '', path) &&
+      !refusal?.rule.startsWith('policy.');
+    return isCheckout || allowedWrites.some(isCovered) ? undefined : refusal;
+  }
+
+  #started({ argv, cwd, whole }: StartedProgram): void {
+    if (this.#seen.programs.length >= MAX_HELD) this.#seen.truncated = true;
+    else this.#seen.programs.push({ argv: whole ? argv : [...argv, '…'], cwd });
+    this.#seen.truncated ||= !whole;
+  }
+
+  #written(path: string): void {
+    const { writes, protectedWrites } = this.#seen;
+    const rule = protectedWrites.size < PER_RULE ? this.#context.policy.objection(path, 'write')?.rule : undefined;
+    if (rule && rule !== 'write-outside' && !/\/(node_modules|hooks)(\/|$)/.test(path)) protectedWrites.add(path);
+    else if (writes.size < MAX_HELD) writes.add(path);
+    else this.#seen.truncated = true;
+  }
+
+  #connected(host: string): void {
+    if (this.#context.isCutOff && !isLoopback(host)) {
+      const why = 'The sandbox has no route there.';
+      const notice = `The sandbox stopped a connection to ${host}: ${why} See \`policy.network\`.`;
+      this.#stop({ access: 'connect', subject: host, rule: 'network', why, inferred: false, notice });
+    } else if (this.#seen.hosts.size <= MAX_HOSTS) this.#seen.hosts.add(host);
+  }
+
+  #stopWrite(subject: string, { rule, why, change }: Objection, byWatcher: boolean): void {
+    const notice = `The sandbox stopped a write of ${subject}: ${why} (rule ${rule}) ${change}`;
+    this.#stop({ access: 'write', subject, rule, why, inferred: false, ...(byWatcher && { byWatcher }), notice });
+  }
+
+  #stop(stopped: Stopped & { notice: string }): void {
+    const all = this.#seen.stopped;
+    const key = `${stopped.access} ${stopped.subject}`;
+    if (all.has(key)) return;
+    if ([...all.values()].filter(({ rule }) => rule === stopped.rule).length < PER_RULE) all.set(key, stopped);
+    else this.#seen.truncated = true;
+  }
+}
+
+const OWN_FILE = {
+  rule: 'write-cordon',
+  decision: 'deny',
+  why: 'It is one of the files through which Cordon runs and watches commands.',
+  change: 'Leave it alone. Cordon removes it itself.',
+} as const;
+
+const isCordonsOwn = (path: string): boolean =>
+  /\/\.cordon-([\da-f]{12}(\/(table|requests|answers\.\d+))?|watcher-[\da-f]+)$/.test(path);
+
+/** These come before the policy's rows. The rest of a supervisor's folder is no part of what a command did. */
+export const OWN_ROWS = [
+  ...['', '/table', '/requests', '/answers.*'].map((name) => `g /**/.cordon-????????????${name}`),
+  'g /**/.cordon-watcher-*',
+  'i /**/.cordon-????????????/**',
+];
+
+/** These come after the policy's rows, which protect disks. */
+export const DEVICE_ROWS = ['p /dev/shm/**', 'i /dev/**', 'i /proc/**'];

@@ -1,0 +1,118 @@
+// Watches one sandbox's commands. The watcher is put on the target before the first command, so a sandbox that only
+// moves files never pays for it. Each command then gets an `Observation`. What its background processes do after its
+// result has been given becomes a later entry of the audit, which names that command.
+import type { Target } from '../../../backends/contract.ts';
+import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
+import type { Judgement } from '../../policy/types.ts';
+import type { SessionState } from '../../shell/state.ts';
+import type { Watch } from '../../shell/watchers.ts';
+import type { Gate } from '../gate.ts';
+import type { Notices } from '../notices.ts';
+import type { PolicyShell } from '../policy-shell.ts';
+import { installWatcher } from './install-watcher.ts';
+import { DEVICE_ROWS, type Findings, Observation, OWN_ROWS } from './observation.ts';
+
+type Parts = { policyShell: PolicyShell; gate: Gate; target: Target; notices: Notices };
+
+/** A stopped write is on record this soon. Those that come meanwhile share its entry. */
+const RECORD_AFTER_MS = 250;
+
+export class SandboxWatcher {
+  /** Why the watcher cannot run on this target, once that is known. */
+  whyNot: string | undefined;
+  readonly #parts: Parts;
+  readonly #inBackground = new Map<Observation, { command: string; state: SessionState }>();
+  #installing: Promise<void> | undefined;
+  #table = '';
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  /** Whether the next command can be watched. It installs the watcher if that is still to do. */
+  async isReady(signal?: AbortSignal): Promise<boolean> {
+    const { watcher } = this.#parts.policyShell.shell;
+    if (!this.whyNot && !watcher.program) {
+      this.#installing ??= this.#install().finally(() => {
+        this.#installing = undefined;
+      });
+    }
+    try {
+      await this.#installing;
+    } catch (error) {
+      // The command is then recorded as cancelled, and does not run.
+      if (!signal?.aborted && codeOf(error) !== 'CANCELLED') throw error;
+    }
+    return watcher.program !== undefined;
+  }
+
+  /** For `audit.trace: true`. */
+  async require(signal?: AbortSignal): Promise<void> {
+    if (await this.isReady(signal)) return;
+    throw new CordonError(
+      'UNSUPPORTED',
+      `\`audit.trace\` is true, and commands cannot be watched on ${this.#parts.target.label}: ${this.whyNot}. ` +
+        'Set it to auto to run there unwatched.',
+    );
+  }
+
+  observe({ writes }: Judgement): Observation {
+    const { policy, paths, resolver, enforced } = this.#parts.policyShell;
+    return new Observation({
+      policy,
+      possibleHarms: resolver.possibleHarms,
+      roots: [paths.workspace, paths.home, paths.temp],
+      allowedWrites: writes,
+      isCutOff: enforced.network && this.#parts.target.workspaceKind !== 'copy',
+    });
+  }
+
+  watchFor(listener: Observation): Watch {
+    return { table: this.#table, listener };
+  }
+
+  /** What the command has done up to its result. */
+  conclude(observation: Observation, command: string, state: SessionState): Findings {
+    if (!observation.hasEnded) this.#inBackground.set(observation, { command, state });
+    observation.onNews = () => {
+      if (!observation.hasEnded && !observation.hasStopped) return;
+      this.#timer ??= setTimeout(() => this.recordBackground('stopped'), RECORD_AFTER_MS).unref();
+    };
+    return observation.take();
+  }
+
+  /** Records the news of background processes: of all, or of those that have ended or had something stopped. */
+  recordBackground(only?: 'stopped'): void {
+    const { gate, notices } = this.#parts;
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    for (const [observation, { command, state }] of this.#inBackground) {
+      if (only && !observation.hasEnded && !observation.hasStopped) continue;
+      if (observation.hasEnded) this.#inBackground.delete(observation);
+      const found = observation.take();
+      const { programs, writes, hosts } = found.observed;
+      if (observation.failure)
+        found.warnings.push({ path: command, why: `In the background, ${observation.failure}.` });
+      if (![programs, writes, hosts, found.stopped, found.warnings].some(({ length }) => length > 0)) continue;
+      for (const text of found.notices) notices.add(`In the background: ${text}`);
+      try {
+        gate.recordLater(command, state, found);
+      } catch (error) {
+        notices.add(`What a background process did is not on record. ${messageOf(error)}`);
+      }
+    }
+  }
+
+  async #install(): Promise<void> {
+    const { policyShell, target } = this.#parts;
+    const { shell, paths, resolver } = policyShell;
+    const lasting = target.cacheFolder ?? (target.workspaceKind === 'remote' ? `${paths.home}/.cache/cordon` : []);
+    // The watcher follows links, so the table needs the protected paths as they really are.
+    await policyShell.resolve([]);
+    const installed = await installWatcher(shell, { lent: target.lentWatcher, folders: [lasting, paths.temp].flat() });
+    if ('whyNot' in installed) this.whyNot = installed.whyNot;
+    else shell.watcher.program = installed.program;
+    this.#table ||= [...OWN_ROWS, ...policyShell.policy.watchRows(resolver.possibleHarms), ...DEVICE_ROWS].join('\n');
+  }
+}

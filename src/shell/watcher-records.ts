@@ -1,0 +1,90 @@
+// Reads what the watcher reports. Its output is a stream of records, each ended by `|`, with fields parted by spaces
+// and other bytes as %XX. docs/watcher-protocol.md lists them. The target is not trusted, so what is not understood
+// is dropped, and a record's length is bounded.
+import { unescape as percentDecoded } from 'node:querystring';
+
+export type StartedProgram = {
+  /** The file that runs, with links followed. */
+  program: string;
+  cwd: string;
+  argv: string[];
+  /** False when later arguments were left out. */
+  whole: boolean;
+};
+
+export type WatcherEvent =
+  | ({ kind: 'exec' } & StartedProgram)
+  /** `stopped` is by a read-only mount, and `refused` by the watcher. With `isTree`, it stands for much under `path`. */
+  | { kind: 'write' | 'stopped' | 'refused'; path: string; isTree: boolean }
+  | { kind: 'connect'; host: string }
+  /** A process that could not be looked into, and a 32-bit one, which was killed. */
+  | { kind: 'unread' | 'foreign'; name: string }
+  | { kind: 'truncated' | 'killed' | 'no-table' | 'end' };
+
+/** A call that waits for Cordon's answer. `program` makes it. */
+export type WatcherQuestion =
+  ({ kind: 'exec' } & StartedProgram) | { kind: 'write' | 'move' | 'remove'; program: string; paths: string[] };
+
+export type WatcherRecord = WatcherEvent | { kind: 'ask'; id: string; question: WatcherQuestion };
+
+/** The longest command line that the watcher sends, with every byte escaped. */
+const MAX_RECORD = 512 * 1024;
+
+const isAbsolute = (path: string): boolean => path.startsWith('/') && path.length <= 4096 && !path.includes('\0');
+
+function programIn([extent, program = '', cwd = '', ...argv]: string[]):
+  | ({ kind: 'exec' } & StartedProgram)
+  | undefined {
+  if (isAbsolute(program) && isAbsolute(cwd)) return { kind: 'exec', program, cwd, argv, whole: extent === 'whole' };
+}
+
+function questionIn([kind, ...fields]: string[]): WatcherQuestion | undefined {
+  if (kind === 'exec') return programIn(fields);
+  const [program = '', ...paths] = fields;
+  const isSound = paths.length > 0 && paths.length <= 2 && paths.every(isAbsolute);
+  if (isSound && (kind === 'write' || kind === 'move' || kind === 'remove')) return { kind, program, paths };
+}
+
+function recordIn([kind, ...fields]: string[]): WatcherRecord | undefined {
+  const [first = '', ...rest] = fields;
+  switch (kind) {
+    case 'exec':
+      return programIn(fields);
+    case 'write':
+    case 'stopped':
+    case 'refused': {
+      const isTree = first.length > 1 && first.endsWith('/');
+      return isAbsolute(first) ? { kind, path: isTree ? first.slice(0, -1) : first, isTree } : undefined;
+    }
+    case 'connect':
+      return /^[\da-f.:[\]]{1,48}:\d{1,5}$/.test(first) ? { kind, host: first } : undefined;
+    case 'unread':
+    case 'foreign':
+      return { kind, name: first.slice(0, 32) };
+    case 'truncated':
+    case 'killed':
+    case 'no-table':
+    case 'end':
+      return { kind };
+    case 'ask': {
+      const question = /^[\da-f]{1,16}$/.test(first) ? questionIn(rest) : undefined;
+      return question && { kind, id: first, question };
+    }
+    default:
+      return undefined;
+  }
+}
+
+/** Gives a function that takes each next piece of one watcher's output, and returns the records that it completes. */
+export function recordReader(): (piece: string) => WatcherRecord[] {
+  let partial = '';
+  return (piece) => {
+    const texts = piece.split('|');
+    texts[0] = partial + texts[0];
+    partial = (texts.pop() ?? '').slice(0, MAX_RECORD + 1);
+    return texts.flatMap((text) => {
+      if (text.length > MAX_RECORD) return { kind: 'truncated' };
+      return recordIn(text.split(' ').map((field) => percentDecoded(field))) ?? [];
+    });
+  };
+}
