@@ -6,6 +6,7 @@
 import manifest from '../../package.json' with { type: 'json' };
 import { CordonError } from '../base/errors.ts';
 import { sha256 } from '../base/sha256.ts';
+import { effectsOfChild, hiddenPathsIn } from './children.ts';
 import { narrowest } from './hosts.ts';
 import { Judge, NO_FACTS } from './judge.ts';
 import { howToAllow, judgementOf } from './judgement.ts';
@@ -52,6 +53,14 @@ export function compilePolicy(settings: PolicySettings): Policy {
 }
 
 function bound(judges: Judge[], folders: TargetPaths): BoundPolicy {
+  const objection: BoundPolicy['objection'] = (given, access) => {
+    const path = normalise(given);
+    const rules = judges.flatMap(({ pathRules }) => [
+      pathRules.protection(path, access)?.rule,
+      access === 'write' ? pathRules.outside(path) : undefined,
+    ]);
+    return strictest(rules, path, access);
+  };
   return {
     read(action, shell) {
       const seen = effectsOf(action, shell, folders);
@@ -67,14 +76,12 @@ function bound(judges: Judge[], folders: TargetPaths): BoundPolicy {
           ),
       };
     },
-    objection(given, access) {
-      const path = normalise(given);
-      const rules = judges.flatMap(({ pathRules }) => [
-        pathRules.protection(path, access)?.rule,
-        access === 'write' ? pathRules.outside(path) : undefined,
-      ]);
-      return strictest(rules, path, access);
-    },
+    objection,
+    hiddenFrom: (child) =>
+      hiddenPathsIn(effectsOfChild(child, folders) ?? [], judges).flatMap((attempt) => {
+        const found = objection(attempt.path, attempt.access);
+        return found ? { ...found, ...attempt } : [];
+      }),
     watchRows(possibleHarms) {
       const parts = judges.map(({ pathRules }) => pathRules.watchRows(possibleHarms));
       return [...new Set((['first', 'rest', 'roots'] as const).flatMap((part) => parts.flatMap((it) => it[part])))];

@@ -122,10 +122,15 @@ export type Protections = {
 
 export type Objection = Reason & { change: string };
 
+/** A program that a command starts. `program` is the file that runs, with links followed. */
+export type Child = { program: string; argv: string[]; cwd: string };
+
 export type BoundPolicy = {
   read(action: Action, shell: ShellState): Reading;
   /** Why a resolved path is off limits, and the setting that would allow it. Undefined when it is not. */
   objection(path: string, access: 'read' | 'write'): Objection | undefined;
+  /** What its arguments tell a program to read or write, and a confined sandbox hides from it. */
+  hiddenFrom(child: Child): (Objection & { access: 'read' | 'write'; path: string })[];
   /** The rows that tell the watcher which paths matter. docs/watcher-protocol.md has their form. */
   watchRows(possibleHarms: readonly Harm[]): string[];
   /** Why the watcher must refuse a write to a resolved path, or with `isMove` the move of a folder. */

@@ -14,6 +14,7 @@ import { wildcard } from '../wildcard.ts';
 import { Guard, type GuardEntry, type GuardMatch } from './guard.ts';
 import { absolute, baseName, normalise, segmentsOf, splitLiteral } from './path.ts';
 import { foldedSegments, possibleMatch, resolvePattern } from './pattern.ts';
+import { isMounted } from './protections.ts';
 import { isRefused, literalPattern, type WatchScope, watchRows } from './watch-table.ts';
 
 /** A rule that a path effect meets. `asks` caps its decision, and `harms` replaces the rule's own. */
@@ -120,6 +121,22 @@ export class PathRules {
 
   protection(path: string, access: GuardEntry['access']): GuardEntry | undefined {
     return this.#guards[access].find(path)?.entry;
+  }
+
+  /** Whether a mount surely hides the path or a folder above it. None hides what a command has made for itself. */
+  isHidden(path: string): boolean {
+    const hides = (entry: GuardEntry): boolean =>
+      entry.access === 'read' &&
+      isWithin(entry.pattern, path) &&
+      isMounted(entry) &&
+      this.protection(entry.pattern, 'read') !== undefined;
+    if (!this.#entries.some(hides) || this.#isContainersOwn(path)) return false;
+    return !this.#isSafe(path) || this.refusal(path, [], false) !== undefined;
+  }
+
+  /** Whether the policy names something in it, which shows that it is a folder. */
+  holdsEntries(path: string): boolean {
+    return this.#entries.some(({ pattern }) => pattern.startsWith(`${path}/`));
   }
 
   #watchScope(harms: readonly Harm[]): WatchScope {

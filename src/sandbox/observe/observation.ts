@@ -19,6 +19,8 @@ export type ObservationContext = {
   allowedWrites: readonly string[];
   /** Whether the sandbox has a network of its own, with no way out but the proxy. */
   isCutOff: boolean;
+  /** Whether mounts hide what may not be read. */
+  hidesPaths: boolean;
 };
 
 export type Findings = Pick<Outcome, 'stopped' | 'warnings'> & { observed: Observed; notices: string[] };
@@ -38,6 +40,8 @@ class Collected {
   readonly protectedWrites = new Set<string>();
   readonly hosts = new Set<string>();
   readonly stopped = new Map<string, Stopped & { notice: string }>();
+  /** The stopped writes that are known only from a program's arguments. */
+  readonly foreseen = new Set<string>();
   readonly warnings: Outcome['warnings'] = [];
   readonly notices = new Set<string>();
   truncated = false;
@@ -66,6 +70,7 @@ export class Observation implements WatchListener {
     switch (event.kind) {
       case 'exec':
         this.#started(event);
+        this.#stopHidden(event);
         break;
       case 'write':
         this.#written(event.path);
@@ -174,6 +179,16 @@ export class Observation implements WatchListener {
     this.#seen.truncated ||= !whole;
   }
 
+  #stopHidden(child: StartedProgram): void {
+    const { policy, hidesPaths, allowedWrites } = this.#context;
+    for (const { access, path, rule, why, change } of hidesPaths ? policy.hiddenFrom(child) : []) {
+      if (allowedWrites.includes(path) || this.#seen.stopped.has(`${access} ${path}`)) continue;
+      if (access === 'write' && this.#seen.foreseen.size < MAX_HELD) this.#seen.foreseen.add(path);
+      const notice = `The sandbox stopped a ${access} of ${path}: ${why} (rule ${rule}) ${change}`;
+      this.#stop({ access, subject: path, rule, why, inferred: false, notice });
+    }
+  }
+
   #written(path: string): void {
     const { writes, protectedWrites } = this.#seen;
     const rule = protectedWrites.size < PER_RULE ? this.#context.policy.objection(path, 'write')?.rule : undefined;
@@ -191,6 +206,9 @@ export class Observation implements WatchListener {
   }
 
   #stopWrite(subject: string, { rule, why, change }: Objection, byWatcher: boolean): void {
+    // What was seen is more exact than an argument, which may have named only the folder.
+    for (const path of [subject, posix.dirname(subject)])
+      if (this.#seen.foreseen.delete(path)) this.#seen.stopped.delete(`write ${path}`);
     const notice = `The sandbox stopped a write of ${subject}: ${why} (rule ${rule}) ${change}`;
     this.#stop({ access: 'write', subject, rule, why, inferred: false, ...(byWatcher && { byWatcher }), notice });
   }

@@ -64,6 +64,7 @@ export class SandboxWatcher {
       possibleHarms: resolver.possibleHarms,
       roots: [paths.workspace, paths.home, paths.temp],
       allowedWrites: writes,
+      hidesPaths: enforced.filesystem,
       isCutOff: enforced.network && this.#parts.target.workspaceKind !== 'copy',
     });
   }

@@ -1,0 +1,57 @@
+// Reads the programs that a command starts, as the watcher reports them. Their arguments are data: nothing in them is
+// expanded, and shell text among them is not walked, since each program that it starts is reported in its own right.
+import type { Effect } from './effects.ts';
+import type { Judge } from './judge.ts';
+import { Budget, MAX_BYTES, TooComplex } from './parse/budget.ts';
+import { invoke } from './parse/invoke.ts';
+import { Recorder, type Walker } from './parse/recorder.ts';
+import { either, newShell } from './parse/state.ts';
+import { baseName, normalise } from './paths/path.ts';
+import { isLiteral, withoutPlaceholders } from './placeholders.ts';
+import type { Child, TargetPaths } from './types.ts';
+
+/** A link may give a program any name, and one file may be many programs, as busybox is. So both names count. */
+function formsOf({ program, argv }: Child): string[][] {
+  const [called = program, ...args] = argv.map(withoutPlaceholders);
+  const file = withoutPlaceholders(program);
+  if (baseName(file) === 'busybox') return [baseName(called) === 'busybox' && args.length ? args : [called, ...args]];
+  return (baseName(called) === baseName(file) ? [called] : [called, file]).map((name) => [name, ...args]);
+}
+
+/** What the program itself does. Undefined when its arguments are too many to read. */
+export function effectsOfChild(child: Child, folders: TargetPaths): Effect[] | undefined {
+  const state = newShell(withoutPlaceholders(child.cwd), { HOME: folders.home });
+  const skip = () => either([state]);
+  try {
+    return formsOf(child).flatMap((words) => {
+      const recorder = new Recorder(new Budget(MAX_BYTES), folders);
+      const walker: Walker = { recorder, text: skip, node: skip };
+      invoke(walker, words, { state, scope: { input: {}, output: [], calls: new Map(), forks: 0 } }, false);
+      return recorder.effects;
+    });
+  } catch (error) {
+    if (error instanceof TooComplex || error instanceof RangeError) return undefined;
+    throw error;
+  }
+}
+
+/**
+ * The hidden paths that a program sets out to read or write. The watcher sees no reads, and a program such as `sed -i`
+ * gives up when it cannot look at a file, before it makes the call that would show its purpose.
+ */
+export function hiddenPathsIn(effects: Effect[], judges: Judge[]): { access: 'read' | 'write'; path: string }[] {
+  const found = new Map<string, 'read' | 'write'>();
+  for (const effect of effects) {
+    // A wrapper may never start its command, and making a folder that is there already is no attempt.
+    if (effect.kind !== 'path' || effect.by?.wrapper || effect.elsewhere || effect.folder) continue;
+    if (effect.access === 'name' || !isLiteral(effect.path)) continue;
+    const access = effect.access === 'read' ? 'read' : 'write';
+    const named = normalise(effect.path);
+    for (const { pathRules } of judges) {
+      if (!pathRules.isHidden(named)) continue;
+      const path = effect.child && pathRules.holdsEntries(named) ? normalise(`${named}/${effect.child}`) : named;
+      if (found.get(path) !== 'write') found.set(path, access);
+    }
+  }
+  return [...found].map(([path, access]) => ({ access, path }));
+}
