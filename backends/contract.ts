@@ -43,6 +43,8 @@ export type Target = {
   possibleHarms: Harm[];
   /** Variables for every command. They travel inside the channel, so they are in no process's arguments. */
   env?: Record<string, string>;
+  /** Commands must run under the watcher, whatever `audit.trace` says. If it cannot run there, nothing does. */
+  guarded?: boolean;
   /** Where the driver has mounted `SandboxRequest.watcher`. Without it, Cordon sends the target a copy. */
   lentWatcher?: string | undefined;
   /** The link carries only lines of UTF-8, and may deliver one whole write twice. */

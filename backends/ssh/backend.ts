@@ -25,6 +25,7 @@ export class SshBackend implements TerminalBackend {
   readonly #request: SandboxRequest;
   readonly #plan: ShellsPlan;
   readonly #target: Hop;
+  readonly #guarded: boolean;
   readonly #peers: Peer[];
   readonly #stopForwarding: (() => void)[] = [];
   #link: Link | undefined;
@@ -42,6 +43,7 @@ export class SshBackend implements TerminalBackend {
     this.#request = request;
     this.#plan = { host: target.alias, cwd: options.cwd, confined, forwardAgent, request };
     this.#target = target;
+    this.#guarded = options.sandbox === 'guard';
     this.#peers = [...jumps, target].map((hop) => new Peer(hop));
   }
 
@@ -102,7 +104,7 @@ export class SshBackend implements TerminalBackend {
     }
     this.#checkNotStopped();
     const leaseSeconds = LEASE_FACTOR * keepalive.seconds * (keepalive.misses + 1);
-    return { ...target, label: `${user}@${alias}`, leaseSeconds };
+    return { ...target, label: `${user}@${alias}`, leaseSeconds, guarded: this.#guarded };
   }
 
   async #stop(): Promise<void> {

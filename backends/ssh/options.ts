@@ -12,12 +12,12 @@ const schema = z.strictObject({
   ssh_config: z.optional(option.text),
   // YAML reads a bare `~` as null.
   cwd: z.nullish(option.text),
-  sandbox: z.optional(option.modeWithOff(['required'])),
+  sandbox: z.optional(option.modeWithOff(['required', 'guard'])),
 });
 
 export type SshOptions = {
   cwd: string;
-  sandbox: 'required' | 'off' | undefined;
+  sandbox: 'required' | 'guard' | 'off' | undefined;
   /** Reads the ssh_config files. The backend's own settings win over them, as flags do for `ssh`. */
   route(request: SandboxRequest): Route;
 };

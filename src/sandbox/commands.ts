@@ -20,6 +20,7 @@ import { violationsOf } from './observe/violations.ts';
 import type { ExecResult } from './types.ts';
 
 const OUTPUT_LIMIT = 1024 * 1024;
+const UNWATCHED = 'This command ran unwatched, because sudo cannot work under the watcher.';
 const LEADING_CD = /^\s*cd(?:[ \t]+([/~][\w./@+-]*))?[ \t]*(?:;|&&|\n|$)/;
 
 /** One command, from the gate to its result. */
@@ -80,6 +81,10 @@ export class Execution {
         findings: observation && watcher?.conclude(observation, script, this.#state),
         pathChanges: changesOnHost?.() ?? this.#changesOnTarget,
       });
+      if (admitted.judgement.usesSudo && watcher?.isRequired) {
+        found.warnings.push({ path: 'sudo', why: UNWATCHED });
+        notices.push(UNWATCHED);
+      }
       this.#notices.push(...notices);
       outcome = { ...outcome, ...found };
     } catch (error) {

@@ -82,9 +82,10 @@ async function assemble(
   const confinement = { approvalsOff: settings.approvals.mode === 'off', hasPerson, canLeave: Boolean(openOutside) };
   const gate = new Gate({ judge: policyShell, approver, audit, identity, confinement });
   const { trace } = settings.audit;
-  const isWanted = trace === true || (trace === 'auto' && (enforced.filesystem || enforced.processes));
+  const demand = target.guarded ? 'guard' : trace === true ? 'trace' : undefined;
+  const isWanted = demand || (trace === 'auto' && (enforced.filesystem || enforced.processes));
   const watcher = isWanted ? new SandboxWatcher({ policyShell, gate, target, notices: options.notices }) : undefined;
-  if (trace === true) await watcher?.require(options.signal);
+  if (demand) await watcher?.require(demand, options.signal);
   const parts = {
     ...options,
     policyShell,

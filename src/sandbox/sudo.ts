@@ -39,13 +39,13 @@ export class Sudo {
 
   async #obtain({ shell }: PolicyShell): Promise<string | undefined> {
     if (!this.#ask) return undefined;
-    const probe = await shell.script('LC_ALL=C command -p sudo -n true; exit');
+    const probe = await shell.script('LC_ALL=C command -p sudo -n true; exit', { unwatched: true });
     if (!/password is required|authentication is required/.test(probe.stderr)) return undefined;
     for (let tried = 0; tried < TRIES; tried++) {
       const text = `${tried ? 'That did not work. ' : ''}Password for sudo on ${this.#target}:`;
       const password = await this.#ask({ kind: 'secret', text });
       if (password === undefined) break;
-      if ((await shell.script(unlock(password))).code === 0) return unlock(password);
+      if ((await shell.script(unlock(password), { unwatched: true })).code === 0) return unlock(password);
     }
     return undefined;
   }

@@ -63,7 +63,7 @@ export async function runFileScript(
   { sudo, ...options }: FileCallOptions & ScriptOptions,
 ): Promise<void> {
   const command = sudo ? `sudo -n sh -c ${quote(script)}` : script;
-  const result = await shell.script(command, { timeoutMs: Number.POSITIVE_INFINITY, ...options });
+  const result = await shell.script(command, { timeoutMs: Number.POSITIVE_INFINITY, unwatched: sudo, ...options });
   if (result.code !== 0) throw failure(verb, path, result, result.stdout.toString());
 }
 

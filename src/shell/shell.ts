@@ -27,6 +27,8 @@ export type ScriptOptions = {
   readsAtOnce?: boolean;
   signal?: AbortSignal | undefined;
   prelude?: string | undefined;
+  /** For sudo, which cannot gain its privileges under the watcher. */
+  unwatched?: boolean | undefined;
   /** Takes stdout as it comes. Without it, stdout is collected, up to `maxOutput`. */
   onStdout?(bytes: Buffer): void | Promise<void>;
   maxOutput?: number;
@@ -107,7 +109,7 @@ export class Shell {
     };
     const request = {
       setup: prelude && `{ ${prelude}; true; }`,
-      watch: prelude === undefined ? undefined : ('never' as const),
+      watch: options.unwatched || prelude !== undefined ? ('never' as const) : undefined,
       command,
       stdin,
       readsAtOnce,

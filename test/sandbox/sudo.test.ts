@@ -8,17 +8,21 @@ import { PASSWORD, startSshd } from '../support/sshd.ts';
 import { world } from '../support/world.ts';
 
 /** A remote account that may use sudo with its password. The sudoers file exists only in that server's mount namespace. */
-async function remoteAdministrator(passwords) {
+async function remoteAdministrator(passwords, backend = {}) {
   const server = await startSshd();
   const w = world({
-    config: { terminal: { backend: 'box' }, backends: { box: server.backend }, approvals: { mode: 'manual' } },
+    config: {
+      terminal: { backend: 'box' },
+      backends: { box: { ...server.backend, ...backend } },
+      approvals: { mode: 'manual' },
+    },
   });
   const onApproval = vi.fn(async () => 'once');
   const onQuestion = vi.fn(async () => passwords.shift());
   const sandbox = await sandboxIn(w, { onApproval, onQuestion });
   const defaults = `Defaults timestampdir=${server.file('tickets')}, !syslog, !lecture, !fqdn, !pam_session, !admin_flag`;
   writeFileSync(server.file('sudoers'), `${defaults}\nremote ALL=(ALL) ALL\n`, { mode: 0o440 });
-  const inside = (await sandbox.exec('echo $PPID')).stdout.trim();
+  const inside = (await sandbox.exec('sleep 600 & echo $!')).stdout.trim();
   const bind = (from, to) =>
     execFileSync('nsenter', ['--target', inside, '--mount', 'mount', '--bind', server.file(from), to]);
   bind('sudoers', '/etc/sudoers');
@@ -36,6 +40,27 @@ describeWith(['ssh', 'root', 'sudo'], 'sudo on a remote box', () => {
     expect(stdout).toMatch(/^own input\n0\n/);
     expect(stdout + JSON.stringify(auditOf(w))).not.toContain('throwaway');
     expect(onQuestion).toHaveBeenCalledTimes(2);
+  });
+
+  test('under the guard, a typed sudo works unwatched, and one inside a script is explained', async () => {
+    const { server, w, sandbox } = await remoteAdministrator([PASSWORD], { sandbox: 'guard' });
+    expect(await sandbox.exec('sudo id -u')).toMatchObject({ stdout: '0\n', exitCode: 0 });
+    expect(auditOf(w).at(-1)).toMatchObject({ traced: false, warnings: [{ why: expect.stringMatching(/unwatched/) }] });
+    await sandbox.writeFile(server.file('of-root'), 'text', { sudo: true });
+    expect(statSync(server.file('of-root')).uid).toBe(0);
+
+    await sandbox.writeFile('hidden.sh', 'sudo -n id -u 2>/dev/null; true');
+    expect(await sandbox.exec('sh hidden.sh')).toMatchObject({
+      stdout: '',
+      notices: [expect.stringMatching(/^sudo could not gain its privileges.*sudo \.\/script/)],
+    });
+    expect(auditOf(w).at(-1).traced).toBe(true);
+
+    execFileSync('install', ['-m', '4755', '/usr/bin/cat', server.file('show')]);
+    chmodSync(server.file('of-root'), 0o600);
+    const noticesOf = async (program) => (await sandbox.exec([program, server.file('of-root')])).notices;
+    expect(await noticesOf(server.file('show'))).toEqual([expect.stringMatching(/^show could not gain/)]);
+    expect(await noticesOf('cat')).toEqual([]);
   });
 
   test('a later command that was not approved for sudo has no ticket', async () => {

@@ -17,6 +17,8 @@ export type ObservationContext = {
   roots: string[];
   /** What the command's own text was allowed to write. */
   allowedWrites: readonly string[];
+  /** Where the watcher is on the target. */
+  watcherFile?: string | undefined;
   /** Whether the sandbox has a network of its own, with no way out but the proxy. */
   isCutOff: boolean;
   /** Whether mounts hide what may not be read. */
@@ -158,7 +160,8 @@ export class Observation implements WatchListener {
 
   #refusalOf(path: string, { kind, program }: Exclude<WatcherQuestion, { kind: 'exec' }>): Objection | undefined {
     const { policy, possibleHarms, allowedWrites } = this.#context;
-    if (isCordonsOwn(path)) return { ...OWN_FILE, path };
+    const holdsWatcher = kind === 'move' && isWithin(path, this.#context.watcherFile ?? '');
+    if (isCordonsOwn(path) || holdsWatcher) return { ...OWN_FILE, path };
     const refusal = policy.refusal(path, { possibleHarms, isMove: kind === 'move' });
     // Leave to unpack into a folder is no leave for what is protected in it, but leave to remove or move it is.
     const isCovered = (allowed: string): boolean =>

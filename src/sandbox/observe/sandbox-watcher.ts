@@ -3,6 +3,7 @@
 // result has been given becomes a later entry of the audit, which names that command.
 import type { Target } from '../../../backends/contract.ts';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
+import { literalPattern } from '../../policy/paths/watch-table.ts';
 import type { Judgement } from '../../policy/types.ts';
 import type { SessionState } from '../../shell/state.ts';
 import type { Watch } from '../../shell/watchers.ts';
@@ -17,12 +18,21 @@ type Parts = { policyShell: PolicyShell; gate: Gate; target: Target; notices: No
 /** A stopped write is on record this soon. Those that come meanwhile share its entry. */
 const RECORD_AFTER_MS = 250;
 
+const DEMANDS = {
+  trace: { setting: '`audit.trace` is true', fix: 'Set it to auto to run there unwatched.' },
+  guard: {
+    setting: 'The backend has `sandbox: guard`',
+    fix: '`cordon doctor` says which modes that machine supports.',
+  },
+};
+
 export class SandboxWatcher {
   /** Why the watcher cannot run on this target, once that is known. */
   whyNot: string | undefined;
   readonly #parts: Parts;
   readonly #inBackground = new Map<Observation, { command: string; state: SessionState }>();
   #installing: Promise<void> | undefined;
+  #demand: keyof typeof DEMANDS | undefined;
   #table = '';
   #timer: NodeJS.Timeout | undefined;
 
@@ -44,17 +54,22 @@ export class SandboxWatcher {
       // The command is then recorded as cancelled, and does not run.
       if (!signal?.aborted && codeOf(error) !== 'CANCELLED') throw error;
     }
+    if (this.#demand && !watcher.program && !signal?.aborted) {
+      const { setting, fix } = DEMANDS[this.#demand];
+      const cause = `commands cannot be watched on ${this.#parts.target.label}: ${this.whyNot ?? 'it was interrupted'}`;
+      throw new CordonError('UNSUPPORTED', `${setting}, and ${cause}. ${fix}`);
+    }
     return watcher.program !== undefined;
   }
 
-  /** For `audit.trace: true`. */
-  async require(signal?: AbortSignal): Promise<void> {
-    if (await this.isReady(signal)) return;
-    throw new CordonError(
-      'UNSUPPORTED',
-      `\`audit.trace\` is true, and commands cannot be watched on ${this.#parts.target.label}: ${this.whyNot}. ` +
-        'Set it to auto to run there unwatched.',
-    );
+  /** From now on, a command that cannot be watched is refused. */
+  async require(demand: keyof typeof DEMANDS, signal?: AbortSignal): Promise<void> {
+    this.#demand = demand;
+    await this.isReady(signal);
+  }
+
+  get isRequired(): boolean {
+    return this.#demand !== undefined;
   }
 
   observe({ writes }: Judgement): Observation {
@@ -64,6 +79,7 @@ export class SandboxWatcher {
       possibleHarms: resolver.possibleHarms,
       roots: [paths.workspace, paths.home, paths.temp],
       allowedWrites: writes,
+      watcherFile: this.#parts.policyShell.shell.watcher.program,
       hidesPaths: enforced.filesystem,
       isCutOff: enforced.network && this.#parts.target.workspaceKind !== 'copy',
     });
@@ -110,10 +126,17 @@ export class SandboxWatcher {
     const { shell, paths, resolver } = policyShell;
     const lasting = target.cacheFolder ?? (target.workspaceKind === 'remote' ? `${paths.home}/.cache/cordon` : []);
     // The watcher follows links, so the table needs the protected paths as they really are.
-    await policyShell.resolve([]);
-    const installed = await installWatcher(shell, { lent: target.lentWatcher, folders: [lasting, paths.temp].flat() });
+    const named = [lasting, paths.temp].flat();
+    const facts = await policyShell.resolve(target.lentWatcher ? [] : named);
+    // Run by way of a link, the copy could be swapped by changing the link.
+    const folders = named.map((folder) => facts.paths.get(folder)?.real ?? folder);
+    const installed = await installWatcher(shell, { lent: target.lentWatcher, folders });
     if ('whyNot' in installed) this.whyNot = installed.whyNot;
     else shell.watcher.program = installed.program;
-    this.#table ||= [...OWN_ROWS, ...policyShell.policy.watchRows(resolver.possibleHarms), ...DEVICE_ROWS].join('\n');
+    // Named in full, so that the watcher also asks before a folder above it is moved.
+    const own = shell.watcher.program ? [`g ${literalPattern(shell.watcher.program)}`] : [];
+    this.#table = [...own, ...OWN_ROWS, ...policyShell.policy.watchRows(resolver.possibleHarms), ...DEVICE_ROWS].join(
+      '\n',
+    );
   }
 }

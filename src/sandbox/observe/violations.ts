@@ -12,6 +12,7 @@ import type { PathChange } from '../../shell/watch.ts';
 import type { Authorization } from '../admit.ts';
 import { denialsInOutput, explainDenials, refusedConnections } from './denials.ts';
 import type { Findings } from './observation.ts';
+import { explainSetuid } from './setuid.ts';
 import { warningsOf } from './watched-files.ts';
 
 export type Evidence = {
@@ -63,6 +64,11 @@ export async function violationsOf(
       }
     }
     const exitCode = ending.status === 'exited' ? ending.code : ending.status === 'lost' ? EXIT.killed : 0;
+    if (findings && ending.status === 'exited') {
+      const { shell } = policyShell;
+      const ran = { ...findings.observed, output, hasFailed: exitCode !== 0, state: shell.view(evidence.state) };
+      found.notices.push(...(await explainSetuid(shell, ran)));
+    }
     const explanation = exitCode ? await backend.explainExit?.(exitCode) : undefined;
     if (explanation) found.notices.push(explanation);
   } catch (error) {
