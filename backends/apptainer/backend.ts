@@ -1,14 +1,21 @@
+import { createHash } from 'node:crypto';
+import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import {
   type Channel,
   CordonError,
+  findProgram,
   type HostProxy,
+  hostIdentityOf,
   type Instance,
+  initCommand,
   killGroup,
+  makePrivateFolder,
   onceEach,
   openStateFolder,
   type RefusedHost,
   RestartingSandbox,
+  SANDBOX_PATHS,
   SandboxInit,
   type SandboxRequest,
   type StartFailure,
@@ -19,11 +26,77 @@ import {
   withRelay,
 } from '../kit.ts';
 import { type Binds, prepareBinds } from './binds.ts';
-import { execArguments } from './command.ts';
-import { type ApptainerOptions, isUri } from './options.ts';
+import { type ApptainerOptions, type Bind, isUri } from './options.ts';
 import { findApptainer, programEnvironment, requireFiles } from './program.ts';
-import { rootLayers } from './root-layer.ts';
 import { isRoot, ROOT_WARNING, refuseWhatApptainerCannot, traitsOf } from './traits.ts';
+
+/** One way to take writes to the image's own files. `prefix` goes before the program, `flags` after `exec`. */
+type RootLayer = { prefix: string[]; flags: string[]; notice?: string; inUse?: RootLayer };
+
+/** Long enough for the container before a rebuild to let go. */
+const LOCK_WAIT_SECONDS = '2';
+const NOT_KEPT = 'changes outside the workspace, the home and /tmp will not be kept';
+
+const IN_MEMORY: RootLayer = { prefix: [], flags: ['--writable-tmpfs'] };
+const NONE: RootLayer = { prefix: [], flags: [] };
+
+/** The ways to try, best first. Not every installation or file system allows an overlay. */
+function rootLayers(request: SandboxRequest, image: string): RootLayer[] {
+  const { session, stateDir, hostEnv, workspace } = request;
+  if (session === null) return [IN_MEMORY, NONE];
+  const notice = `Apptainer cannot use an overlay in ${stateDir}, so ${NOT_KEPT}.`;
+  const fallbacks = [IN_MEMORY, NONE].map((layer) => ({ ...layer, notice }));
+  const flock = findProgram('flock', hostEnv, workspace);
+  if (!flock) return fallbacks;
+
+  // One image's changes make no sense over another.
+  const key = createHash('sha256')
+    .update(`${image}\0${hostIdentityOf(image)}`)
+    .digest('hex');
+  const overlay = join(stateDir, `overlay-${key.slice(0, 12)}`);
+  const isNewImage = !existsSync(overlay) && readdirSync(stateDir).some((name) => name.startsWith('overlay-'));
+  makePrivateFolder(overlay);
+  const lasting: RootLayer = {
+    // Two writers corrupt an overlay, and Apptainer does not lock one that is a folder.
+    prefix: [flock, '--close', '--wait', LOCK_WAIT_SECONDS, `${overlay}.lock`],
+    flags: ['--overlay', overlay],
+    ...(isNewImage && { notice: 'The image has changed, so the session keeps only its workspace, home and /tmp.' }),
+    inUse: {
+      prefix: [],
+      flags: ['--overlay', `${overlay}:ro`, '--writable-tmpfs'],
+      notice: `Another container is writing to session ${session}, so ${NOT_KEPT}.`,
+    },
+  };
+  return [lasting, ...fallbacks];
+}
+
+/** `--bind` splits at commas and colons. `--mount` is CSV, so any path can be quoted. */
+function mountOf({ source, target, writable }: Bind): string[] {
+  const fields = ['type=bind', `source=${source}`, `destination=${target}`, ...(writable ? [] : ['ro'])];
+  return ['--mount', fields.map((field) => `"${field.replaceAll('"', '""')}"`).join(',')];
+}
+
+/** One `exec` and not an instance, which would be a daemon that outlives its owner. */
+function execArguments(
+  { image, nv }: ApptainerOptions,
+  { stateDir, hostHome, workspace, network }: SandboxRequest,
+  binds: Bind[],
+  rootLayer: string[],
+): string[] {
+  return [
+    ...['--quiet', 'exec', '--containall', '--no-eval', '--no-privs', '--no-mount', 'hostfs,bind-paths,cwd,home'],
+    // This only names the home. It is among the binds, since Apptainer would mount /tmp over a home that is in it.
+    ...['--home', `${join(stateDir, 'home')}:${hostHome}`],
+    // The work folder holds /tmp and /var/tmp, which would otherwise share 64 MiB of memory.
+    ...['--workdir', stateDir, '--pwd', workspace],
+    ...(network === 'open' ? [] : ['--net', '--network', 'none']),
+    ...(nv ? ['--nv'] : []),
+    ...rootLayer,
+    ...binds.flatMap(mountOf),
+    image,
+    ...initCommand(SANDBOX_PATHS.pipes, false),
+  ];
+}
 
 /** The first start may download an image, or unpack one where it cannot be mounted. */
 const START_LIMIT_MS = 30 * 60_000;

@@ -1,10 +1,14 @@
 // Translates the plan into Apptainer's binds. Apptainer can only bind what exists, so everything hidden or replaced is
 // first made as a file or folder in the sandbox's own folder on the host.
-import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+
+import { randomBytes } from 'node:crypto';
+import { existsSync, lstatSync, mkdirSync, mkdtempSync, renameSync, statSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join, relative } from 'node:path';
 import {
+  CordonError,
   changeOnHost,
   codeOf,
+  foldersBetween,
   gitUserSection,
   type HostProxy,
   inspectHost,
@@ -14,14 +18,54 @@ import {
   needsPlainPins,
   planSandbox,
   projectCacheOf,
+  quote,
   refuseLayer,
   SANDBOX_PATHS,
   type SandboxRequest,
   thisHost,
   type Watched,
 } from '../kit.ts';
-import { clearMountPoints } from './mount-points.ts';
 import type { Bind } from './options.ts';
+
+/** The first thing from `root` down to `point` that a mount of that kind cannot pass or sit on. */
+function obstacleTo(root: string, point: string, isFolder: boolean): string | undefined {
+  for (const part of [...foldersBetween(root, point), point]) {
+    const found = lstatSync(part, { throwIfNoEntry: false });
+    if (!found) break;
+    if (isFolder || part !== point ? !found.isDirectory() : !found.isFile()) return part;
+  }
+  return undefined;
+}
+
+function clear(folder: Bind, { source, target }: Bind): string[] {
+  if (folder.target === target || !isWithin(folder.target, target)) return [];
+  const isFolder = statSync(source, { throwIfNoEntry: false })?.isDirectory() ?? true;
+  const obstacle = obstacleTo(folder.source, join(folder.source, relative(folder.target, target)), isFolder);
+  if (!obstacle) return [];
+  const suffix = `.moved-${randomBytes(3).toString('hex')}`;
+  renameSync(obstacle, obstacle + suffix);
+  const inside = join(folder.target, relative(folder.source, obstacle));
+  return [`In the container, ${inside} stood in the way of a mount, and is now ${inside}${suffix}.`];
+}
+
+/**
+ * Apptainer makes missing mount points from the host's side, and would follow a link that a command has left in one of
+ * the container's `own` folders. This moves such things aside, and gives a notice for each.
+ */
+function clearMountPoints(own: Bind[], binds: Bind[]): string[] {
+  return own.flatMap((folder) => {
+    try {
+      return binds.flatMap((bind) => clear(folder, bind));
+    } catch (error) {
+      if (codeOf(error) !== 'EACCES') throw error;
+      throw new CordonError(
+        'BACKEND_FAILED',
+        `A folder in the container's ${folder.target} is shut to you, so nothing can be mounted in it. ` +
+          `Run \`chmod -R u+rwX ${quote(folder.source)}\`.`,
+      );
+    }
+  });
+}
 
 const PINS = '/run/cordon/pins';
 

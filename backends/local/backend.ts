@@ -1,28 +1,106 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { hostname } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import {
+  type BubblewrapPlan,
   BubblewrapUnavailable,
   type Channel,
+  type ConfinementHost,
   CordonError,
+  changeOnHost,
   confine,
   confinedTraits,
+  type Environment,
   findBubblewrap,
+  foldersLeftOut,
   type HostProxy,
   holdsHome,
+  initCommand,
+  type Launched,
+  makePrivateFolder,
   openStateFolder,
+  type ProcessChannel,
+  projectCacheOf,
   type RefusedHost,
   type RestartingSandbox,
+  reap,
   refuseUnenforceable,
   SANDBOX_PATHS,
   type SandboxRequest,
   type StateFolder,
+  startProcess,
   type Target,
   type TerminalBackend,
+  thisHost,
+  trustedEnv,
 } from '../kit.ts';
-import { confinementHost } from './confinement-host.ts';
+import { commandEnvironment } from './environment.ts';
 import { demandForConfinement, type Mode, UNCONFINED } from './mode.ts';
-import { PlainShells } from './plain-shells.ts';
+
+/** Long enough for a shell whose input has ended to end its own children, which it alone can find. */
+const EXIT_GRACE_MS = 5_000;
+
+/** Shells on this machine with nothing around them. */
+class PlainShells {
+  readonly #request: SandboxRequest;
+  readonly #open = new Set<ProcessChannel>();
+
+  constructor(request: SandboxRequest) {
+    this.#request = request;
+  }
+
+  /** `besideSandbox` is for an approved command, which must not turn out to be a program that the sandbox wrote. */
+  spawn({ withAgent, besideSandbox }: { withAgent: boolean; besideSandbox?: boolean }): Channel {
+    const { hostEnv, workspace } = this.#request;
+    const inherited = commandEnvironment(this.#request);
+    const leftOut = besideSandbox ? foldersLeftOut(inherited, workspace) : [];
+    if (leftOut.length > 0) {
+      this.#request.notice(
+        `Outside the sandbox, PATH leaves out ${leftOut.join(', ')}, which a sandbox can write. To run a program from there, give its path.`,
+      );
+    }
+    const env = {
+      ...(besideSandbox ? trustedEnv(inherited, workspace) : inherited),
+      SSH_AUTH_SOCK: withAgent ? hostEnv.SSH_AUTH_SOCK : undefined,
+    };
+    const channel = startProcess('/bin/sh', [], { env, cwd: existsSync(workspace) ? workspace : '/' });
+    this.#open.add(channel);
+    void channel.closed.then(() => this.#open.delete(channel));
+    return channel;
+  }
+
+  async stop(): Promise<void> {
+    const open = [...this.#open];
+    for (const channel of open) channel.destroy();
+    await Promise.all(open.map((channel) => reap(channel, EXIT_GRACE_MS)));
+  }
+}
+
+/** bwrap stays in the sandbox as its PID 1, where anyone can read its environment, so that must be clean already. */
+function launch(bwrap: string, { folders, files, args }: BubblewrapPlan, env: Environment): Launched {
+  for (const folder of folders) makePrivateFolder(folder);
+  for (const { path, content } of files) writeFileSync(path, content, { mode: 0o600 });
+  const started = startProcess(bwrap, ['--args', '6', ...initCommand(SANDBOX_PATHS.pipes, true)], { env, pipes: 7 });
+  const [stdin, stdout, stderr, argumentPipe] = started.child.stdio.slice(3) as [Socket, Socket, Socket, Socket];
+  argumentPipe.on('error', () => {});
+  argumentPipe.end(`${args.join('\0')}\0`, () => argumentPipe.destroy());
+  return { process: started, firstPipes: [stdin, stdout, stderr], kill: () => started.child.kill('SIGKILL') };
+}
+
+function confinementHost(request: SandboxRequest, bwrap: string, { runDir, run }: StateFolder): ConfinementHost {
+  const { workspace, stateDir } = request;
+  // It can be hidden only if it exists.
+  makePrivateFolder(dirname(stateDir));
+  return {
+    ...thisHost(request, 'machine'),
+    runDir,
+    cacheDir: projectCacheOf(join(request.cacheDir, 'local'), workspace),
+    run,
+    launch: async (plan) => launch(bwrap, plan, commandEnvironment(request)),
+    changed: changeOnHost,
+  };
+}
 
 /** Starting in the home folder, or above it, must not make all of it writable. */
 function withHomeNoRoot(request: SandboxRequest): SandboxRequest {

@@ -1,12 +1,59 @@
+import { PassThrough, Writable } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Client, ClientChannel, ExecOptions } from 'ssh2';
 import { type Channel, CordonError, type Environment, messageOf } from '../kit.ts';
-import { channelOf, type SshChannel } from './channel.ts';
 import type { Peer } from './handshake.ts';
 import type { Person } from './host-trust.ts';
 import { printable } from './printable.ts';
 import { describeHop } from './route.ts';
 import { overCommand, overJump, overTcp, type SshTransport } from './wire.ts';
+
+type SshChannel = Channel & { drop(cause: string | undefined): void };
+
+/** ssh2's own streams never end on a stalled link, and leave a write unanswered when the channel closes under it. */
+function channelOf(session: ClientChannel): SshChannel {
+  const stdout = session.pipe(new PassThrough());
+  const stderr = session.stderr.pipe(new PassThrough());
+  let open = true;
+  let finishWrite: (() => void) | undefined;
+  const written = () => {
+    const finish = finishWrite;
+    finishWrite = undefined;
+    finish?.();
+  };
+  const stdin = new Writable({
+    write(bytes: Buffer, _encoding, done) {
+      finishWrite = done;
+      if (open && session.writable) session.write(bytes, written);
+      else written();
+    },
+    final(done) {
+      if (open) session.end();
+      done();
+    },
+  });
+
+  let settle: (cause: string | undefined) => void;
+  const closed = new Promise<string | undefined>((resolve) => {
+    settle = resolve;
+  });
+  const drop = (cause: string | undefined) => {
+    if (!open) return;
+    open = false;
+    session.unpipe(stdout).resume();
+    session.stderr.unpipe(stderr).resume();
+    session.close();
+    stdout.end();
+    stderr.end();
+    written();
+    settle(cause);
+  };
+  session.on('error', (error: Error) => drop(error.message));
+  session.on('close', (_code: number | null, signal?: string) => {
+    drop(signal && /^SIG\w+$/.test(signal) ? `the remote shell was killed by ${signal}` : undefined);
+  });
+  return { stdin, stdout, stderr, closed, drop, destroy: () => drop(undefined) };
+}
 
 /** sshd frees a session only when its process has exited, a moment after the channel closes. */
 const REFUSAL_PAUSES_MS = [20, 100, 400, 1000, 3000];

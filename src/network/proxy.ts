@@ -2,15 +2,68 @@
 // listens on its loopback, where the proxy variables send programs. The relay carries each connection over its own
 // stdin and stdout to an HTTP proxy in this process, which checks the host and its addresses before it connects.
 import { randomInt } from 'node:crypto';
+import { realpathSync } from 'node:fs';
+import { basename } from 'node:path';
 import type { Duplex } from 'node:stream';
 import type { Channel, HostProxy, RefusedHost, Relay } from '../../backends/contract.ts';
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { listsLoopback } from '../policy/hosts.ts';
 import { type AddressLookup, createFilter, THIS_MACHINE } from './filter.ts';
-import { lendNode } from './lent-node.ts';
-import { Refusals } from './refusals.ts';
 import { type RelayLink, startRelay } from './relay-link.ts';
 import { createProxyServer } from './server.ts';
+
+const MAX_NAMED = 100;
+
+/** Refusals until they are taken. Repeats count once, and a flood cannot use up memory. */
+export class Refusals {
+  readonly #refusals = new Map<string, RefusedHost>();
+  #leftOut = 0;
+
+  add(refusal: RefusedHost): void {
+    const key = `${refusal.host} ${refusal.why}`;
+    if (this.#refusals.size < MAX_NAMED || this.#refusals.has(key)) this.#refusals.set(key, refusal);
+    else this.#leftOut += 1;
+  }
+
+  take(): RefusedHost[] {
+    const taken = [...this.#refusals.values()];
+    if (this.#leftOut > 0) {
+      taken.push({ host: 'other hosts', why: `${this.#leftOut} more were refused, and only ${MAX_NAMED} are named.` });
+    }
+    this.#refusals.clear();
+    this.#leftOut = 0;
+    return taken;
+  }
+}
+
+const FOLDER = '/run/cordon/relay';
+
+function loadedLibraries(): string[] {
+  // Otherwise the report waits for a reverse lookup of every open connection.
+  const report = process.report as NodeJS.ProcessReport & { excludeNetwork?: boolean };
+  const before = report.excludeNetwork;
+  report.excludeNetwork = true;
+  try {
+    const { sharedObjects } = report.getReport() as { sharedObjects: string[] };
+    return sharedObjects.filter(
+      (path) => /^\/(.*\/)?[\w.+-]+\.so[.\d]*$/.test(path) && !path.includes('/node_modules/'),
+    );
+  } finally {
+    report.excludeNetwork = before;
+  }
+}
+
+/** The Node that runs Cordon, with its own loader and libraries, so that it runs in any Linux image. */
+export function lendNode(): { files: ReturnType<HostProxy['relayFiles']>; command: string } {
+  // Name service modules come and go with lookups, and a changed list would have a named session rebuilt.
+  const libraries = loadedLibraries().filter((path) => !basename(path).startsWith('libnss_'));
+  const byName = new Map([['node', process.execPath], ...libraries.map((path) => [basename(path), path] as const)]);
+  const loader = [...byName.keys()].find((name) => /^ld(-|64\.|\.)/.test(name));
+  return {
+    files: [...byName].map(([name, path]) => ({ source: realpathSync(path), target: `${FOLDER}/${name}` })),
+    command: `${loader ? `${FOLDER}/${loader} --library-path ${FOLDER} ` : ''}${FOLDER}/node`,
+  };
+}
 
 const PORT_ATTEMPTS = 5;
 

@@ -1,7 +1,11 @@
 import { existsSync, promises as fs } from 'node:fs';
-import type { SandboxRequest } from '../../backends/contract.ts';
+import { fileURLToPath } from 'node:url';
+import type { ConfiguredDriver, SandboxRequest } from '../../backends/contract.ts';
 import { createApprover } from '../approval/approver.ts';
 import type { Approver, OnApproval } from '../approval/types.ts';
+import { recordWritable, tempFolderOf } from '../base/host/writable.ts';
+import { isWithin } from '../base/paths.ts';
+import type { Settings } from '../config/settings.ts';
 import { compilePolicy } from '../policy/compile.ts';
 import type { HostDeps, Services } from '../sandbox/deps.ts';
 import { Notices } from '../sandbox/notices.ts';
@@ -11,10 +15,32 @@ import { hasJournals } from '../workspace/sync/journal-folder.ts';
 import type { Snapshot } from '../workspace/sync/snapshot.ts';
 import { type ConfigHold, holdConfig } from './config-hold.ts';
 import { configureDriver } from './drivers.ts';
-import { exposedFolders, recordExposure, recordSharedTemp } from './exposure.ts';
 import { identityFor } from './identity.ts';
 import { claimSandbox } from './owners.ts';
 import { passedThrough, requestFor } from './request.ts';
+
+/** The folders of this machine that a sandbox is given, or that its changes are brought back to. */
+function exposedFolders(driver: ConfiguredDriver, request: SandboxRequest): string[] {
+  const { workspace, hostHome, copyWorkspace } = request;
+  const isProject = !copyWorkspace && !isWithin(workspace, hostHome);
+  return [...(isProject ? [workspace] : []), ...(driver.writableOnHost?.(request) ?? [])];
+}
+
+export function recordExposure({ env }: Settings, folders: string[], request: SandboxRequest): void {
+  const added = recordWritable(env, folders);
+  const ownCode = [fileURLToPath(import.meta.url), process.execPath];
+  const folder = added.find((each) => ownCode.some((path) => isWithin(each, path)));
+  if (folder) {
+    request.notice(
+      `Warning: Cordon, or the Node that runs it, is installed in ${folder}, which the sandbox can write. A command could change it, and the next run would not be confined. For code that you do not trust, run a Cordon that is installed elsewhere.`,
+    );
+  }
+}
+
+/** Commands on this machine that nothing confines share its temp folder, and the policy lets them write there. */
+function recordSharedTemp({ env }: Settings, sandbox: InternalSandbox): void {
+  if (sandbox.workspaceKind === 'shared' && !sandbox.info.enforced.filesystem) recordWritable(env, [tempFolderOf(env)]);
+}
 
 const undo = () => import('../workspace/checkpoints/undo.ts');
 const sync = () => import('../workspace/sync/attach.ts');

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { isPublicAddress } from '../../src/network/public-address.ts';
+import { isPublicAddress } from '../../src/network/filter.ts';
 import { canonicalAddress } from '../../src/policy/hosts.ts';
 
 const PRIVATE_V4 = `0.0.0.0 0.255.255.255 10.0.0.0 10.255.255.255 100.64.0.0 100.100.100.200 100.127.255.255 127.0.0.1

@@ -1,6 +1,6 @@
 import { expect, test, vi } from 'vitest';
 import { createFilter } from '../../src/network/filter.ts';
-import { Refusals } from '../../src/network/refusals.ts';
+import { Refusals } from '../../src/network/proxy.ts';
 
 const PUBLIC = '93.184.216.34';
 const OWN = '93.184.216.35';

@@ -1,6 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { lendNode } from '../../src/network/lent-node.ts';
-import { openProxy } from '../../src/network/proxy.ts';
+import { lendNode, openProxy } from '../../src/network/proxy.ts';
 import { dockerIn, LAB_IMAGE } from '../backends/docker/harness.ts';
 import { describeWith } from '../support/needs.ts';
 import { world } from '../support/world.ts';

@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { indexMayName } from '../../../src/base/host/git-index.ts';
+import { indexMayName } from '../../../src/base/host/host-machine.ts';
 import { world } from '../../support/world.ts';
 
 const TRACKED = ['.env.test', 'api/.env', 'secrets/a', 'é/.env'];

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import { ShellInput } from '../../../src/sandbox/processes/keyboard.ts';
 import { processesOf } from '../../../src/sandbox/processes/processes.ts';
-import { ShellInput } from '../../../src/sandbox/processes/shell-input.ts';
 import { describeWith } from '../../support/needs.ts';
 import { outputUntil, sharedSandbox, TARGETS } from './targets.ts';
 

@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, watch, writeF
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect } from 'vitest';
-import { copyPaths } from '../../../src/frontends/cli/copy-paths.ts';
+import { copyPaths } from '../../../src/frontends/cli/commands/cp.ts';
 import { CordonError, openSandbox, runAgent } from '../../../src/index.ts';
 import { openRuntime } from '../../../src/runtime/index.ts';
 import { undoWorkspace } from '../../../src/workspace/checkpoints/undo.ts';

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { expect, onTestFinished, test } from 'vitest';
 import local from '../../../backends/local/index.ts';
-import { copyPaths } from '../../../src/frontends/cli/copy-paths.ts';
+import { copyPaths } from '../../../src/frontends/cli/commands/cp.ts';
 import { registerDriver } from '../../../src/runtime/drivers.ts';
 import { listOn } from '../../../src/sessions/find-sandboxes.ts';
 import { SessionManager } from '../../../src/sessions/manager.ts';

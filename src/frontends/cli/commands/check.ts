@@ -1,4 +1,6 @@
+import { TextDecoder } from 'node:util';
 import { CordonError } from '../../../base/errors.ts';
+import { encodingOf } from '../../../base/text/encoding.ts';
 import { visible } from '../../../base/text/format.ts';
 import { quoteWords } from '../../../policy/rules/command-pattern.ts';
 import type { Judgement, Verdict } from '../../../policy/types.ts';
@@ -6,8 +8,28 @@ import { openChecker } from '../../../runtime/index.ts';
 import { paint } from '../../shared/format/paint.ts';
 import type { CommonFlags, DefineCommand } from '../command.ts';
 import { loadOptionsOf } from '../flags.ts';
-import { linesOf } from '../lines.ts';
 import { notice, printJson, write } from '../output.ts';
+
+/** Each line as it arrives, or undefined for one over the limit, which is dropped and never held. */
+async function* linesOf(input: AsyncIterable<Buffer>, maxLength: number): AsyncGenerator<string | undefined> {
+  let decoder: TextDecoder | undefined;
+  let line: string | undefined = '';
+  let afterReturn = false;
+  for await (const bytes of input) {
+    decoder ??= new TextDecoder(encodingOf(bytes).name);
+    const text = decoder.decode(bytes, { stream: true });
+    const pieces = text.slice(afterReturn && text[0] === '\n' ? 1 : 0).split(/\r\n?|\n/);
+    afterReturn = text.endsWith('\r');
+    for (const [index, piece] of pieces.entries()) {
+      if (index > 0) {
+        yield line;
+        line = '';
+      }
+      line = line === undefined || line.length + piece.length > maxLength ? undefined : line + piece;
+    }
+  }
+  if (line !== '') yield line;
+}
 
 const EXIT_CODES = { allow: 0, ask: 1, deny: 2 };
 const COLOURS = { allow: 'green', ask: 'yellow', deny: 'red' } as const;

@@ -5,8 +5,7 @@ import { summaryMessage } from '../../../../src/agent/compaction.ts';
 import { Answer } from '../../../../src/frontends/cli/chat/answer.ts';
 import { TerminalQuestions } from '../../../../src/frontends/cli/chat/questions.ts';
 import { wrapped } from '../../../../src/frontends/cli/chat/style.ts';
-import { OutputTail } from '../../../../src/frontends/cli/chat/tool-view.ts';
-import { Transcript } from '../../../../src/frontends/cli/chat/transcript.ts';
+import { OutputTail, Transcript } from '../../../../src/frontends/cli/chat/transcript.ts';
 import { prompts } from '../../../../src/frontends/cli/prompt.ts';
 
 function shown(...pieces) {

@@ -1,6 +1,6 @@
 import { chmodSync, existsSync, readdirSync, statSync, symlinkSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { copyPaths } from '../../../../src/frontends/cli/copy-paths.ts';
+import { copyPaths } from '../../../../src/frontends/cli/commands/cp.ts';
 import { project } from '../../../workspace/copying.ts';
 
 const backend = { type: 'local', sandbox: 'off' };
