@@ -128,7 +128,7 @@ export type SandboxRequest = {
   cacheDir: string;
   /** The host's workspace must be out of reach: the driver gives an empty one and reports `copy`, or refuses. */
   copyWorkspace: boolean;
-  /** Only a detached job will be looked at, so a sandbox that runs must be used as it is, and never rebuilt. */
+  /** Only a detached command will be looked at, so a sandbox that runs must be used as it is, and never rebuilt. */
   attachOnly?: boolean | undefined;
   /** @deprecated Use `attachOnly`, which has the same value. */
   visiting?: boolean | undefined;
@@ -176,7 +176,7 @@ export type ConfiguredDriver = {
   preview(request: SandboxRequest): Promise<Pick<Target, 'possibleHarms' | 'containerMounts'> & { onHost: boolean }>;
   /** The host's folders, besides the workspace, that the sandbox can write. Cordon runs no program from them. */
   writableOnHost?(request: SandboxRequest): string[];
-  /** Whether a process there runs on with no Cordon connected. If not, a Cordon process holds a detached job. */
+  /** Whether a process there runs on with no Cordon connected. If not, a Cordon process holds a detached command. */
   keepsJobs?(request: SandboxRequest): boolean;
   list?(context: DriverContext): Promise<FoundSandbox[]>;
   /** Removes what a session has stored where `list` does not look, for `cordon stop`. */

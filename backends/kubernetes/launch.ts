@@ -25,7 +25,7 @@ async function podOf({ cluster, request }: PodRequest, jobUid: string): Promise<
   return pods.find(({ metadata }) => metadata?.ownerReferences?.some(({ uid }) => uid === jobUid));
 }
 
-async function refuseToLoseDetachedJob(launch: PodRequest, jobUid: string): Promise<void> {
+async function refuseToLoseDetached(launch: PodRequest, jobUid: string): Promise<void> {
   const { cluster, request } = launch;
   const found = await podOf(launch, jobUid);
   if (!found?.metadata?.name || !isRunning(found)) return;
@@ -38,7 +38,7 @@ async function refuseToLoseDetachedJob(launch: PodRequest, jobUid: string): Prom
   const { session } = request;
   throw new CordonError(
     'CONFLICT',
-    `The settings of session ${session} have changed, and a new pod would not have its detached job. ` +
+    `The settings of session ${session} have changed, and a new pod would not have its detached command. ` +
       `Use another session, or end this one with \`cordon wait ${session}\` and then \`cordon stop ${session}\`.`,
   );
 }
@@ -56,7 +56,7 @@ export async function claimJob(launch: PodRequest): Promise<{ uid: string; creat
     const same = job.metadata?.annotations?.[NOTE.setup] === wanted.metadata?.annotations?.[NOTE.setup];
     if (made || ((same || request.attachOnly) && !hasFinished(job))) return { uid, created: Boolean(made) };
     if (!hasFinished(job)) {
-      await refuseToLoseDetachedJob(launch, uid);
+      await refuseToLoseDetached(launch, uid);
       request.notice(`The settings of session ${request.session} have changed, so its pod is replaced.`);
     }
     await cluster.delete('jobs', name, uid);

@@ -7,7 +7,7 @@ export const HOME = `${OWN_FOLDER}/home`;
 const USED = '/dev/shm/.cordon-used';
 const FIRST_USE_SECONDS = 60;
 
-/** A detached job's log, exit code and changes are nowhere but in the pod, also after the job has ended. */
+/** A detached command's log, exit code and changes are nowhere but in the pod, also after it has ended. */
 export const HOLDS_JOB = `[ -d ${HOME}/${JOBS_FOLDER} ]`;
 
 /** The main process. As PID 1 it reaps orphans, and no command can signal it. */

@@ -1,5 +1,5 @@
 // The Modal driver. A sandbox there cannot sleep, so a session is saved as a snapshot of its files, and woken by
-// making a new sandbox from that. A ledger on the host lists each session's snapshots.
+// making a new sandbox from that. A log on the host lists each session's snapshots.
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import {
@@ -13,36 +13,36 @@ import {
 import { ModalApi } from './api.ts';
 import { networkOf, schema } from './options.ts';
 import { ModalProvider } from './provider.ts';
-import { deleteSnapshots, SessionLedger } from './snapshots.ts';
+import { deleteSnapshots, SnapshotLog } from './snapshots.ts';
 
-async function ledgersIn(root: string | undefined): Promise<Map<string, SessionLedger>> {
-  const ledgers = new Map<string, SessionLedger>();
-  if (root === undefined) return ledgers;
+async function logsIn(root: string | undefined): Promise<Map<string, SnapshotLog>> {
+  const logs = new Map<string, SnapshotLog>();
+  if (root === undefined) return logs;
   for (const id of await readdir(root).catch(() => [])) {
-    const ledger = new SessionLedger(join(root, id));
-    if (await ledger.latest()) ledgers.set(id, ledger);
+    const log = new SnapshotLog(join(root, id));
+    if (await log.latest()) logs.set(id, log);
   }
-  return ledgers;
+  return logs;
 }
 
-/** Running sandboxes by their tags, and sleeping ones, of which only snapshots exist, by their ledgers. */
+/** Running sandboxes by their tags, and sleeping ones, of which only snapshots exist, by their logs. */
 async function list(context: DriverContext): Promise<FoundSandbox[]> {
   const api = await ModalApi.connect(context);
   const tagged = await api.tagged(ownerLabel(context.owner));
-  const ledgers = await ledgersIn(context.stateRoot);
+  const logs = await logsIn(context.stateRoot);
   const running = tagged.flatMap(({ sandbox, tags }) => {
     const ours = identifySandbox(tags, context.owner);
     if (!ours) return [];
-    const ledger = ledgers.get(ours.id);
+    const log = logs.get(ours.id);
     const remove = async (): Promise<void> => {
       await api.terminate(sandbox);
-      if (ledger) await deleteSnapshots(api, ledger);
+      if (log) await deleteSnapshots(api, log);
     };
     return [{ ...ours, running: true, remove }];
   });
-  const sleeping = [...ledgers]
+  const sleeping = [...logs]
     .filter(([id]) => !running.some((each) => each.id === id))
-    .map(([id, ledger]) => ({ id, session: null, running: false, remove: () => deleteSnapshots(api, ledger) }));
+    .map(([id, log]) => ({ id, session: null, running: false, remove: () => deleteSnapshots(api, log) }));
   return [...running, ...sleeping];
 }
 

@@ -16,7 +16,7 @@ import {
 } from '../kit.ts';
 import type { ModalApi } from './api.ts';
 import { HOLD_COMMAND, shellCommand } from './scripts.ts';
-import type { SessionLedger } from './snapshots.ts';
+import type { SnapshotLog } from './snapshots.ts';
 
 /** The SDK does not split writes, and the server's limit is not published. This is well under gRPC's usual 4 MiB. */
 const MAX_WRITE = 1024 * 1024;
@@ -73,7 +73,7 @@ const SNAPSHOT_LIMIT_MS = 10 * 60_000;
 const SCRIPT_LIMIT_MS = 60_000;
 const POLL_LIMIT_MS = 5000;
 
-export type MachineParts = { api: ModalApi; ledger: SessionLedger; request: SandboxRequest; lingerSeconds: number };
+export type MachineParts = { api: ModalApi; log: SnapshotLog; request: SandboxRequest; lingerSeconds: number };
 
 export class ModalMachine implements CloudMachine {
   readonly #sandbox: Sandbox;
@@ -124,7 +124,7 @@ export class ModalMachine implements CloudMachine {
 
   /** The exit snapshot is only Modal's best effort, so the sandbox is not ended until its files are safe. */
   async hibernate(): Promise<void> {
-    const { api, ledger, request } = this.#parts;
+    const { api, log, request } = this.#parts;
     const limits = { ttlMs: keepMs(request, KEEP_MS), timeoutMs: SNAPSHOT_LIMIT_MS };
     if (await this.#hasEnded()) return;
     const { imageId } = await api.call("save the sandbox's files", async () => {
@@ -132,7 +132,7 @@ export class ModalMachine implements CloudMachine {
       const hold = await this.#sandbox.exec(HOLD_COMMAND, { timeoutMs: SNAPSHOT_LIMIT_MS });
       return this.#sandbox.snapshotFilesystem(limits).finally(() => hold.closeStdin());
     });
-    await ledger.add('asleep', this.#sandbox.sandboxId, imageId);
+    await log.add('asleep', this.#sandbox.sandboxId, imageId);
     await api.terminate(this.#sandbox);
   }
 

@@ -4,7 +4,7 @@ import type { ModalApi } from './api.ts';
 import { type MachineParts, ModalMachine } from './machine.ts';
 import { type ModalOptions, networkOf, resourcesOf } from './options.ts';
 import { mainCommand } from './scripts.ts';
-import { deleteSnapshots, exitSnapshotOf, type SessionEntry, SessionLedger } from './snapshots.ts';
+import { deleteSnapshots, exitSnapshotOf, type SessionEntry, SnapshotLog } from './snapshots.ts';
 
 /** Modal's longest. It cannot be extended later. */
 const LIFETIME_MS = 24 * 60 * 60_000;
@@ -36,7 +36,7 @@ export class ModalProvider implements Provider {
   constructor(api: ModalApi, options: ModalOptions, request: SandboxRequest) {
     const lingerSeconds = Math.ceil(lingerMs(request, options.lease) / 1000);
     this.label = options.image;
-    this.#parts = { api, request, lingerSeconds, ledger: new SessionLedger(request.stateDir) };
+    this.#parts = { api, request, lingerSeconds, log: new SnapshotLog(request.stateDir) };
     this.#name = sandboxName(request);
     this.#params = {
       name: this.#name,
@@ -58,8 +58,8 @@ export class ModalProvider implements Provider {
   }
 
   async wake(signal: AbortSignal): Promise<CloudMachine | undefined> {
-    const { api, ledger, request } = this.#parts;
-    const latest = await ledger.latest();
+    const { api, log, request } = this.#parts;
+    const latest = await log.latest();
     const running = await api.running(this.#name, signal);
     if (running) return this.#use(running);
     const image = latest && (await this.#filesOf(latest, signal));
@@ -72,24 +72,24 @@ export class ModalProvider implements Provider {
   }
 
   async remove(): Promise<void> {
-    const { api, ledger, request } = this.#parts;
+    const { api, log, request } = this.#parts;
     if (!this.#askedToCreate) return;
     const sandbox = await api.running(this.#name);
     if (sandbox) await api.terminate(sandbox);
-    if (request.session !== null || (await ledger.read()).some(({ image }) => image)) {
-      await deleteSnapshots(api, ledger);
+    if (request.session !== null || (await log.read()).some(({ image }) => image)) {
+      await deleteSnapshots(api, log);
     }
   }
 
   /** Never an earlier sandbox's files, which would undo the work since without a word. */
   async #filesOf({ sandbox, image: saved }: SessionEntry, signal: AbortSignal): Promise<Image | undefined> {
-    const { api, ledger, request } = this.#parts;
+    const { api, log, request } = this.#parts;
     const unlessSaved = (error: unknown): undefined => {
       if (saved === undefined || signal.aborted) throw error;
     };
     // It comes first, since another process may have written between Cordon's own snapshot and the end.
     const atExit = request.session === null ? undefined : await exitSnapshotOf(api, sandbox, signal).catch(unlessSaved);
-    if (atExit) await ledger.add('exit', sandbox, atExit);
+    if (atExit) await log.add('exit', sandbox, atExit);
     for (const id of [atExit, saved]) {
       const image = id && (await api.find("fetch the sandbox's files", () => api.client.images.fromId(id), signal));
       if (image) return image;
@@ -112,7 +112,7 @@ export class ModalProvider implements Provider {
   }
 
   async #use(sandbox: Sandbox): Promise<CloudMachine> {
-    await this.#parts.ledger.add('awake', sandbox.sandboxId);
+    await this.#parts.log.add('awake', sandbox.sandboxId);
     return new ModalMachine(sandbox, this.#parts);
   }
 }

@@ -1,4 +1,4 @@
-// Modal cannot list or tag snapshots, so the host keeps a ledger of them. It is only ever appended to, because
+// Modal cannot list or tag snapshots, so the host keeps a log of them. It is only ever appended to, because
 // several processes may share a session.
 import { appendFile, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -13,7 +13,7 @@ import type { ModalApi } from './api.ts';
  */
 export type SessionEntry = { state: 'awake' | 'asleep' | 'exit'; sandbox: string; image: string | undefined };
 
-export class SessionLedger {
+export class SnapshotLog {
   readonly #folder: string;
   readonly #file: string;
 
@@ -71,8 +71,8 @@ export function exitSnapshotOf(api: ModalApi, sandboxId: string, signal?: AbortS
  * Deletes every snapshot of a sandbox that has ended. Older ones are not deleted sooner, because each is stored as
  * a difference from the one before.
  */
-export async function deleteSnapshots(api: ModalApi, ledger: SessionLedger): Promise<void> {
-  const entries = await ledger.read();
+export async function deleteSnapshots(api: ModalApi, log: SnapshotLog): Promise<void> {
+  const entries = await log.read();
   const images = new Set(entries.map(({ image }) => image));
   const latest = entries.findLast(({ state }) => state !== 'exit');
   if (latest) images.add(await exitSnapshotOf(api, latest.sandbox));
@@ -80,5 +80,5 @@ export async function deleteSnapshots(api: ModalApi, ledger: SessionLedger): Pro
     image ? [() => api.find('delete a snapshot', () => api.client.images.delete(image))] : [],
   );
   await new PQueue({ concurrency: DELETES_AT_ONCE }).addAll(deletions);
-  await ledger.clear();
+  await log.clear();
 }

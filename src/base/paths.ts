@@ -35,5 +35,5 @@ export function absoluteFrom({ cwd, home }: { cwd: string; home: string }, path:
 export const temporaryName = (): string => `.cordon-${randomBytes(6).toString('hex')}.tmp`;
 export const isTemporary = (path: string): boolean => /(^|\/)\.cordon-[0-9a-f]{12}\.tmp(\/|$)/.test(path);
 
-/** In the target's home. It is there from the start of the first detached job until the last one's log is removed. */
+/** In the target's home. It is there from the start of the first detached command until the last one's log is removed. */
 export const JOBS_FOLDER = '.cordon-jobs';

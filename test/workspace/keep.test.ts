@@ -4,13 +4,13 @@ import { expect, test } from 'vitest';
 import { KeptFiles } from '../../src/workspace/keep.ts';
 import { world } from '../support/world.ts';
 
-function place() {
+function setUp() {
   const it = world({ git: false });
   return { ...it, keptFiles: () => new KeptFiles({ home: it.path('~/.cordon'), root: it.workspace }) };
 }
 
 test('every version is kept with its mode, and a kept link is never written through', () => {
-  const it = place();
+  const it = setUp();
   const keptFiles = it.keptFiles();
   expect([keptFiles.keep(it.path('missing')), keptFiles.notice()]).toEqual([undefined, undefined]);
   fs.symlinkSync(it.home, it.path('d'));
@@ -27,14 +27,14 @@ test('every version is kept with its mode, and a kept link is never written thro
 });
 
 test('a file that cannot be kept is refused by name', () => {
-  const it = place();
+  const it = setUp();
   it.write('a', 'one');
   it.write('~/.cordon/kept', 'in the way');
   expect(() => it.keptFiles().keep(it.path('a'))).toThrow(/\/a was left as it is/);
 });
 
 test('copies go after 30 days, and not before', () => {
-  const it = place();
+  const it = setUp();
   it.write('a', 'one');
   const copies = [31, 29].map((days) => {
     const keptFiles = it.keptFiles();

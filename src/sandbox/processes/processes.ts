@@ -1,5 +1,5 @@
 // Background processes are commands that an agent starts, reads from and types to while it does other work. Each is an
-// ordinary `exec` that passes the gate, with its input left open (keyboard.ts), its output stored (log.ts) and, if
+// ordinary `exec` that passes the gate, with its input left open (keyboard.ts), its output stored (process.ts) and, if
 // asked for, a terminal (pty.ts, screen.ts).
 import { randomBytes } from 'node:crypto';
 import { CordonError } from '../../base/errors.ts';

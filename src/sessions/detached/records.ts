@@ -21,7 +21,7 @@ const MIGRATIONS = [
 
 export type DetachedEnding = { status: Status; exitCode: number };
 
-/** What keeps a command and its log: a folder on the target, or a Cordon process. */
+/** What keeps a command and its log: a folder on the target, or its owner process, which the store calls `holder`. */
 export type DetachedOwner = { folder: string; holder: null } | { folder: null; holder: ProcessId };
 
 export type DetachedCommand = DetachedOwner & {

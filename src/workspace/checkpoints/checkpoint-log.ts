@@ -11,7 +11,7 @@ import {
   objectName,
   type Repository,
   type SkipReason,
-  withoutHolders,
+  withoutParents,
 } from './checkpoint-store.ts';
 
 /** A `step` lies inside an agent's turn or an undo, and is gone back to only by its number. */
@@ -72,7 +72,7 @@ export class CheckpointLog {
   async detailsOf({ id }: Checkpoint): Promise<Details> {
     const body = JSON.parse(await this.#store.run(`ours for-each-ref --format='%(body)' ${REFS}/${id}`));
     // Release 1 wrote only the list.
-    return Array.isArray(body) ? { leftOut: withoutHolders(body), forced: [], repositories: [] } : body;
+    return Array.isArray(body) ? { leftOut: withoutParents(body), forced: [], repositories: [] } : body;
   }
 
   /** Resolves to all the checkpoints, or to none if the latest already says the same. */

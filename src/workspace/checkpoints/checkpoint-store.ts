@@ -85,7 +85,7 @@ const isStorable = (path: string): boolean => isPlainPath(path) && !touchesGit(p
 const sum = (sizes: number[]): number => sizes.reduce((total, size) => total + size, 0);
 
 /** Git also lists a folder that merely holds nothing but ignored files, and then those files. A new file there is covered. */
-export function withoutHolders(listed: string[]): string[] {
+export function withoutParents(listed: string[]): string[] {
   const parents = new Set(listed.flatMap((path) => parentsOf(path.replace(/\/$/, ''))).map((folder) => `${folder}/`));
   return listed.filter((path) => !parents.has(path));
 }
@@ -144,7 +144,7 @@ export class CheckpointStore {
     return {
       tree: objectName(tree),
       skipped,
-      ignored: withoutHolders(ignored),
+      ignored: withoutParents(ignored),
       modes: { umask: Number.parseInt(umask, 8), unusual: measured(unusual).map(({ path, mode }) => [path, mode]) },
       nested: [...new Set([...inTree, ...nested])].filter(isStorable).sort(),
     };

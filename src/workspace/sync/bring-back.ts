@@ -4,8 +4,8 @@ import type { FileAccess, FileGate } from '../../sandbox/file-gate.ts';
 import { directPaths, look, versionOf } from '../host-files.ts';
 import type { KeptFiles } from '../keep.ts';
 import { linkStaysInside, someOf } from '../names.ts';
-import { place, removeUnder } from '../transfer/place.ts';
 import type { ReceivedEntry } from '../transfer/unpack.ts';
+import { removeUnder, writeEntry } from '../transfer/write-entry.ts';
 import type { FileVersion, Manifest } from '../types.ts';
 import { saveReturned } from './returned-folder.ts';
 
@@ -28,7 +28,7 @@ export type SyncState = {
 export type Return = {
   workspace: string;
   gate: FileGate;
-  ledger: SyncState;
+  syncState: SyncState;
   /** Where to save what is refused. */
   returnedFolder: string;
   keptFiles: KeptFiles;
@@ -74,7 +74,7 @@ export function describeReturn({ written, removed, conflicts, refused }: Returne
   ];
 }
 
-/** Applies a target's changes to the host's workspace, and keeps the ledger true as it goes. */
+/** Applies a target's changes to the host's workspace, and keeps the sync state true as it goes. */
 export class ChangeApplier {
   readonly #parts: Return;
   readonly #unsaved: string[] = [];
@@ -86,9 +86,9 @@ export class ChangeApplier {
 
   /** Rejects if an arrival could be put nowhere, in which case its staged file is the only copy. */
   async apply({ written, removed, isWhole }: Delivery): Promise<void> {
-    const { ledger, result, beforeApply } = this.#parts;
+    const { syncState, result, beforeApply } = this.#parts;
     this.#isWhole = isWhole;
-    const isNew = ({ path, arrival }: Change): boolean => ledger.held.get(path) !== (arrival?.version ?? 'removed');
+    const isNew = ({ path, arrival }: Change): boolean => syncState.held.get(path) !== (arrival?.version ?? 'removed');
     const removals = removed.map((path) => ({ path })).filter(isNew);
     // A file that is gone may have been renamed to one that did not arrive.
     if (!isWhole) for (const { path } of removals) result.refused.push({ path, why: STAYS, savedAs: null });
@@ -147,14 +147,14 @@ export class ChangeApplier {
   }
 
   #applyOne(change: Change): void {
-    const { workspace, ledger } = this.#parts;
+    const { workspace, syncState } = this.#parts;
     const { path, arrival } = change;
     try {
       const current = directPaths(workspace)(path) ? versionOf(join(workspace, path)) : undefined;
-      if (current !== arrival?.version) this.#settle(change, current === ledger.manifest.get(path));
-      ledger.held.delete(path);
-      if (arrival) ledger.manifest.set(path, arrival.version);
-      else ledger.manifest.delete(path);
+      if (current !== arrival?.version) this.#settle(change, current === syncState.manifest.get(path));
+      syncState.held.delete(path);
+      if (arrival) syncState.manifest.set(path, arrival.version);
+      else syncState.manifest.delete(path);
     } catch (error) {
       // A full disk or a read-only folder may be mended, and what is in the way may be a removal that is still to come.
       this.#refuse(change, messageOf(error), codeOf(error) === 'CONFLICT' && this.#isWhole);
@@ -164,7 +164,7 @@ export class ChangeApplier {
   #settle({ path, arrival }: Change, hostIsUnchanged: boolean): void {
     const { workspace, keptFiles, result } = this.#parts;
     if (hostIsUnchanged) {
-      if (arrival) place(workspace, arrival, keptFiles);
+      if (arrival) writeEntry(workspace, arrival, keptFiles);
       else removeUnder(workspace, path, keptFiles);
       result[arrival ? 'written' : 'removed'].push(path);
     } else if (arrival) {
@@ -173,16 +173,16 @@ export class ChangeApplier {
         look(join(workspace, name)) && versionOf(join(workspace, name)) !== arrival.version;
       let savedAs = `${path}.cordon-conflict`;
       for (let count = 2; isTaken(savedAs); count += 1) savedAs = `${path}.cordon-conflict-${count}`;
-      place(workspace, { ...arrival, path: savedAs });
+      writeEntry(workspace, { ...arrival, path: savedAs });
       result.conflicts.push({ path, savedAs });
     } else result.conflicts.push({ path, savedAs: null });
   }
 
   #refuse({ path, arrival }: Change, why: string, isForGood = true): void {
-    const { returnedFolder, ledger, result } = this.#parts;
+    const { returnedFolder, syncState, result } = this.#parts;
     try {
       result.refused.push({ path, why, savedAs: arrival ? saveReturned(returnedFolder, arrival) : null });
-      if (isForGood) ledger.held.set(path, arrival?.version ?? 'removed');
+      if (isForGood) syncState.held.set(path, arrival?.version ?? 'removed');
     } catch (error) {
       this.#unsaved.push(path);
       result.refused.push({ path, why: `${why} It could not be saved either: ${messageOf(error)}`, savedAs: null });

@@ -75,7 +75,7 @@ export function finishReturns({ sandbox, host, gate, beforeApply }: Omit<CopyPar
   const { home, workspace } = host;
   const finish: Parameters<typeof finishAbandoned>[1] = async (abandoned) => {
     const { sandbox: origin, base, removed, waiting, neverArrived, isWhole } = abandoned;
-    const ledger = { manifest: new Map(base), held: new Map() };
+    const syncState = { manifest: new Map(base), held: new Map() };
     const [result, keptFiles] = [nothingReturned(), new KeptFiles({ home, root: workspace })];
     const returnedFolder = returnedFolderOf(host, origin.id);
     sandbox.notice(
@@ -83,8 +83,8 @@ export function finishReturns({ sandbox, host, gate, beforeApply }: Omit<CopyPar
         `Whatever it had already replaced or removed is kept for ${KEPT_DAYS} days in ${keptFolder(home)}.`,
     );
     try {
-      const applier = new ChangeApplier({ workspace, gate, ledger, returnedFolder, keptFiles, beforeApply, result });
-      await applier.apply({ written: changedAmong(waiting, ledger.manifest), removed, isWhole });
+      const applier = new ChangeApplier({ workspace, gate, syncState, returnedFolder, keptFiles, beforeApply, result });
+      await applier.apply({ written: changedAmong(waiting, syncState.manifest), removed, isWhole });
     } finally {
       for (const text of describeReturn(result, keptFiles)) sandbox.notice(text);
     }
@@ -322,7 +322,11 @@ export class WorkspaceCopy {
         returnedFolder: returnedFolderOf(host, id),
         keptFiles: round.keptFiles,
       };
-      await new ChangeApplier({ ...parts, ledger: record, result: round.synced }).apply({ written, removed, isWhole });
+      await new ChangeApplier({ ...parts, syncState: record, result: round.synced }).apply({
+        written,
+        removed,
+        isWhole,
+      });
       return fetched;
     });
   }

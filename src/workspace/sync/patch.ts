@@ -8,9 +8,9 @@ import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { someOf } from '../names.ts';
 import { withScratch } from '../scratch.ts';
 import { MEMBER_PREFIX } from '../transfer/pack.ts';
-import { place } from '../transfer/place.ts';
 import { inFolder } from '../transfer/target.ts';
 import { type ReceivedEntry, unpack } from '../transfer/unpack.ts';
+import { writeEntry } from '../transfer/write-entry.ts';
 import { fetchChanges, scanChanges, stagingIn } from './changes.ts';
 import type { Snapshot } from './snapshot.ts';
 
@@ -55,7 +55,7 @@ export function savePatch(
     writeFileSync(join(stagingIn(gitDir, 'info'), 'attributes'), RAW_ATTRIBUTES);
     const treeOf = async (name: string, files: ReceivedEntry[]): Promise<string> => {
       const env = { GIT_WORK_TREE: stagingIn(scratch, name), GIT_INDEX_FILE: join(scratch, `${name}.index`) };
-      for (const each of files) place(env.GIT_WORK_TREE, each);
+      for (const each of files) writeEntry(env.GIT_WORK_TREE, each);
       await git(['add', '--all', '--force'], { env });
       return (await git(['write-tree'], { env })).trim();
     };

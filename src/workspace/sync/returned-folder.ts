@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import type { HostWorkspace } from '../../sandbox/host-gate.ts';
 import { look, versionOf } from '../host-files.ts';
 import { parentsOf } from '../names.ts';
-import { place } from '../transfer/place.ts';
 import type { ReceivedEntry } from '../transfer/unpack.ts';
+import { writeEntry } from '../transfer/write-entry.ts';
 
 /** Where a sandbox's work goes when it cannot go in the workspace. */
 export const returnedFolderOf = ({ home }: HostWorkspace, sandboxId: string): string =>
@@ -18,7 +18,7 @@ export function saveReturned(returnedFolder: string, arrival: ReceivedEntry): st
     if (parentsOf(arrival.path).some((parent) => look(join(root, parent))?.isDirectory() === false)) continue;
     if (!look(path)) {
       mkdirSync(root, { recursive: true, mode: 0o700 });
-      place(root, arrival);
+      writeEntry(root, arrival);
       return path;
     }
     if (versionOf(path) === arrival.version) return path;

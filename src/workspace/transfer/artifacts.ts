@@ -9,8 +9,8 @@ import { KeptFiles } from '../keep.ts';
 import { isPlainPath, linkStaysInside, parentsOf, touchesGit } from '../names.ts';
 import { MAX_RETURN_BYTES, sameNames } from '../sync/changes.ts';
 import { pack } from './pack.ts';
-import { place } from './place.ts';
 import { inFolder } from './target.ts';
+import { writeEntry } from './write-entry.ts';
 
 export type CopiedOut = {
   /** Files and links, relative to the host folder. */
@@ -69,7 +69,7 @@ export async function copyOut(
         try {
           if (arrival.kind === 'link' && !linkStaysInside(path, arrival.link))
             throw new Error('it is a link that leads outside');
-          place(hostFolder, arrival);
+          writeEntry(hostFolder, arrival);
           if (arrival.kind !== 'folder') result.copied.push(path);
         } catch (error) {
           skip(path, messageOf(error));

@@ -1,5 +1,5 @@
 // `cordon cp`, in both directions. Files travel as tar archives: pack.ts writes them, unpack.ts reads a target's into a
-// staging folder, and place.ts moves each file to its destination. Both machines' paths pass their own gate.
+// staging folder, and write-entry.ts moves each file to its destination. Both machines' paths pass their own gate.
 import { mkdirSync, rmSync } from 'node:fs';
 import { basename, dirname, join, posix, resolve } from 'node:path';
 import { CordonError, messageOf } from '../../base/errors.ts';
@@ -14,8 +14,8 @@ import { KeptFiles } from '../keep.ts';
 import { keepReplaced } from '../keep-replaced.ts';
 import { isPlainPath, parentsOf, touchesGit } from '../names.ts';
 import { pack } from './pack.ts';
-import { place } from './place.ts';
 import { inFolder, type TargetFolder } from './target.ts';
+import { writeEntry } from './write-entry.ts';
 
 export type Transfer = {
   sandbox: InternalSandbox;
@@ -168,7 +168,7 @@ async function fetchInto(
     for (const arrival of arrivals) {
       missing.delete(arrival.path);
       try {
-        place(root, arrival, keptFiles);
+        writeEntry(root, arrival, keptFiles);
         if (arrival.kind !== 'folder') result.files += 1;
       } catch (error) {
         result.skipped.push({ path: arrival.path, why: messageOf(error), failed: true });

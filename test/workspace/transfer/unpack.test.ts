@@ -6,8 +6,8 @@ import tar from 'tar-stream';
 import { expect, test } from 'vitest';
 import { walk } from '../../../src/workspace/host-files.ts';
 import { linkStaysInside, touchesGit } from '../../../src/workspace/names.ts';
-import { place } from '../../../src/workspace/transfer/place.ts';
 import { unpack } from '../../../src/workspace/transfer/unpack.ts';
+import { writeEntry } from '../../../src/workspace/transfer/write-entry.ts';
 
 const LIMIT = 256 * 1024;
 const numRuns = Number(process.env.CORDON_FUZZ_RUNS ?? 150);
@@ -42,7 +42,7 @@ async function land(pieces, names) {
     const result = await unpack(produce, { staging, wanted, maxBytes: LIMIT });
     for (const arrival of result.arrivals) {
       try {
-        place(destination, arrival);
+        writeEntry(destination, arrival);
       } catch (error) {
         expect(error.code).toBe('CONFLICT');
       }

@@ -1,4 +1,4 @@
-# Looks at a detached job on the target, from the files that runner.sh keeps. family.sh comes first.
+# Looks at a detached command on the target, from the files that runner.sh keeps. family.sh comes first.
 # The host sets _dir and _tag.
 # shellcheck shell=sh disable=SC2154,SC2086
 

@@ -1,4 +1,4 @@
-# Runs a detached job on the target, with nobody connected. family.sh comes first.
+# Runs a detached command on the target, with nobody connected. family.sh comes first.
 # Arguments: the job's folder, a shell, a time limit in seconds or nothing, the size of a log file, the command.
 # In the folder: runner and job (process ids), log.OFFSET (output from that byte on), why (it was stopped), ending.
 # shellcheck shell=sh disable=SC2016,SC2086

@@ -106,7 +106,7 @@ export function lifeCycleTests(bench) {
     expect([standIn.sandboxes, standIn.orphans ?? 0]).toEqual([[], 0]);
   });
 
-  test('a detached job is held from here, its changes come back, and its sandbox then sleeps', async () => {
+  test('a detached command is held from here, its changes come back, and its sandbox then sleeps', async () => {
     const { project, options, awake } = await bench();
     const { stdout, stderr } = await project.cordon(['exec', '--detach', 'echo made | tee result; exit 7']);
     expect(stderr).toContain('lost if this machine sleeps');

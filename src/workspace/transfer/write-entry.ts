@@ -36,10 +36,10 @@ function holdsSame(path: string, old: Stats, arrival: ReceivedEntry): boolean {
 }
 
 /**
- * Puts one arrival under `root`, atomically, and never through a link. What it replaces goes to the keeper first, and
- * lends its permissions. With no keeper, nothing is replaced. A staged file stays until it is in place.
+ * Puts one arrival under `root`, atomically, and never through a link. What it replaces goes to `keptFiles` first, and
+ * lends its permissions. Without `keptFiles`, nothing is replaced. A staged file stays until it is in place.
  */
-export function place(root: string, arrival: ReceivedEntry, keptFiles?: KeptFiles): void {
+export function writeEntry(root: string, arrival: ReceivedEntry, keptFiles?: KeptFiles): void {
   if (!isPlainPath(arrival.path)) throw new CordonError('INVALID_ARGUMENT', `${arrival.path} is not a plain path.`);
   for (const folder of parentsOf(arrival.path)) makeFolder(join(root, folder));
   const path = join(root, arrival.path);
@@ -84,7 +84,7 @@ export function place(root: string, arrival: ReceivedEntry, keptFiles?: KeptFile
   }
 }
 
-/** Removes a file or link under `root` once the keeper has it, and the folders that this leaves empty. */
+/** Removes a file or link under `root` once `keptFiles` has it, and the folders that this leaves empty. */
 export function removeUnder(root: string, path: string, keptFiles: KeptFiles): void {
   if (!isPlainPath(path) || !directPaths(root)(path)) return;
   keptFiles.keep(join(root, path));
