@@ -34,11 +34,7 @@ export function resolveOnHost(path: string): PathFact {
 export async function factsOnHost({ env, workspace, cwd }: Settings, questions: TargetQuery): Promise<TargetFacts> {
   const tracked = new Set<string>();
   for (const path of questions.tracked) {
-    const listed = await hostMachine(env, workspace).git(dirname(path), [
-      'ls-files',
-      '--',
-      `:(literal)${basename(path)}`,
-    ]);
+    const listed = await hostMachine(env, workspace).git(dirname(path), ['ls-files', '--', basename(path)]);
     if (listed) tracked.add(path);
   }
   const programs = questions.programs.flatMap((name) => {
