@@ -2,18 +2,14 @@ import { existsSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import type { Environment } from '../base/environment.ts';
-import { CordonError } from '../base/errors.ts';
+import { CordonError, orUndefined } from '../base/errors.ts';
 import { expandHome } from '../base/paths.ts';
 
 const PROFILE_NAME = /^[A-Za-z0-9][\w.-]{0,63}$/;
 
 function accountHome(): string {
-  try {
-    return userInfo().homedir;
-  } catch {
-    // A container may run as a number that has no account.
-    return '';
-  }
+  // A container may run as a number that has no account.
+  return orUndefined(() => userInfo().homedir) ?? '';
 }
 
 /** A relative home would move with the current folder, and the audit and the protected paths with it. */

@@ -1,5 +1,6 @@
 import { type Dirent, readdirSync, readlinkSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
+import { orUndefined } from '../base/errors.ts';
 import { isWithin } from '../base/paths.ts';
 import type { PolicyLayer } from '../policy/types.ts';
 import { realPathOf } from './workspace.ts';
@@ -8,21 +9,13 @@ import { realPathOf } from './workspace.ts';
 const MAX_DEPTH = 6;
 
 function entriesIn(folder: string): Dirent[] {
-  try {
-    return readdirSync(folder, { withFileTypes: true });
-  } catch {
-    // What cannot be listed holds no skill that would load.
-    return [];
-  }
+  // What cannot be listed holds no skill that would load.
+  return orUndefined(() => readdirSync(folder, { withFileTypes: true })) ?? [];
 }
 
 /** Also for a link to something that is not there yet, which a command could make. */
 function targetOf(path: string): string {
-  try {
-    return realPathOf(resolve(realPathOf(dirname(path)), readlinkSync(path)));
-  } catch {
-    return realPathOf(path);
-  }
+  return orUndefined(() => realPathOf(resolve(realPathOf(dirname(path)), readlinkSync(path)))) ?? realPathOf(path);
 }
 
 /** Where a folder of skills is, and where its links lead. A skill's own links are never followed out of it. */

@@ -1,4 +1,5 @@
 import * as z from 'zod/mini';
+import { orUndefined } from '../base/errors.ts';
 import { isMapping } from './plain.ts';
 import { duration, modeWithOff, size } from './units.ts';
 
@@ -8,11 +9,7 @@ function section<Shape extends z.core.$ZodShape>(shape: Shape) {
 }
 
 function isTimeZone(name: string): boolean {
-  try {
-    return Boolean(new Intl.DateTimeFormat('en', { timeZone: name }));
-  } catch {
-    return false;
-  }
+  return orUndefined(() => new Intl.DateTimeFormat('en', { timeZone: name })) !== undefined;
 }
 
 const text = z.string().check(z.minLength(1));

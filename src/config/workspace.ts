@@ -1,15 +1,11 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { CordonError, codeOf } from '../base/errors.ts';
+import { CordonError, codeOf, orUndefined } from '../base/errors.ts';
 import { expandPath } from './home.ts';
 
 /** With links followed, or as it is when it does not exist. */
 export function realPathOf(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return path;
-  }
+  return orUndefined(() => realpathSync.native(path)) ?? path;
 }
 
 function realFolder(path: string, role: string): string {

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Environment } from '../base/environment.ts';
-import { CordonError } from '../base/errors.ts';
+import { CordonError, orUndefined } from '../base/errors.ts';
 import type { ModelChoice, ModelSettings, ProviderSettings, Transport } from '../config/settings.ts';
 import { PRESETS, type Preset } from './presets.ts';
 import type { Role } from './types.ts';
@@ -177,11 +177,7 @@ function choiceFor(role: Role, settings: ModelSettings, env: Environment): Model
 }
 
 function isMainAddress(baseUrl: string, settings: ModelSettings, env: Environment): boolean {
-  try {
-    return sameOrigin(resolveChoice(settings.main, settings, env).url.href, baseUrl);
-  } catch {
-    return false;
-  }
+  return orUndefined(() => sameOrigin(resolveChoice(settings.main, settings, env).url.href, baseUrl)) ?? false;
 }
 
 /** Throws a `CONFIG` error that says what to set. The model's name may still be missing. */

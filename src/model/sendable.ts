@@ -1,13 +1,10 @@
 import { createHash, randomBytes } from 'node:crypto';
+import { orUndefined } from '../base/errors.ts';
 import type { Message, ToolCall } from './types.ts';
 
 export function parseObject(text: string): Record<string, unknown> | undefined {
-  try {
-    const value = JSON.parse(text);
-    return typeof value === 'object' && value !== null && !Array.isArray(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  const value = orUndefined(() => JSON.parse(text));
+  return typeof value === 'object' && value !== null && !Array.isArray(value) ? value : undefined;
 }
 
 /** Output cut in the middle of an emoji leaves half a pair, which strict JSON parsers refuse. */

@@ -1,3 +1,4 @@
+import { orUndefined } from '../base/errors.ts';
 import type { Settings } from '../config/settings.ts';
 import { resolveEndpoint } from '../model/endpoint.ts';
 import type { Role } from '../model/types.ts';
@@ -7,13 +8,9 @@ const ROLES: Role[] = ['main', 'approval', 'compression'];
 
 function ownKeys({ models, env, gateway }: Settings): (string | undefined)[] {
   const keyOf = (role: Role): string | undefined => {
-    try {
-      const { key, model } = resolveEndpoint(role, models, env);
-      return model && key;
-    } catch {
-      // A role with no model has no key.
-      return undefined;
-    }
+    // A role with no model has no key.
+    const endpoint = orUndefined(() => resolveEndpoint(role, models, env));
+    return endpoint?.model && endpoint.key;
   };
   return [...ROLES.map(keyOf), env[gateway.telegram.tokenEnv]?.trim()];
 }

@@ -1,4 +1,4 @@
-import { CordonError } from '../../base/errors.ts';
+import { CordonError, orUndefined } from '../../base/errors.ts';
 import { guarded } from '../../base/store/errors.ts';
 import type { Store } from '../../base/store/store.ts';
 import { clipLine } from '../../base/text/clip.ts';
@@ -207,11 +207,7 @@ function stringsIn(value: unknown, depth = 0): string[] {
 
 /** Without JSON's escapes, in which the `n` of a line break would join the next word. */
 function plain(json: string): string {
-  try {
-    return stringsIn(JSON.parse(json)).join('\n') || json;
-  } catch {
-    return json;
-  }
+  return orUndefined(() => stringsIn(JSON.parse(json)).join('\n')) || json;
 }
 
 /** What is searched and shown of a message. */

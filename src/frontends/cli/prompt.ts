@@ -4,7 +4,6 @@ import { visibleLines } from '../../base/text/format.ts';
 import { approvalChoices, renderApproval } from '../shared/format/approval.ts';
 import { askOnTerminal as converseOnTerminal } from './prompt-terminal.ts';
 
-export { approvalChoices, renderApproval } from '../shared/format/approval.ts';
 export { hasTerminal } from './prompt-terminal.ts';
 
 /** A word or its first letter, and then Enter: one stray key never answers. */

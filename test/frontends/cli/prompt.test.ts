@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { execa } from 'execa';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { renderApproval } from '../../../src/frontends/cli/prompt.ts';
+import { renderApproval } from '../../../src/frontends/shared/format/approval.ts';
 import { describeWith } from '../../support/needs.ts';
 import { quote, terminal } from '../../support/terminal.ts';
 

@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { posix } from 'node:path';
 import type { AuditFilter } from '../../../audit/query.ts';
-import { CordonError } from '../../../base/errors.ts';
+import { CordonError, orUndefined } from '../../../base/errors.ts';
 import { parseDuration } from '../../../base/quantities.ts';
 import { expandPath, hostHomeOf } from '../../../config/home.ts';
 
@@ -37,11 +37,7 @@ function rootsOf(written: string): string[] {
   }
   const onHost = expandPath(written, process.cwd(), hostHomeOf(process.env));
   const root = written.startsWith('~') ? `~/${posix.normalize(`./${written.slice(1)}`)}` : onHost;
-  try {
-    return [...new Set([root, realpathSync(onHost)])];
-  } catch {
-    return [root];
-  }
+  return [...new Set([root, orUndefined(() => realpathSync(onHost)) ?? root])];
 }
 
 const DATE = /^(\d{4})-(\d\d)-(\d\d)(?:[t ](\d\d):(\d\d)(?::(\d\d)(\.\d+)?)? ?(z|utc|[+-]\d\d:?\d\d)?)?$/;

@@ -1,5 +1,5 @@
 import { TextDecoder } from 'node:util';
-import { CordonError } from '../../../base/errors.ts';
+import { CordonError, orUndefined } from '../../../base/errors.ts';
 import { encodingOf } from '../../../base/text/encoding.ts';
 import { visible } from '../../../base/text/format.ts';
 import { quoteWords } from '../../../policy/rules/command-pattern.ts';
@@ -54,12 +54,8 @@ function report(judgement: Judgement): string {
 }
 
 function commandIn(line: string): string | undefined {
-  try {
-    const { command } = JSON.parse(line);
-    return typeof command === 'string' ? command : undefined;
-  } catch {
-    return undefined;
-  }
+  const command = orUndefined(() => JSON.parse(line).command);
+  return typeof command === 'string' ? command : undefined;
 }
 
 /** A bad line gets a verdict too, so that the answers stay in step with the questions. */
