@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { withOrigin } from '../audit/origin.ts';
 import type { FrontEnd } from '../config/settings.ts';
 import type { Model } from '../model/types.ts';
 import { openRuntime, type Runtime, type RuntimeOptions } from '../runtime/index.ts';
@@ -82,6 +83,9 @@ export async function openAgent(runtime: Runtime, options: AgentOptions): Promis
       (await import('../workspace/checkpoints/undo.ts')).checkpointTurn(sandbox, cancel),
   });
   chargeReviews(runtime, agent);
+  const { send } = agent;
+  agent.send = (...message) =>
+    withOrigin({ conversation: conversation.id, agent: `cordon ${frontEnd}` }, () => send(...message));
   return Object.assign(agent, { conversationId: conversation.id, tools });
 }
 

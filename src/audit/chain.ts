@@ -4,7 +4,7 @@
 import { hostname, userInfo } from 'node:os';
 import { sha256 } from '../base/sha256.ts';
 import type { Store } from '../base/store/store.ts';
-import type { Intent } from './types.ts';
+import type { Intent, Origin } from './types.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE audit_events (
@@ -51,7 +51,7 @@ export type AuditEvent = ChainHead & {
 };
 
 type Actor = { user: string; machine: string };
-export type IntentBody = Omit<Intent, 'backend' | 'session'> & Actor;
+export type IntentBody = Omit<Intent, 'backend' | 'session'> & Actor & { origin?: Origin };
 
 /** `through` is the last event removed, which the rest of the chain hangs from. */
 export type PruneBody = Actor & { before: string; through: ChainHead; brokenBefore: boolean };

@@ -3,16 +3,29 @@
 // query.ts reads them, and syslog.ts forwards them.
 import type { Environment } from '../base/environment.ts';
 import { CordonError } from '../base/errors.ts';
+import { redactArguments } from '../base/secrets/arguments.ts';
 import { createRedactor } from '../base/secrets/redact.ts';
 import { guarded } from '../base/store/errors.ts';
 import type { Store } from '../base/store/store.ts';
 import { type AuditEvent, currentActor, type IntentBody, openChain } from './chain.ts';
+import { headCommitOf } from './head-commit.ts';
+import { currentOrigin } from './origin.ts';
 import { forwardToSyslog } from './syslog.ts';
-import { type AuditLog, type Intent, type Outcome, wasRefused } from './types.ts';
+import { type AuditLog, BACKGROUND, type Intent, type Origin, type Outcome, wasRefused } from './types.ts';
 
 type Redact = (text: string) => string;
 
-type AuditLogOptions = { redact: Redact; forward?: 'syslog'; env?: Environment; notice(text: string): void };
+/** An MCP client chooses its own name. */
+const MAX_NAME = 200;
+
+type AuditLogOptions = {
+  /** On this machine. Entries name the commit that it has checked out. */
+  workspace?: string;
+  redact: Redact;
+  forward?: 'syslog';
+  env?: Environment;
+  notice(text: string): void;
+};
 
 /** `close` waits for forwarding. The store stays open, and is the caller's to close. */
 export function openAuditLog(store: Store, options: AuditLogOptions): AuditLog & { close(): Promise<void> } {
@@ -20,6 +33,8 @@ export function openAuditLog(store: Store, options: AuditLogOptions): AuditLog &
   const chain = guarded(store, () => openChain(store));
   const actor = currentActor();
   const syslog = options.forward && forwardToSyslog(store.id, options.notice, options.env);
+  /** For the unfinished entries whose calls had credentials of their own. */
+  const ownRedactors = new Map<number, Redact>();
   const selectKinds = db.prepare<[number], string>('SELECT kind FROM audit_events WHERE entry = ?').pluck();
   const transaction = db.transaction((write: () => AuditEvent[]) => write());
 
@@ -29,8 +44,8 @@ export function openAuditLog(store: Store, options: AuditLogOptions): AuditLog &
     return events;
   }
 
-  function outcomeEvent(outcome: Outcome) {
-    const body = JSON.stringify(redactOutcome(outcome, options.redact));
+  function outcomeEvent(outcome: Outcome, redact: Redact) {
+    const body = JSON.stringify(redactOutcome(outcome, redact));
     return { kind: 'outcome', blocked: Number(outcome.blockedBy !== null), body } as const;
   }
 
@@ -39,9 +54,11 @@ export function openAuditLog(store: Store, options: AuditLogOptions): AuditLog &
       // Redacting comes before the lock, which other processes wait for.
       const own = intent.secrets?.length ? createRedactor(intent.secrets) : undefined;
       const redact: Redact = own ? (text) => own(options.redact(text)) : options.redact;
-      const body = JSON.stringify({ ...actor, ...redactIntent(intent, redact) } satisfies IntentBody);
-      const ending = outcome && outcomeEvent(outcome);
-      const runs = intent.command !== null && !wasRefused(outcome?.blockedBy);
+      const origin = originOf(options.workspace, redact);
+      const body = JSON.stringify({ ...actor, ...redactIntent(intent, redact), origin } satisfies IntentBody);
+      const ending = outcome && outcomeEvent(outcome, redact);
+      const isSequel = intent.tool === BACKGROUND && outcome !== undefined;
+      const runs = intent.command !== null && !isSequel && !wasRefused(outcome?.blockedBy);
       const [begun] = commit(() => {
         const event = chain.append({
           kind: 'intent',
@@ -54,11 +71,14 @@ export function openAuditLog(store: Store, options: AuditLogOptions): AuditLog &
         });
         return ending ? [event, chain.append({ ...ending, entry: event.entry })] : [event];
       });
-      return Number(begun?.entry);
+      const id = Number(begun?.entry);
+      if (own && !outcome) ownRedactors.set(id, redact);
+      return id;
     },
 
     finish(id, outcome) {
-      const ending = outcomeEvent(outcome);
+      const ending = outcomeEvent(outcome, ownRedactors.get(id) ?? options.redact);
+      ownRedactors.delete(id);
       commit(() => {
         const kinds = selectKinds.all(id);
         if (kinds.length === 1 && kinds[0] === 'intent') return [chain.append({ ...ending, entry: id })];
@@ -70,6 +90,12 @@ export function openAuditLog(store: Store, options: AuditLogOptions): AuditLog &
 
     close: async () => syslog?.close(),
   };
+}
+
+function originOf(workspace: string | undefined, redact: Redact): Origin {
+  const { job, commit = workspace && headCommitOf(workspace), conversation, agent } = currentOrigin();
+  const named = (name: string | undefined) => name && redact(name).slice(0, MAX_NAME);
+  return { job: named(job), commit, conversation, agent: named(agent) };
 }
 
 function redactIntent(intent: Intent, redact: Redact): Omit<Intent, 'backend' | 'session'> {
@@ -97,6 +123,8 @@ function redactIntent(intent: Intent, redact: Redact): Omit<Intent, 'backend' | 
     approvedBy: intent.approvedBy,
     enforced: { filesystem, network, processes },
     traced: intent.traced,
+    whyUntraced: intent.whyUntraced && redact(intent.whyUntraced),
+    startedBy: intent.startedBy,
   };
 }
 
@@ -116,9 +144,12 @@ function redactOutcome({ status, exitCode, blockedBy, stopped, warnings, observe
     warnings: warnings.map(({ path, why }) => ({ path: redact(path), why: redact(why) })),
     observed: observed
       ? {
-          programs: observed.programs.map(({ argv, cwd }) => ({ argv: argv.map(redact), cwd: redact(cwd) })),
+          programs: observed.programs.map(({ argv, cwd }) => ({
+            argv: redactArguments(argv, redact),
+            cwd: redact(cwd),
+          })),
           writes: observed.writes.map(redact),
-          hosts: observed.hosts,
+          hosts: observed.hosts.map(redact),
           secrets: observed.secrets,
           truncated: observed.truncated,
         }

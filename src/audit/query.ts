@@ -168,6 +168,7 @@ function entryOf({ id, time, backend, session, ...row }: Row): AuditEntry {
       backend,
       session,
       ...intent,
+      origin: intent.origin ?? {},
       writes: withStopped(intent.writes, 'write'),
       reads: withStopped(intent.reads, 'read'),
       hosts: withStopped(intent.hosts, 'connect'),

@@ -9,6 +9,20 @@ export const wasRefused = (blockedBy: BlockedBy | undefined): boolean =>
 export type ApprovedBy = 'user' | 'grant' | 'model' | 'allowlist' | 'mode_off' | null;
 export type Status = 'exited' | 'timed_out' | 'cancelled' | 'blocked' | 'lost';
 
+/** On whose behalf an action ran. */
+export type Origin = {
+  /** A job of `cordon ci`, or a schedule. */
+  job?: string;
+  /** What the workspace had checked out on the machine that ran Cordon. */
+  commit?: string;
+  conversation?: string;
+  /** Cordon's own, such as `cordon chat`, or the name that an MCP client gives itself. */
+  agent?: string;
+};
+
+/** The `tool` of an entry that tells what background processes did after their command's result. */
+export const BACKGROUND = 'background';
+
 /** What is about to happen. It is stored before the action. */
 export type Intent = {
   policyHash: string;
@@ -30,6 +44,10 @@ export type Intent = {
   enforced: { filesystem: boolean; network: boolean; processes: boolean };
   /** Whether system calls were watched, so that a hidden failure to write would be seen. */
   traced: boolean;
+  /** Why a command that ran was not watched. */
+  whyUntraced?: string;
+  /** For a `background` entry, the id of the entry whose command left the processes. */
+  startedBy?: number;
 };
 
 /** Something that the operating system or the proxy stopped while the action ran. */
@@ -73,6 +91,7 @@ export type Outcome = {
 export type AuditEntry = Intent &
   Omit<Outcome, 'status' | 'observed'> & {
     observed: Observed | null;
+    origin: Origin;
     id: number;
     time: string;
     user: string;
@@ -84,7 +103,7 @@ export type AuditEntry = Intent &
 export type AuditLog = {
   /**
    * Returns the entry's id. Give the outcome too when it is already known, as for a refusal. `secrets` are further
-   * values to mask in this intent.
+   * values to mask in this entry.
    */
   begin(intent: Intent & { secrets?: readonly string[] | undefined }, outcome?: Outcome): number;
   finish(id: number, outcome: Outcome): void;

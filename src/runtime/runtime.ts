@@ -80,6 +80,7 @@ export async function openRuntime(options: RuntimeOptions = {}): Promise<Runtime
   try {
     const audit = openAuditLog(store, {
       redact,
+      workspace: settings.workspace,
       forward: settings.audit.forward,
       env: settings.env,
       notice: (text) => options.onNotice?.(text),

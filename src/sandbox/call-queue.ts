@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import PQueue from 'p-queue';
 import { CordonError } from '../base/errors.ts';
 import { LONGEST_TIMER_MS } from '../base/waiting.ts';
@@ -46,7 +47,8 @@ export class CallQueue {
       if (!controller.signal.aborted) await this.#options.beforeEach();
       return work(controller.signal);
     };
-    const result = background ? run() : this.#inTurn(controller.signal, run);
+    // Bound, or a call that waits would run in the async context of the one before it, and be recorded as that one's.
+    const result = background ? run() : this.#inTurn(controller.signal, AsyncResource.bind(run));
     this.#calls.set(controller, result);
     try {
       return await result;

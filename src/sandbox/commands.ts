@@ -49,6 +49,7 @@ export class Execution {
     const script = this.#script;
     const action = { kind: 'command', script } as const;
     const canWatch = !this.#options.detachWith && (await watcher?.isReady(signal));
+    const secrets = Object.entries(env).flatMap(([name, value]) => (isCredentialName(name, value) ? value : []));
     const admitted = await admit(this.#parts, {
       tool,
       command: script,
@@ -57,7 +58,8 @@ export class Execution {
       signal,
       unconfined,
       traced: canWatch,
-      secrets: Object.entries(env).flatMap(([name, value]) => (isCredentialName(name, value) ? value : [])),
+      whyUntraced: canWatch ? undefined : this.#whyUnwatched(),
+      secrets,
     });
     if ('blockedBy' in admitted) {
       this.#notices.push(admitted.why);
@@ -74,11 +76,12 @@ export class Execution {
       const { mergeOutput, pty, stopOnError } = this.#options;
       const merged = script.includes('2>&1') || mergeOutput || pty || stopOnError;
       const output = this.#captures.stderr.toString() + (merged ? `\n${this.#captures.stdout}` : '');
+      const call = { command: script, state: this.#state, secrets, auditId: admitted.auditId };
       const { notices, ...found } = await violationsOf(backend, admitted, {
         ending,
         state: this.#state,
         output,
-        findings: observation && watcher?.conclude(observation, script, this.#state),
+        findings: observation && watcher?.conclude(observation, call),
         pathChanges: changesOnHost?.() ?? this.#changesOnTarget,
       });
       if (admitted.judgement.usesSudo && watcher?.isRequired) {
@@ -99,6 +102,12 @@ export class Execution {
     }
     const { auditId, judgement } = admitted;
     return this.#result({ ...outcome, exitCode: outcome.exitCode ?? EXIT.failed, verdict: judgement.verdict, auditId });
+  }
+
+  #whyUnwatched(): string | undefined {
+    const { watcher, deps } = this.#parts;
+    if (!watcher) return deps.settings.audit.trace === false ? '`audit.trace` is false' : 'the sandbox is not confined';
+    return watcher.whyNot ?? (this.#options.detachWith ? 'it was detached' : undefined);
   }
 
   async #execute(

@@ -4,7 +4,7 @@
 // or this machine. The gate runs nothing, and knows nothing of its callers.
 
 import type { Approval, Approver } from '../approval/types.ts';
-import type { ApprovedBy, AuditLog, Intent, Outcome } from '../audit/types.ts';
+import { type ApprovedBy, type AuditLog, BACKGROUND, type Intent, type Outcome } from '../audit/types.ts';
 import { BLOCKED, CANCELLED } from '../base/exit-codes.ts';
 import type { Action, Judgement, ShellState, Verdict } from '../policy/types.ts';
 import type { SessionState } from '../shell/state.ts';
@@ -21,9 +21,14 @@ export type GateRequest = {
   /** More for the person to read. Only worked out if somebody is asked. */
   detail?: () => Promise<string | undefined> | string | undefined;
   traced?: boolean;
+  /** Why no command could be watched, whatever it is. */
+  whyUntraced?: string | undefined;
   /** Credentials that the caller gave to this call. Never what a command exported: it could hide any word that way. */
   secrets?: readonly string[];
 };
+
+/** A command that has given its result, and its entry. */
+export type FinishedCall = Pick<GateRequest, 'command' | 'state' | 'secrets'> & { auditId: number };
 
 /** It is already on record. */
 export type Refusal = (typeof BLOCKED | typeof CANCELLED) & {
@@ -88,7 +93,9 @@ export class Gate {
   /** Asks for approval if the judgement needs it. */
   async admit(call: GateRequest, judgement: Judgement): Promise<Permit | Refusal> {
     const traced = call.traced && !judgement.usesSudo && !this.#parts.leaving;
-    return this.#settle({ ...call, traced }, judgement, await this.#decide(call, judgement));
+    const whyNotThis = this.#parts.leaving ? 'it ran outside the sandbox' : 'it uses sudo';
+    const whyUntraced = call.traced && !traced ? whyNotThis : call.whyUntraced;
+    return this.#settle({ ...call, traced, whyUntraced }, judgement, await this.#decide(call, judgement));
   }
 
   /** For an act that no command or path stands for. With `ask`, only the person can allow it, whatever the mode. */
@@ -124,13 +131,14 @@ export class Gate {
 
   /** Records what was stopped while no call was under way, which a process left in the background must have tried. */
   recordUnattributed(state: SessionState, stopped: Outcome['stopped']): void {
-    const intent = this.#intent({ tool: 'background', command: null, state }, { verdict: ALLOWED });
+    const intent = this.#intent({ tool: BACKGROUND, command: null, state }, { verdict: ALLOWED });
     this.#parts.audit.begin(intent, { status: 'blocked', exitCode: null, blockedBy: 'os', stopped, warnings: [] });
   }
 
   /** Records what a command's background processes did after its result was given. */
-  recordLater(command: string, state: SessionState, seen: Pick<Outcome, 'stopped' | 'warnings' | 'observed'>): void {
-    const intent = this.#intent({ tool: 'background', command, state, traced: true }, { verdict: ALLOWED });
+  recordLater(call: FinishedCall, seen: Pick<Outcome, 'stopped' | 'warnings' | 'observed'>): void {
+    const begun = this.#intent({ ...call, tool: BACKGROUND, traced: true }, { verdict: ALLOWED });
+    const intent = { ...begun, startedBy: call.auditId, secrets: call.secrets };
     const { stopped, warnings, observed } = seen;
     const blockedBy = stopped.length ? 'os' : null;
     this.#parts.audit.begin(intent, {
@@ -162,7 +170,7 @@ export class Gate {
     if ('approvedBy' in decided) {
       return {
         record() {
-          const auditId = audit.begin({ ...intent, ...decided });
+          const auditId = audit.begin({ ...intent, ...decided, whyUntraced: call.whyUntraced });
           return { auditId, finish: (outcome) => audit.finish(auditId, outcome) };
         },
       };

@@ -10,7 +10,15 @@ test('an entry is unknown until its outcome comes, from any process, and the fir
   const { home, log, entries } = audit();
   const time = '2025-03-31T14:00:00.000Z';
   const id = at(time, () => log.begin(intent()));
-  const begun = { id: 1, time, user: userInfo().username, machine: hostname(), ...intent() };
+  const begun = {
+    id: 1,
+    time,
+    origin: {},
+    observed: null,
+    user: userInfo().username,
+    machine: hostname(),
+    ...intent(),
+  };
   expect(entries()).toEqual([{ ...begun, ...outcome({ status: 'unknown', exitCode: null }) }]);
 
   audit({ home }).log.finish(id, outcome({ exitCode: 3 }));

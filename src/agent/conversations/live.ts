@@ -1,3 +1,4 @@
+import { withOrigin } from '../../audit/origin.ts';
 import { CordonError, messageOf } from '../../base/errors.ts';
 import type { Message, Model } from '../../model/types.ts';
 import { NO_USAGE, sumUsage } from '../../model/usage.ts';
@@ -107,7 +108,8 @@ export class LiveConversation {
     return this.#exclusively(signal, async (either) => {
       this.#sandbox ??= await this.#openSandbox(this.#runtime, either);
       this.#agent ??= await this.#openAgent(this.#sandbox, either);
-      return work({ sandbox: this.#sandbox, agent: this.#agent });
+      const parts = { sandbox: this.#sandbox, agent: this.#agent };
+      return withOrigin({ conversation: parts.agent.conversationId }, () => work(parts));
     });
   }
 

@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { withOrigin } from '../../audit/origin.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { LoadOptions } from '../../config/settings.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
@@ -65,6 +66,8 @@ export async function runScheduled(
       options.onNotice(messageOf(error));
     }
   }, RENEW_MS);
-  const ending = await attempt(schedule, options).finally(() => clearInterval(renewal));
+  const ending = await withOrigin({ job: `schedule ${schedule.id}` }, () => attempt(schedule, options)).finally(() =>
+    clearInterval(renewal),
+  );
   return runs.finish(runId, { ...ending, answer: redact(ending.answer) });
 }

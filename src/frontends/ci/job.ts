@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { withOrigin } from '../../audit/origin.ts';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { counted } from '../../base/text/format.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
@@ -147,7 +148,7 @@ export async function runJob(job: CiJob, around: JobContext): Promise<JobResult>
   const file = isKept ? filesOf(store, job.name).log : undefined;
   const log = new JobLog({ secrets, file, show: (lines) => watcher.lines(job.name, lines) });
   const run = new JobRun(job, around, log);
-  await run.run();
+  await withOrigin({ job: job.name, commit: around.checkout.commit }, () => run.run());
   log.close();
   return { ...run.result, durationMs: elapsed(), output: log.tail };
 }

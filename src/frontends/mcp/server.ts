@@ -9,6 +9,7 @@ import {
   acceptedContent,
   type CallToolRequest,
   CLIENT_CAPABILITIES_META_KEY,
+  CLIENT_INFO_META_KEY,
   inputRequired,
   type Tool as McpTool,
   ProtocolError,
@@ -19,6 +20,7 @@ import {
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
 import manifest from '../../../package.json' with { type: 'json' };
 import type { Tool } from '../../agent/tools/types.ts';
+import { withOrigin } from '../../audit/origin.ts';
 import { LONGEST_TIMER_MS } from '../../base/waiting.ts';
 import { openRuntime, type RuntimeOptions } from '../../runtime/index.ts';
 import { askForApproval, type Elicit, McpCall, showsForms, toolError, type Work } from './call.ts';
@@ -61,6 +63,13 @@ function elicitFor(server: Server, call: McpCall, { mcpReq }: ServerContext): El
   };
 }
 
+/** Newer clients name themselves in each request, and older ones when they connect. */
+function clientNameOf(server: Server, { mcpReq }: ServerContext): string {
+  const envelope: Record<string, { name?: unknown } | undefined> = mcpReq.envelope ?? {};
+  const name = (envelope[CLIENT_INFO_META_KEY] ?? server.getClientVersion())?.name;
+  return typeof name === 'string' && name ? name : 'an MCP client';
+}
+
 function createServer(toolbox: Toolbox, instructions: string): Server {
   const server = new Server(
     { name: 'cordon', version: manifest.version },
@@ -83,7 +92,9 @@ function createServer(toolbox: Toolbox, instructions: string): Server {
 
     const call = earlier?.call ?? new McpCall();
     const work: Work = (options) =>
-      asking.run(elicitFor(server, call, context), () => toolbox.call(name, args, options));
+      withOrigin({ agent: clientNameOf(server, context) }, () =>
+        asking.run(elicitFor(server, call, context), () => toolbox.call(name, args, options)),
+      );
     const filled = acceptedContent(context.mcpReq.inputResponses, 'approval');
     const step = await (earlier ? call.resume(filled, context) : call.start(work, context));
     if ('result' in step) return step.result;

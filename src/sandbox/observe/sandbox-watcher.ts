@@ -1,13 +1,13 @@
 // Watches one sandbox's commands. The watcher is put on the target before the first command, so a sandbox that only
 // moves files never pays for it. Each command then gets an `Observation`. What its background processes do after its
 // result has been given becomes a later entry of the audit, which names that command.
+import { AsyncResource } from 'node:async_hooks';
 import type { Target } from '../../../backends/contract.ts';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { literalPattern } from '../../policy/paths/watch-table.ts';
 import type { Judgement } from '../../policy/types.ts';
-import type { SessionState } from '../../shell/state.ts';
 import type { Watch } from '../../shell/watchers.ts';
-import type { Gate } from '../gate.ts';
+import type { FinishedCall, Gate } from '../gate.ts';
 import type { Notices } from '../notices.ts';
 import type { PolicyShell } from '../policy-shell.ts';
 import { installWatcher } from './install-watcher.ts';
@@ -30,7 +30,7 @@ export class SandboxWatcher {
   /** Why the watcher cannot run on this target, once that is known. */
   whyNot: string | undefined;
   readonly #parts: Parts;
-  readonly #inBackground = new Map<Observation, { command: string; state: SessionState }>();
+  readonly #inBackground = new Map<Observation, { command: string; record(found: Findings): void }>();
   #installing: Promise<void> | undefined;
   #demand: keyof typeof DEMANDS | undefined;
   #table = '';
@@ -90,8 +90,12 @@ export class SandboxWatcher {
   }
 
   /** What the command has done up to its result. */
-  conclude(observation: Observation, command: string, state: SessionState): Findings {
-    if (!observation.hasEnded) this.#inBackground.set(observation, { command, state });
+  conclude(observation: Observation, call: FinishedCall & { command: string }): Findings {
+    if (!observation.hasEnded) {
+      // Bound, so that the later entry has this call's origin.
+      const record = AsyncResource.bind((found: Findings) => this.#parts.gate.recordLater(call, found));
+      this.#inBackground.set(observation, { command: call.command, record });
+    }
     observation.onNews = () => {
       if (!observation.hasEnded && !observation.hasStopped) return;
       this.#timer ??= setTimeout(() => this.recordBackground('stopped'), RECORD_AFTER_MS).unref();
@@ -101,10 +105,10 @@ export class SandboxWatcher {
 
   /** Records the news of background processes: of all, or of those that have ended or had something stopped. */
   recordBackground(only?: 'stopped'): void {
-    const { gate, notices } = this.#parts;
+    const { notices } = this.#parts;
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    for (const [observation, { command, state }] of this.#inBackground) {
+    for (const [observation, { command, record }] of this.#inBackground) {
       if (only && !observation.hasEnded && !observation.hasStopped) continue;
       if (observation.hasEnded) this.#inBackground.delete(observation);
       const found = observation.take();
@@ -114,7 +118,7 @@ export class SandboxWatcher {
       if (![programs, writes, hosts, found.stopped, found.warnings].some(({ length }) => length > 0)) continue;
       for (const text of found.notices) notices.add(`In the background: ${text}`);
       try {
-        gate.recordLater(command, state, found);
+        record(found);
       } catch (error) {
         notices.add(`What a background process did is not on record. ${messageOf(error)}`);
       }

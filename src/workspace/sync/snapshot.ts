@@ -1,5 +1,6 @@
 import { type FileHandle, open } from 'node:fs/promises';
 import { join } from 'node:path';
+import { headCommitOf } from '../../audit/head-commit.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { HostWorkspace } from '../../sandbox/host-gate.ts';
 import { walk } from '../host-files.ts';
@@ -17,6 +18,8 @@ export type Snapshot = AsyncDisposable & {
   isRepository: boolean;
   /** The commits that the top repository's copy starts from. */
   tips: string[];
+  /** What was checked out. */
+  commit: string | undefined;
   /** The user's own ignore rules. */
   excludes: string;
   /** What was left out, for the user to hear once. */
@@ -43,6 +46,7 @@ export async function historyMembers(host: HostWorkspace, folder: string, gitDir
 
 export function takeSnapshot(host: HostWorkspace): Promise<Snapshot> {
   return withScratch(host, async (scratch) => {
+    const commit = headCommitOf(host.workspace);
     const { files, emptyFolders, repositories, leftOut } = await selectFiles(host);
     const notices = leftOut.length ? [`Not copied, being protected or not named in UTF-8: ${someOf(leftOut)}.`] : [];
     let members: Member[] = [...files, ...emptyFolders].map((path) => ({ path, source: join(host.workspace, path) }));
@@ -68,7 +72,7 @@ export function takeSnapshot(host: HostWorkspace): Promise<Snapshot> {
       });
       for await (const bytes of archive) await file.appendFile(bytes);
       const { size } = await file.stat();
-      const history = { isRepository: tips !== undefined, tips: tips ?? [], excludes };
+      const history = { isRepository: tips !== undefined, tips: tips ?? [], commit, excludes };
       return {
         host,
         manifest,
