@@ -17,8 +17,8 @@ export type WatcherEvent =
   /** `stopped` is by a read-only mount, and `refused` by the watcher. With `isTree`, it stands for much under `path`. */
   | { kind: 'write' | 'stopped' | 'refused'; path: string; isTree: boolean }
   | { kind: 'connect'; host: string }
-  /** A process that could not be looked into, and a 32-bit one, which was killed. */
-  | { kind: 'unread' | 'foreign'; name: string }
+  /** A process that could not be looked into, a 32-bit one, which was killed, and one refused a path too long to judge. */
+  | { kind: 'unread' | 'foreign' | 'too-long'; name: string }
   | { kind: 'truncated' | 'killed' | 'no-table' | 'end' };
 
 /** A call that waits for Cordon's answer. `program` makes it. */
@@ -60,6 +60,7 @@ function recordIn([kind, ...fields]: string[]): WatcherRecord | undefined {
       return /^[\da-f.:[\]]{1,48}:\d{1,5}$/.test(first) ? { kind, host: first } : undefined;
     case 'unread':
     case 'foreign':
+    case 'too-long':
       return { kind, name: first.slice(0, 32) };
     case 'truncated':
     case 'killed':
@@ -84,6 +85,8 @@ export function recordReader(): (piece: string) => WatcherRecord[] {
     partial = (texts.pop() ?? '').slice(0, MAX_RECORD + 1);
     return texts.flatMap((text) => {
       if (text.length > MAX_RECORD) return { kind: 'truncated' };
+      // The watcher was killed while it wrote this one.
+      if (text.endsWith('%')) return [];
       return recordIn(text.split(' ').map((field) => percentDecoded(field))) ?? [];
     });
   };

@@ -6,11 +6,21 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 enum { PAGE = 4096, MAX_ARGUMENTS = 4096, ARGUMENT_BYTES = 1 << 17, REPORTED_BYTES = 2048 };
+
+static int listener;
+
+// A caller may die while it is examined, and its id may go to another process. So what was read by that id counts only
+// if the call still waits afterwards. Linux before 5.9 knows the request by this number alone.
+static bool still_waits(const struct seccomp_notif *stop) {
+  return !syscall(SYS_ioctl, listener, SECCOMP_IOR(2, uint64_t), &stop->id);
+}
 
 // Docker 20.10 refuses process_vm_readv, and /proc is slower.
 static bool read_bytes(pid_t pid, uint64_t address, void *bytes, size_t size) {
@@ -48,15 +58,22 @@ static void remark(const char *kind, pid_t pid) {
   if (comm < 0) return;
   if (read(comm, name, sizeof name - 1) > 0) name[strcspn(name, "\n")] = '\0';
   close(comm);
-  if (is_new_remark(name)) record(kind, name);
+  if (is_new_remark(kind, name)) record(kind, name);
 }
 
 // A bad address or an overlong path fails as the kernel would fail it. Another user's process cannot be read at all.
 // Package managers start such processes, so the call goes on, and the report says that it was not seen.
 static int unreadable(pid_t pid) {
   if (errno == EFAULT || errno == ENAMETOOLONG) return errno;
-  if (errno == EACCES || errno == EPERM) remark("unread", pid);
+  if (errno != ENOENT) remark("unread", pid);
   return GO_ON;
+}
+
+// A path that cannot be named cannot be judged, and a link or `..` there could lead anywhere, so the call fails. Making
+// a folder or removing one name leads nowhere else, and `rm -r` needs it to clear such a tree.
+static int too_long(pid_t pid, enum act act, const char *written) {
+  if ((act == MKDIR || act == REMOVE) && !strchr(written, '/')) return remark("unread", pid), GO_ON;
+  return remark("too-long", pid), ENAMETOOLONG;
 }
 
 static void begin_question(const struct seccomp_notif *stop, const char *kind) {
@@ -78,7 +95,8 @@ static int examine_write(enum act act, const char *path, bool exists, bool can_a
   bool is_futile = !exists && (act == CHANGE || act == REMOVE || act == LINK);
   const struct row *row = find_path("ipgn", path, false);
   // Moving a folder moves what is in it.
-  if (!row && act == MOVE) row = find_path("g", path, true);
+  const struct row *inside = act == MOVE && (!row || row->kind == NOTE) ? find_path("g", path, true) : NULL;
+  if (inside) row = inside;
   if (row && row->kind == IGNORE) return GO_ON;
 
   if (row && row->kind != PASS) {
@@ -88,7 +106,8 @@ static int examine_write(enum act act, const char *path, bool exists, bool can_a
     // An empty folder does no harm, and `git init` makes one for hooks.
     bool is_refused = !is_stopped && row->kind == GUARD && act != MKDIR;
     if (is_refused && can_ask) return ASKED;
-    if (is_new_for_row(row, path, strlen(path))) record(is_stopped ? "stopped" : is_refused ? "refused" : "write", path);
+    if (is_new_for_row(row, is_stopped || is_refused ? BLOCKED : WRITTEN, path, strlen(path)))
+      record(is_stopped ? "stopped" : is_refused ? "refused" : "write", path);
     send_report();
     return is_refused ? EACCES : GO_ON;
   }
@@ -126,22 +145,25 @@ static const char *name_of(const char *path) {
 static int examine_exec(const struct seccomp_notif *stop, const char *path, uint64_t argv, bool can_ask) {
   static char text[ARGUMENT_BYTES], *arguments[MAX_ARGUMENTS + 2];
   pid_t pid = (pid_t)stop->pid;
-  if (!folder_of(pid, AT_FDCWD, text) || *text != '/') strcpy(text, "/");
+  bool has_folder = folder_of(pid, AT_FDCWD, text) && *text == '/';
+  if (!has_folder) strcpy(text, "/");
   size_t size = strlen(text) + 1, count = 0;
-  bool is_whole = false;
+  bool is_whole = !argv;
   for (uint64_t address; count < MAX_ARGUMENTS; size += strlen(arguments[count++]) + 1) {
     if (!argv || !read_bytes(pid, argv + 8 * count, &address, 8) || (is_whole = !address)) break;
     if (!read_text(pid, address, arguments[count] = text + size, sizeof text - size)) break;
   }
   arguments[count] = arguments[count + 1] = NULL;
+  if (!still_waits(stop)) return GO_ON;
+  is_whole &= has_folder;
 
   // One file may be many programs, as busybox is, and a link may give a program any name.
-  const struct row *row = find_program(name_of(path), arguments + 1);
-  if (!row && count) row = find_program(name_of(arguments[0]), arguments + 1);
+  const struct row *row = find_program(name_of(path), arguments + 1, is_whole);
+  if (!row && count) row = find_program(name_of(arguments[0]), arguments + 1, is_whole);
   bool asks = row && can_ask;
   if (!row) row = row_named_by(arguments + 1, text);
   if (asks) begin_question(stop, "exec");
-  else if (is_new_program(path, text, size) || (row && is_new_for_row(row, text, size))) field("exec");
+  else if (is_new_program(path, text, size) || (row && is_new_for_row(row, STARTED, text, size))) field("exec");
   else return GO_ON;
 
   // Arguments are left out whole, since Cordon could not mask half of a secret.
@@ -176,7 +198,7 @@ static int examine_connect(const struct seccomp_notif *stop) {
   char address[INET6_ADDRSTRLEN], host[INET6_ADDRSTRLEN + 8];
   inet_ntop(to.v4.sin_family, is_v6 ? (void *)&to.v6.sin6_addr : (void *)&to.v4.sin_addr, address, sizeof address);
   snprintf(host, sizeof host, is_v6 ? "[%s]:%d" : "%s:%d", address, ntohs(to.v4.sin_port));
-  if (is_new_host(host)) record("connect", host);
+  if (still_waits(stop) && is_new_host(host)) record("connect", host);
   return GO_ON;
 }
 
@@ -185,15 +207,19 @@ static int examine_operand(const struct seccomp_notif *stop, const struct call *
   pid_t pid = (pid_t)stop->pid;
   const __u64 *args = stop->data.args;
   uint64_t detail = call->detail == NO_ARG ? 0 : args[call->detail];
+  struct {
+    uint64_t flags, mode, resolve;
+  } how = {0};
   if (it.act == OPEN_HOW) {
-    if (!read_bytes(pid, detail, &detail, sizeof detail)) return unreadable(pid);
+    if (!read_bytes(pid, detail, &how, sizeof how)) return unreadable(pid);
+    detail = how.flags;
     if (!(detail & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC))) return GO_ON;
     it.act = OPEN;
   }
   if (it.act == OPEN) {
-    // The file has no name until it is linked, and that call stops too.
-    if ((detail & O_TMPFILE) == O_TMPFILE) return GO_ON;
-    if (detail & (O_NOFOLLOW | O_EXCL)) it.follows = false;
+    // The file has no name until it is linked, and that call stops too. O_PATH cancels the flags that write.
+    if ((detail & O_TMPFILE) == O_TMPFILE || detail & O_PATH) return GO_ON;
+    if (detail & O_NOFOLLOW || (detail & O_CREAT && detail & O_EXCL)) it.follows = false;
     if (call->detail != NO_ARG && !(detail & O_CREAT)) it.act = CHANGE;
   } else if (it.act == LINK) it.follows = detail & AT_SYMLINK_FOLLOW;
   else if (it.act == CHANGE && detail & AT_SYMLINK_NOFOLLOW) it.follows = false;
@@ -203,23 +229,21 @@ static int examine_operand(const struct seccomp_notif *stop, const struct call *
   if (args[it.path] && !read_text(pid, args[it.path], written, sizeof written)) return unreadable(pid);
   int folder = it.folder == NO_ARG ? AT_FDCWD : (int)args[it.folder];
   if (!*written && folder == AT_FDCWD) return GO_ON;
-  if (*written != '/' && !folder_of(pid, folder, path)) {
-    if (errno != ENOENT) remark("unread", pid);
-    return GO_ON;
-  }
-  enum presence presence = resolve(pid, path, written, it.follows);
-  if (presence == UNNAMED) return GO_ON;
-  if (it.act != EXEC) return examine_write(it.act, path, presence == PRESENT, can_ask);
-  // A search of PATH tries each folder. A program in memory has a descriptor and no file.
-  bool is_descriptor = !*written || !strncmp(written, "/proc/", 6) || !strncmp(written, "/dev/fd/", 8);
-  return presence == PRESENT || is_descriptor ? examine_exec(stop, path, detail, can_ask) : GO_ON;
+  if ((*written != '/' || how.resolve & IN_ROOT) && !folder_of(pid, folder, path))
+    return errno == ENAMETOOLONG ? too_long(pid, it.act, written) : unreadable(pid);
+  enum presence presence = resolve(pid, path, written, (how.resolve & IN_ROOT) | (it.follows ? FOLLOW_LAST : 0));
+  if (presence == TOO_LONG) return too_long(pid, it.act, written);
+  // A search of PATH tries each folder. A program that is in memory, or deleted, has a descriptor and no file.
+  if (it.act == EXEC) return presence != ABSENT && *path == '/' ? examine_exec(stop, path, detail, can_ask) : GO_ON;
+  return presence != UNNAMED && still_waits(stop) ? examine_write(it.act, path, presence == PRESENT, can_ask) : GO_ON;
 }
 
-int examine(const struct seccomp_notif *stop, bool can_ask) {
+int examine(int its_listener, const struct seccomp_notif *stop, bool can_ask) {
+  listener = its_listener;
   if (is_foreign(&stop->data)) {
     // It could not even exit if its calls were refused.
     remark("foreign", (pid_t)stop->pid);
-    kill((pid_t)stop->pid, SIGKILL);
+    if (still_waits(stop)) kill((pid_t)stop->pid, SIGKILL);
     return ENOSYS;
   }
   const struct call *call = call_of(&stop->data);

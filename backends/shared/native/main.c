@@ -7,7 +7,7 @@
 // Three processes stand above the program, each the parent of the next:
 //   the front     exits with the program's status, so that its caller need not wait for background processes
 //   the guard     kills every watched process if the watcher dies
-//   the watcher   answers the kernel until the last watched process has ended
+//   the watcher   answers the kernel until the last watched process has ended, and kills them all if the guard dies
 // The watcher adopts orphans, because Yama lets a process read the memory of its descendants only.
 #include "watcher.h"
 #include <dirent.h>
@@ -28,7 +28,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { FAILED = 125, KILLED = 137, PIDFD_OPEN = 434, SEND_AFTER_MS = 100, FIRST_OWN_FD = 10 };
+enum { FAILED = 125, KILLED = 137, PIDFD_OPEN = 434, FIRST_OWN_FD = 10 };
 
 static void fail(const char *what) {
   dprintf(2, "%s: %s\n", what, strerror(errno));
@@ -163,7 +163,8 @@ static void report_exit(struct start *start, int status) {
 
 // Under Cordon's shell the program is a worker, which sends SIGUSR1 when a user's command begins. Until then, and so
 // for all of Cordon's own scripts, every call goes on unreported.
-static void watch(struct start *start) {
+static void watch(struct start *start, pid_t guard) {
+  prctl(PR_SET_PDEATHSIG, SIGCHLD);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   int listener;
   pid_t child = fork_watched(&listener);
@@ -195,7 +196,8 @@ static void watch(struct start *start) {
   bool has_begun = !start->answers;
   for (bool has_table = false;;) {
     if (has_begun && !has_table && !(has_table = load_table(start->table))) break;
-    if (poll(events, COUNT(events), has_unsent() ? SEND_AFTER_MS : -1) <= 0) send_report();
+    if (!report_due_in()) send_report();
+    if (poll(events, COUNT(events), report_due_in()) <= 0) continue;
     if (events[REPORTS].revents || events[SUPERVISOR].revents) break;
     struct signalfd_siginfo signal;
     if (events[SIGNALS].revents && read(events[SIGNALS].fd, &signal, sizeof signal) > 0) {
@@ -204,7 +206,7 @@ static void watch(struct start *start) {
       pid_t ended;
       while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
         if (ended == child) child_status = status;
-      if (ended < 0) break;
+      if (ended < 0 || getppid() != guard) break;
       if (child_status >= 0) report_exit(start, child_status);
       continue;
     }
@@ -212,12 +214,12 @@ static void watch(struct start *start) {
     struct seccomp_notif stop;
     if (events[CALLS].revents & POLLIN) {
       if (!receive(listener, &stop)) continue;
-      int answer = has_begun ? examine(&stop, start->answers) : GO_ON;
+      int answer = has_begun ? examine(listener, &stop, start->answers) : GO_ON;
       if (answer != ASKED) respond(listener, stop.id, answer);
     } else if (events[CALLS].revents & POLLHUP) events[CALLS].fd = -1;
   }
   kill_descendants();
-  if (has_begun) record("end", NULL);
+  if (has_begun) record(getppid() == guard ? "end" : "killed", NULL);
   send_report();
   if (start->answers) unlink(start->answers);
   if (child_status >= 0) report_exit(start, child_status);
@@ -227,9 +229,9 @@ static void guard(struct start *start) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   // A signal to the shell's process group must not reach these two.
   setsid();
-  pid_t watcher = fork_or_fail();
+  pid_t self = getpid(), watcher = fork_or_fail();
   if (!watcher) {
-    watch(start);
+    watch(start, self);
     _exit(0);
   }
   prctl(PR_SET_DUMPABLE, 0);
@@ -239,7 +241,7 @@ static void guard(struct start *start) {
   kill_descendants();
   if (!WIFSIGNALED(status)) _exit(0);
   // The watcher may have died in the middle of a record.
-  end_record();
+  abandon_record();
   record("killed", NULL);
   send_report();
   _exit(0);
@@ -267,7 +269,7 @@ static void read_prefix(void) {
   prefix[strcspn(prefix, "\n")] = '\0';
   uint64_t seed;
   memcpy(&seed, (void *)getauxval(AT_RANDOM), sizeof seed);
-  open_report(prefix, seed);
+  if (!open_report(prefix, seed)) fail("cannot get memory");
   close(0);
   if (open("/dev/null", O_RDONLY)) fail("/dev/null");
 }

@@ -53,53 +53,71 @@ bool join_path(char path[PATH_MAX], const char *rest) {
   return true;
 }
 
+// Whether the target of a link in /proc is the name that a deleted file or folder once had.
+static bool is_deleted(const char *target) {
+  const char *last_word = strrchr(target, ' ');
+  return last_word && !strcmp(last_word, " (deleted)") && access(target, F_OK);
+}
+
 // Looks at each name in turn. It goes on past one that is missing, so that an attempt there still has its path.
-static enum presence walk(pid_t pid, char path[PATH_MAX], const char *written, bool follows) {
-  static char remaining[(MAX_LINKS + 1) * PATH_MAX], target[PATH_MAX];
+static enum presence walk(pid_t pid, char path[PATH_MAX], const char *written, unsigned how) {
+  static char remaining[(MAX_LINKS + 1) * PATH_MAX], target[PATH_MAX], root[PATH_MAX];
+  strcpy(root, how & IN_ROOT ? path : "/");
   // Kept at the buffer's end, so that a link's target can be put in front.
   char *rest = strcpy(remaining + sizeof remaining - strlen(written) - 1, written);
   enum presence presence = PRESENT;
-  if (*rest == '/') strcpy(path, "/");
+  if (*rest == '/') strcpy(path, root);
   for (int links = 0; *(rest += strspn(rest, "/"));) {
     size_t length = strcspn(rest, "/");
-    if (!step(path, rest, length)) return UNNAMED;
+    bool leaves_root = length == 2 && !memcmp(rest, "..", 2) && !strcmp(path, root);
+    if (!leaves_root && !step(path, rest, length)) return TOO_LONG;
     rest += length;
     bool is_link = read_link(path, target);
+    if (!is_link && errno == ENAMETOOLONG && length <= NAME_MAX) return TOO_LONG;
     presence = is_link || errno == EINVAL ? PRESENT : ABSENT;
-    if (!is_link || (!*rest && !follows)) continue;
+    if (!is_link || (!*rest && !(how & FOLLOW_LAST))) continue;
     if (++links > MAX_LINKS) return UNNAMED;
+    if (!*rest && !strncmp(path, "/proc/", 6) && is_deleted(target)) return strcpy(path, target), UNNAMED;
     // These two lead to whoever reads them.
     if (!strcmp(path, "/proc/self") || !strcmp(path, "/proc/thread-self")) snprintf(target, sizeof target, "%d", pid);
     rest = memcpy(rest - strlen(target), target, strlen(target));
-    if (*target == '/') strcpy(path, "/");
+    if (*target == '/') strcpy(path, root);
     else drop_name(path);
   }
   return presence;
 }
 
 // On entry `path` is the folder that a relative path starts from, and on return it is the result.
-enum presence resolve(pid_t pid, char path[PATH_MAX], const char *written, bool follows) {
-  if (*written != '/' && *path != '/') return UNNAMED;
+enum presence resolve(pid_t pid, char path[PATH_MAX], const char *written, unsigned how) {
+  bool is_relative = *written != '/' || how & IN_ROOT, goes_up = strstr(written, "..");
+  if (is_relative && (*path != '/' || (!goes_up && is_deleted(path)))) return UNNAMED;
   // Few paths hold a link, and one call can tell. Nothing is cached, since a cache would go stale.
   char plain[PATH_MAX];
   strcpy(plain, path);
-  if (!strstr(written, "..") && join_path(plain, written)) {
-    uint64_t how[] = {O_PATH | O_CLOEXEC, 0, NO_LINKS};
-    long opened = syscall(OPENAT2, AT_FDCWD, plain, how, sizeof how);
+  if (!goes_up && !(how & IN_ROOT) && join_path(plain, written)) {
+    uint64_t without_links[] = {O_PATH | O_CLOEXEC, 0, NO_LINKS};
+    long opened = syscall(OPENAT2, AT_FDCWD, plain, without_links, sizeof without_links);
     if (opened >= 0 || errno == ENOENT) {
       if (opened >= 0) close((int)opened);
       strcpy(path, plain);
       return opened >= 0 ? PRESENT : ABSENT;
     }
   }
-  return walk(pid, path, written, follows);
+  return walk(pid, path, written, how);
+}
+
+// A link that was not followed is itself what changes, so its folder's mount counts, and not its target's.
+static void place_of(const char *path, char place[PATH_MAX]) {
+  bool is_link = read_link(path, place);
+  strcpy(place, path);
+  if (is_link) drop_name(place);
 }
 
 // Whether the path, or else the nearest folder above it that can be reached, is on a read-only mount.
 bool is_read_only(const char *path) {
   char nearest[PATH_MAX];
   struct statfs mount;
-  for (strcpy(nearest, path); statfs(nearest, &mount); drop_name(nearest))
+  for (place_of(path, nearest); statfs(nearest, &mount); drop_name(nearest))
     if (!nearest[1]) return false;
   return mount.f_flags & ST_RDONLY;
 }
@@ -107,7 +125,7 @@ bool is_read_only(const char *path) {
 // The error that a write there would get, or 0. EROFS comes only where the file's own permissions would allow it.
 int write_error(const char *path) {
   char nearest[PATH_MAX];
-  for (strcpy(nearest, path); access(nearest, W_OK); drop_name(nearest))
+  for (place_of(path, nearest); access(nearest, W_OK); drop_name(nearest))
     if (errno != ENOENT || !nearest[1]) return errno;
   return 0;
 }

@@ -3,34 +3,66 @@
 #include "watcher.h"
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
-// The descriptor is shared with the command's output, and the kernel keeps a write whole only up to 4,096 bytes.
-static char frame[4000];
-static size_t prefix_length, length;
+enum { SEND_AFTER_MS = 100 };
+
+// The descriptor is shared with the command's output, and the kernel keeps a write whole only up to 4,096 bytes. The
+// guard shares this memory, so that killing the watcher loses nothing that it has seen.
+static struct {
+  size_t length;
+  char text[4000];
+} *frame;
+static size_t prefix_length;
 static bool in_record;
 static uint64_t hash_seed;
+static int64_t due_at;
 
-void open_report(const char *prefix, uint64_t seed) {
-  length = prefix_length = strnlen(prefix, sizeof frame / 2);
-  memcpy(frame, prefix, length);
+bool open_report(const char *prefix, uint64_t seed) {
+  frame = mmap(NULL, sizeof *frame, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (frame == MAP_FAILED) return false;
+  frame->length = prefix_length = strnlen(prefix, sizeof frame->text / 2);
+  memcpy(frame->text, prefix, prefix_length);
   hash_seed = seed;
+  return true;
 }
 
-bool has_unsent(void) { return length > prefix_length; }
+static int64_t now_ms(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
 
+// The milliseconds until the report should be sent, or -1 when it is empty.
+int report_due_in(void) {
+  if (frame->length == prefix_length) return -1;
+  int64_t left = due_at - now_ms();
+  return left > 0 ? (int)left : 0;
+}
+
+// While the descriptor is full this waits, and so does every call that stops. Nothing is dropped.
 void send_report(void) {
-  if (!has_unsent()) return;
-  frame[length++] = '\n';
+  if (frame->length == prefix_length) return;
+  frame->text[frame->length] = '\n';
   struct pollfd room = {REPORT_FD, POLLOUT, 0};
-  while (write(REPORT_FD, frame, length) < 0 && errno == EAGAIN) poll(&room, 1, -1);
-  length = prefix_length;
+  for (size_t sent = 0; sent <= frame->length;) {
+    ssize_t size = write(REPORT_FD, frame->text + sent, frame->length + 1 - sent);
+    if (size >= 0) sent += (size_t)size;
+    else if (errno == EAGAIN) poll(&room, 1, -1);
+    else break;
+  }
+  frame->length = prefix_length;
 }
 
 static void put(char byte) {
-  if (length == sizeof frame - 1) send_report();
-  frame[length++] = byte;
+  if (frame->length == sizeof frame->text - 1) send_report();
+  if (frame->length == prefix_length) due_at = now_ms() + SEND_AFTER_MS;
+  frame->text[frame->length] = byte;
+  frame->length++;
 }
 
 void field(const char *text) {
@@ -49,6 +81,12 @@ void field(const char *text) {
 void end_record(void) {
   put('|');
   in_record = false;
+}
+
+// No whole record ends in `%`, so Cordon drops this one.
+void abandon_record(void) {
+  put('%');
+  end_record();
 }
 
 void record(const char *kind, const char *text) {
@@ -122,10 +160,10 @@ void report_write(const char *path, size_t root_length, bool stopped) {
   if (stopped) send_report();
 }
 
-bool is_new_for_row(const struct row *row, const char *text, size_t size) {
-  static uint64_t seen[MAX_ROWS][PER_ROW];
+bool is_new_for_row(const struct row *row, enum sighting sighting, const char *text, size_t size) {
+  static uint64_t seen[MAX_ROWS][SIGHTINGS][PER_ROW];
   uint64_t hash = hash_of(hash_seed, text, size) | 1;
-  for (uint64_t *slot = seen[row->index]; slot < seen[row->index] + PER_ROW; slot++) {
+  for (uint64_t *first = seen[row->index][sighting], *slot = first; slot < first + PER_ROW; slot++) {
     if (*slot == hash) return false;
     if (!*slot) return (*slot = hash);
   }
@@ -144,7 +182,9 @@ bool is_new_host(const char *host) {
   return is_new(&hosts, host, strlen(host), 256);
 }
 
-bool is_new_remark(const char *text) {
+bool is_new_remark(const char *kind, const char *name) {
   static struct tally remarks;
-  return is_new(&remarks, text, strlen(text), 16);
+  char text[64];
+  snprintf(text, sizeof text, "%s %s", kind, name);
+  return is_new(&remarks, text, strlen(text), 32);
 }

@@ -82,10 +82,11 @@ const struct row *find_path(const char *kinds, const char *path, bool or_above) 
   return NULL;
 }
 
-const struct row *find_program(const char *name, char *const arguments[]) {
+const struct row *find_program(const char *name, char *const arguments[], bool is_whole) {
   for (const struct row *row = rows; row < rows + row_count; row++) {
     if (row->kind != PROGRAM || !matches(row->pattern, name, '\0')) continue;
-    if (!row->argument) return row;
+    // An argument that could not be read may be the one.
+    if (!row->argument || !is_whole) return row;
     for (char *const *argument = arguments; *argument; argument++)
       if (matches(row->argument, *argument, '\0')) return row;
   }

@@ -7,6 +7,7 @@
 //   paths.c    a path as the caller means it, with links followed
 //   table.c    the rows that Cordon hands over. The watcher has no other policy
 //   report.c   the records that go back, and their bounds
+#pragma once
 #define _GNU_SOURCE
 #include <limits.h>
 #include <linux/seccomp.h>
@@ -45,16 +46,20 @@ int install_filter(void);
 
 enum { GO_ON = 0, ASKED = -1 };
 // Gives GO_ON, an errno to fail the call with, or ASKED when the answer is to come from Cordon.
-int examine(const struct seccomp_notif *stop, bool can_ask);
+int examine(int listener, const struct seccomp_notif *stop, bool can_ask);
 bool read_text(pid_t pid, uint64_t address, char *text, size_t size);
 
 // paths.c
 
-enum presence { UNNAMED, ABSENT, PRESENT }; // UNNAMED: a pipe, a socket, or a path that the kernel will refuse too
+// UNNAMED is a pipe, a socket, a deleted file, or a path that the kernel will refuse too. TOO_LONG is a path that the
+// kernel can reach and that does not fit in PATH_MAX.
+enum presence { UNNAMED, TOO_LONG, ABSENT, PRESENT };
+// IN_ROOT is openat2's way to treat the starting folder as `/`.
+enum { FOLLOW_LAST = 1, IN_ROOT = 0x10 };
 bool read_link(const char *link, char target[PATH_MAX]);
 bool folder_of(pid_t pid, int descriptor, char path[PATH_MAX]);
 bool join_path(char path[PATH_MAX], const char *rest);
-enum presence resolve(pid_t pid, char path[PATH_MAX], const char *written, bool follows);
+enum presence resolve(pid_t pid, char path[PATH_MAX], const char *written, unsigned how);
 bool is_read_only(const char *path);
 int write_error(const char *path);
 
@@ -71,18 +76,20 @@ struct row {
 
 bool parse_table(char *text);
 const struct row *find_path(const char *kinds, const char *path, bool or_above);
-const struct row *find_program(const char *name, char *const arguments[]);
+const struct row *find_program(const char *name, char *const arguments[], bool is_whole);
 
 // report.c
 
-void open_report(const char *prefix, uint64_t seed);
+bool open_report(const char *prefix, uint64_t seed);
 void field(const char *text);
 void record(const char *kind, const char *text);
 void end_record(void);
-bool has_unsent(void);
+void abandon_record(void);
+int report_due_in(void);
 void send_report(void);
 void report_write(const char *path, size_t root_length, bool stopped);
-bool is_new_for_row(const struct row *row, const char *text, size_t size);
+enum sighting { WRITTEN, BLOCKED, STARTED, SIGHTINGS };
+bool is_new_for_row(const struct row *row, enum sighting sighting, const char *text, size_t size);
 bool is_new_program(const char *path, const char *text, size_t size);
-bool is_new_remark(const char *text);
+bool is_new_remark(const char *kind, const char *name);
 bool is_new_host(const char *host);

@@ -7,32 +7,47 @@ const MAX_PROGRAMS = 40;
 const PROGRAM_CHARACTERS = 3000;
 const ARGUMENT_CHARACTERS = 300;
 
-const depthOf = (path: string): number => path.split('/').length;
+/** Folders below this depth are never chosen, which bounds the work for each path. */
+const MAX_DEPTH = 24;
+
+type Folder = { path: string; depth: number; holds: string[] };
+
+/** The folders that hold more than one of these paths, fullest first, and then deepest first. */
+function sharedFolders(paths: Iterable<string>): Folder[] {
+  const folders = new Map<string, Folder>();
+  for (const held of paths) {
+    for (let end = 0, depth = 0; end >= 0 && depth <= MAX_DEPTH; end = held.indexOf('/', end + 1), depth += 1) {
+      const path = held.slice(0, end) || '/';
+      const folder = folders.get(path) ?? { path, depth, holds: [] };
+      folders.set(path, folder);
+      folder.holds.push(held);
+    }
+  }
+  return [...folders.values()]
+    .filter(({ holds }) => holds.length > 1)
+    .sort((a, b) => b.holds.length - a.holds.length || b.depth - a.depth);
+}
 
 /**
  * At most `limit` paths that cover all of these. It replaces paths by their folder, deepest and fullest first, and
  * folds into one of `roots` only when nothing else is left. So a few edits stay exact beside a large install.
  */
 export function foldPaths(paths: Iterable<string>, limit: number, roots: string[]): string[] {
-  let folded = [...new Set(paths)];
-  while (folded.length > limit) {
-    const counts = new Map<string, number>();
-    for (const path of folded) {
-      for (let folder = path; folder !== '/'; ) {
-        folder = posix.dirname(folder);
-        counts.set(folder, (counts.get(folder) ?? 0) + 1);
-      }
+  const folded = new Set(paths);
+  const isBelowRoots = ({ path }: Folder): boolean => path !== '/' && !roots.some((root) => isWithin(path, root));
+  const isUnfolded = ({ holds }: Folder): boolean => holds.every((path) => folded.has(path));
+  for (const mayBeChosen of [isBelowRoots, () => true]) {
+    const folders = folded.size > limit ? sharedFolders(folded).filter(mayBeChosen) : [];
+    for (const fullest of folders) {
+      if (folded.size <= limit) break;
+      if (!isUnfolded(fullest)) continue;
+      const isEnough = (folder: Folder): boolean => folder.holds.length > folded.size - limit && isUnfolded(folder);
+      const [chosen = fullest] = isEnough(fullest) ? folders.filter(isEnough).sort((a, b) => b.depth - a.depth) : [];
+      for (const path of chosen.holds) folded.delete(path);
+      folded.add(chosen.path);
     }
-    const enough = folded.length - limit + 1;
-    const isAboveRoot = (folder: string): boolean => folder === '/' || roots.some((root) => isWithin(folder, root));
-    const [chosen = '/'] = [...counts]
-      .filter(([, count]) => count > 1)
-      .map(([folder, count]) => ({ folder, gain: Math.min(count, enough), last: Number(isAboveRoot(folder)) }))
-      .sort((a, b) => a.last - b.last || b.gain - a.gain || depthOf(b.folder) - depthOf(a.folder))
-      .map(({ folder }) => folder);
-    folded = [chosen, ...folded.filter((path) => !isWithin(chosen, path))];
   }
-  return folded.sort();
+  return [...folded].sort();
 }
 
 /** An argument is left out whole, since half of a secret could not be masked. */

@@ -97,10 +97,16 @@ export class Observation implements WatchListener {
           });
         break;
       case 'foreign':
-        seen.notices.add(
-          `The watcher ended ${event.name}, a 32-bit program, which it cannot follow. \`audit.trace: false\` lets it run.`,
-        );
+      case 'too-long': {
+        const what =
+          event.kind === 'foreign'
+            ? `ended ${event.name}, a 32-bit program, which it cannot follow`
+            : `refused ${event.name} a path of more than 4,095 bytes, which it cannot judge`;
+        seen.truncated = true;
+        if (seen.notices.size < MAX_NOTICES)
+          seen.notices.add(`The watcher ${what}. \`audit.trace: false\` lets it run.`);
         break;
+      }
       case 'truncated':
         seen.truncated = true;
         break;
