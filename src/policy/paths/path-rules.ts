@@ -149,7 +149,9 @@ export class PathRules {
 
   /** This stack's part of the watcher's table. Under a root, the watcher takes a write to succeed. */
   watchRows(harms: readonly Harm[]): { first: string[]; rest: string[]; roots: string[] } {
-    const roots = [...new Set(this.#roots)].sort((a, b) => b.length - a.length);
+    // A home that lies inside a root may still be read-only.
+    const isWhollySafe = (root: string): boolean => !this.#homes.some((home) => isWithin(root, home));
+    const roots = [...new Set(this.#roots)].filter(isWhollySafe).sort((a, b) => b.length - a.length);
     const rows = watchRows(this.#entries, this.#watchScope(harms));
     return { ...rows, roots: roots.map((root) => `r ${literalPattern(root === '/' ? '' : root)}/**`) };
   }

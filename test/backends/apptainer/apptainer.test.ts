@@ -124,7 +124,8 @@ describeWith(['apptainer'], 'apptainer, as an ordinary user', () => {
     ['a link above the home', '"$(dirname ~)"', 'ln -s ~/elsewhere'],
   ])('%s, left in a named session, is moved aside and makes nothing on the host', async (_, path, make) => {
     const w = ordinaryWorld({
-      config: ON_APPTAINER,
+      // The watcher would refuse two of these moves, and the mounts must be safe without it.
+      config: { ...ON_APPTAINER, audit: { trace: false } },
       files: { '~/elsewhere/mine': '', '~/src/app/swap.sh': `mv ${path} ${path}-old && ${make} ${path}` },
     });
     const exec = (command) => w.cordon(['exec', '--session', 'work', command], { cwd: w.path('~/src/app') });

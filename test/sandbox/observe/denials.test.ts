@@ -27,13 +27,14 @@ test.each(['error: Read-only file system', 'bash: line 1: deploy: Permission den
   expect(denialsInOutput(line)).toEqual([]);
 });
 
+const UNWATCHED = { ...CONFINED, audit: { trace: false } };
 const HIDDEN = {
   '~/.ssh/authorized_keys': 'old',
   '.env': 'A=1',
   'quiet.sh': '{ echo x >> ~/.ssh/authorized_keys; rm .env; } 2>/dev/null; true',
 };
 
-describeWith(['bubblewrap'], 'what the system stops', () => {
+describeWith(['bubblewrap'], 'what the system stops, with no watcher', () => {
   test("plain file permissions are not the policy's doing", async () => {
     const sandbox = await sandboxIn(world({ config: CONFINED }));
     const result = await sandbox.exec('touch a.txt; chmod 0 a.txt; cat a.txt');
@@ -46,7 +47,7 @@ describeWith(['bubblewrap'], 'what the system stops', () => {
 
   test('a write from an interpreter is recorded with its path, as inferred', async () => {
     const w = world({
-      config: CONFINED,
+      config: UNWATCHED,
       files: { 'write.pl': 'open(my $f, ">", "../outside") or die "../outside: $!\\n"' },
     });
     expect(await (await sandboxIn(w)).exec('perl write.pl')).toMatchObject({ status: 'exited', blockedBy: 'os' });
@@ -60,19 +61,19 @@ describeWith(['bubblewrap'], 'what the system stops', () => {
     ['~/.ssh', 'authorized_keys'],
   ])('after `cd %s`, a relative %s is named in that folder', async (folder, name) => {
     const files = { ...HIDDEN, 'api/.env': 'A=1', 'add.sh': `echo x >> ${name}` };
-    const w = world({ config: CONFINED, files });
+    const w = world({ config: UNWATCHED, files });
     await (await sandboxIn(w)).exec(`cd ${folder} && sh ~/project/add.sh`);
     expect(auditOf(w)).toMatchObject([{ stopped: [{ subject: w.path(`${folder}/${name}`) }] }]);
   });
 
   test('without tracing, a hidden error is not seen, and the entry says that it was untraced', async () => {
-    const w = world({ config: CONFINED, files: HIDDEN });
+    const w = world({ config: UNWATCHED, files: HIDDEN });
     await (await sandboxIn(w)).exec('sh quiet.sh');
     expect(auditOf(w)).toMatchObject([{ traced: false, stopped: [] }]);
   });
 });
 
-describeWith(['bubblewrap', 'strace'], 'a write to a readable name in a key store that holds only secrets', () => {
+describeWith(['bubblewrap', 'cc'], 'a write to a readable name in a key store that holds only secrets', () => {
   const RULES = {
     '~/.ssh/authorized_keys': 'write-ssh',
     '~/.ssh/config': 'write-ssh-config',
@@ -95,7 +96,7 @@ describeWith(['bubblewrap', 'strace'], 'a write to a readable name in a key stor
   });
 });
 
-describeWith(['bubblewrap', 'strace'], 'audit.trace', () => {
+describeWith(['bubblewrap', 'cc'], 'audit.trace', () => {
   test('names each path exactly, although the script hides its errors', async () => {
     const w = world({ config: { ...CONFINED, audit: { trace: true } }, files: HIDDEN });
     const sandbox = await sandboxIn(w);

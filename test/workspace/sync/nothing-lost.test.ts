@@ -114,7 +114,8 @@ describeWith(['bubblewrap'], 'bringing back', () => {
   });
 
   test('the next sandbox finishes a return that was abandoned, and leaves one that is under way', async () => {
-    const it = project({ files: { a: '1' } });
+    // Unwatched, so that the script can make a file that is asked about on its way back.
+    const it = project({ files: { a: '1' }, config: { audit: { trace: false } } });
     const [journals, atTheKill] = [it.path('~/.cordon/returning'), it.path('~/journals')];
     // The question comes once `a` is applied, and the journal is then as a kill would leave it.
     const onApproval = async () => {
