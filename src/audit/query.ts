@@ -160,7 +160,7 @@ function entryOf({ id, time, backend, session, ...row }: Row): AuditEntry {
       rule,
       decision: 'deny' as const,
       why,
-      ...(access === 'connect' ? {} : { path: subject }),
+      ...(access === 'connect' || access === 'exec' ? {} : { path: subject }),
     }));
     return {
       id,

@@ -17,9 +17,10 @@ const ALWAYS_KEPT = new Set(['approvals.deny', 'policy.write.deny', 'policy.writ
 const tightens = (rule: unknown): rule is Mapping => ['ask', 'deny'].includes(String(valueAt(rule, ['decision'])));
 
 /** Its ids get a prefix, since a rule with a built-in one's id would replace it. */
-function restrictionOf({ source, write, read, rules = [] }: PolicyLayer): PolicyLayer {
+function restrictionOf({ source, children, write, read, rules = [] }: PolicyLayer): PolicyLayer {
   return {
     source,
+    ...(children && children !== 'record' && { children }),
     write: { deny: write?.deny ?? [], ask: write?.ask ?? [] },
     read: { deny: read?.deny ?? [] },
     rules: rules.filter(tightens).map((rule) => ({ ...rule, id: `project:${String(rule.id ?? 'rule')}` })),
@@ -28,8 +29,9 @@ function restrictionOf({ source, write, read, rules = [] }: PolicyLayer): Policy
 
 function ignoredKeys(source: ConfigSource): string[] {
   const { policy: _, ...others } = source.config;
-  const inLayers = source.layers.flatMap(({ source: _, network, rules = [], ...fields }) => [
+  const inLayers = source.layers.flatMap(({ source: _, children, network, rules = [], ...fields }) => [
     ...leafPaths(fields, ['policy']).map(formatKey),
+    ...(children === 'record' ? ['policy.children'] : []),
     ...(network === undefined || network === 'none' ? [] : ['policy.network']),
     ...(rules.every(tightens) ? [] : ['policy.rules (all but those that ask or deny)']),
   ]);

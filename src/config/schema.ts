@@ -54,6 +54,7 @@ export const policySchema = () =>
   section({
     extends: text,
     unlisted: z.enum(['allow', 'ask', 'deny']),
+    children: z.enum(['record', 'deny', 'ask']),
     write: section({ safe_roots: texts, outside: z.enum(['ask', 'deny']), deny: texts, ask: texts }),
     read: section({ deny: texts, allow: texts }),
     network: z.union([z.enum(['open', 'none']), z.array(host())]),

@@ -30,6 +30,11 @@ function modelSection(choice: ModelChoice | undefined, nameKey: string): Record<
   return choice && { [nameKey]: choice.model, provider: choice.provider, ...providerSection(choice, 'base_url') };
 }
 
+function childrenIn(own: unknown, restrictions: PolicyLayer[]): unknown {
+  const modes = [own, ...restrictions.map(({ children }) => children)];
+  return ['ask', 'deny', 'record'].find((mode) => modes.includes(mode));
+}
+
 /** What the files add to the pack. What they leave to it is absent. */
 function policySection({ pack, layers }: PolicyStack, restrictions: PolicyLayer[] = []): Record<string, unknown> {
   const top = (pick: (layer: PolicyLayer) => unknown): unknown =>
@@ -39,6 +44,10 @@ function policySection({ pack, layers }: PolicyStack, restrictions: PolicyLayer[
   return {
     extends: pack,
     unlisted: top((layer) => layer.unlisted),
+    children: childrenIn(
+      top((layer) => layer.children),
+      restrictions,
+    ),
     write: {
       safe_roots: top((layer) => layer.write?.safe_roots),
       outside: top((layer) => layer.write?.outside),

@@ -1,6 +1,6 @@
 // Reads the programs that a command starts, as the watcher reports them. Their arguments are data: nothing in them is
 // expanded, and shell text among them is not walked, since each program that it starts is reported in its own right.
-import type { Effect } from './effects.ts';
+import type { Effect, Invocation } from './effects.ts';
 import type { Judge } from './judge.ts';
 import { Budget, MAX_BYTES, TooComplex } from './parse/budget.ts';
 import { invoke } from './parse/invoke.ts';
@@ -10,29 +10,37 @@ import { baseName, normalise } from './paths/path.ts';
 import { isLiteral, withoutPlaceholders } from './placeholders.ts';
 import type { Child, TargetPaths } from './types.ts';
 
+/** A program under one of its names. `isWhole` is false when some of its arguments could not be read. */
+export type ChildForm = { by: Invocation; effects: Effect[]; isWhole: boolean };
+
+const MANY_IN_ONE = /^(busybox|toybox)$/;
+
 /** A link may give a program any name, and one file may be many programs, as busybox is. So both names count. */
-function formsOf({ program, argv }: Child): string[][] {
-  const [called = program, ...args] = argv.map(withoutPlaceholders);
+function namingsOf({ program, argv }: Child): string[][] {
   const file = withoutPlaceholders(program);
-  if (baseName(file) === 'busybox') return [baseName(called) === 'busybox' && args.length ? args : [called, ...args]];
+  const [called = file, ...args] = argv.map(withoutPlaceholders);
+  if (MANY_IN_ONE.test(baseName(called)) && args.length) return [[called, ...args], args];
   return (baseName(called) === baseName(file) ? [called] : [called, file]).map((name) => [name, ...args]);
 }
 
-/** What the program itself does. Undefined when its arguments are too many to read. */
-export function effectsOfChild(child: Child, folders: TargetPaths): Effect[] | undefined {
+/** What the program does itself. What it is told to start, as `env` and `xargs` are, may never run. */
+export function effectsOfChild(child: Child, folders: TargetPaths): ChildForm[] {
   const state = newShell(withoutPlaceholders(child.cwd), { HOME: folders.home });
   const skip = () => either([state]);
-  try {
-    return formsOf(child).flatMap((words) => {
-      const recorder = new Recorder(new Budget(MAX_BYTES), folders);
-      const walker: Walker = { recorder, text: skip, node: skip };
+  return namingsOf(child).flatMap((words) => {
+    const recorder = new Recorder(new Budget(MAX_BYTES), folders);
+    const walker: Walker = { recorder, text: skip, node: skip };
+    let isWhole = child.whole;
+    try {
       invoke(walker, words, { state, scope: { input: {}, output: [], calls: new Map(), forks: 0 } }, false);
-      return recorder.effects;
-    });
-  } catch (error) {
-    if (error instanceof TooComplex || error instanceof RangeError) return undefined;
-    throw error;
-  }
+    } catch (error) {
+      if (!(error instanceof TooComplex || error instanceof RangeError)) throw error;
+      isWhole = false;
+    }
+    const effects = recorder.effects.filter(({ by, elsewhere }) => !by?.wrapper && !elsewhere);
+    const by = effects[0]?.by;
+    return by ? { by, effects, isWhole } : [];
+  });
 }
 
 /**
@@ -42,8 +50,8 @@ export function effectsOfChild(child: Child, folders: TargetPaths): Effect[] | u
 export function hiddenPathsIn(effects: Effect[], judges: Judge[]): { access: 'read' | 'write'; path: string }[] {
   const found = new Map<string, 'read' | 'write'>();
   for (const effect of effects) {
-    // A wrapper may never start its command, and making a folder that is there already is no attempt.
-    if (effect.kind !== 'path' || effect.by?.wrapper || effect.elsewhere || effect.folder) continue;
+    // Making a folder that is there already is no attempt.
+    if (effect.kind !== 'path' || effect.folder) continue;
     if (effect.access === 'name' || !isLiteral(effect.path)) continue;
     const access = effect.access === 'read' ? 'read' : 'write';
     const named = normalise(effect.path);

@@ -6,6 +6,7 @@
 import manifest from '../../package.json' with { type: 'json' };
 import { CordonError } from '../base/errors.ts';
 import { sha256 } from '../base/sha256.ts';
+import { ChildRules } from './child-rules.ts';
 import { effectsOfChild, hiddenPathsIn } from './children.ts';
 import { narrowest } from './hosts.ts';
 import { Judge, NO_FACTS } from './judge.ts';
@@ -18,7 +19,8 @@ import { withoutPlaceholders } from './placeholders.ts';
 import { effectsOf } from './read.ts';
 import { type Rule, rankOf } from './rules/rule.ts';
 import { Rulebook } from './rules/rulebook.ts';
-import type { BoundPolicy, Objection, Policy, PolicySettings, TargetPaths } from './types.ts';
+import { rowsOf } from './rules/triggers.ts';
+import type { BoundPolicy, ChildrenMode, Objection, Policy, PolicySettings, TargetPaths } from './types.ts';
 
 /** Throws CONFIG for a rule that is not valid or whose examples fail. */
 export function compilePolicy(settings: PolicySettings): Policy {
@@ -30,7 +32,9 @@ export function compilePolicy(settings: PolicySettings): Policy {
     if (!known.has(key)) known.set(key, entriesOf(book.rules, settings.ownPaths, folders));
     return known.get(key) ?? [];
   };
+  const children = childrenModeOf(books, settings);
   return {
+    children,
     hash: hashOf(settings),
     network: narrowest(books.map((book) => book.network)),
     requiresSandbox: books.some((book) => book.requiresSandbox),
@@ -44,15 +48,23 @@ export function compilePolicy(settings: PolicySettings): Policy {
     at(folders, anchors) {
       const pathRulesOf = (book: Rulebook): PathRules =>
         new PathRules(book, folders, withLinks(entries(book, folders), anchors), anchors);
-      return bound(
-        books.map((book) => new Judge(book, pathRulesOf(book), folders)),
-        folders,
+      const judges = books.map((book) => new Judge(book, pathRulesOf(book), folders));
+      // The machine's rules hold inside scripts as far as the machine says, whatever the user does.
+      const childRules = judges.map(
+        (judge, index) => new ChildRules(judge, index === 0 ? children : (judge.book.children ?? 'deny'), folders),
       );
+      return bound(judges, childRules, folders);
     },
   };
 }
 
-function bound(judges: Judge[], folders: TargetPaths): BoundPolicy {
+/** The user's choice, which the machine's policy and an untrusted project can only tighten. */
+function childrenModeOf([own, machine]: Rulebook[], { restrictions = [] }: PolicySettings): ChildrenMode {
+  const modes = [own?.children ?? 'deny', machine?.children, ...restrictions.map(({ children }) => children)];
+  return modes.includes('ask') ? 'ask' : modes.includes('deny') ? 'deny' : 'record';
+}
+
+function bound(judges: Judge[], childRules: ChildRules[], folders: TargetPaths): BoundPolicy {
   const objection: BoundPolicy['objection'] = (given, access) => {
     const path = normalise(given);
     const rules = judges.flatMap(({ pathRules }) => [
@@ -78,13 +90,22 @@ function bound(judges: Judge[], folders: TargetPaths): BoundPolicy {
     },
     objection,
     hiddenFrom: (child) =>
-      hiddenPathsIn(effectsOfChild(child, folders) ?? [], judges).flatMap((attempt) => {
+      hiddenPathsIn(
+        effectsOfChild(child, folders).flatMap(({ effects }) => effects),
+        judges,
+      ).flatMap((attempt) => {
         const found = objection(attempt.path, attempt.access);
         return found ? { ...found, ...attempt } : [];
       }),
+    judgeChild: (child, circumstances) =>
+      judgementOf(
+        childRules.flatMap((rules) => rules.rule(child, circumstances)),
+        { effects: [], hosts: [], readsCommands: false },
+      ),
     watchRows(possibleHarms) {
       const parts = judges.map(({ pathRules }) => pathRules.watchRows(possibleHarms));
-      return [...new Set((['first', 'rest', 'roots'] as const).flatMap((part) => parts.flatMap((it) => it[part])))];
+      const paths = (['first', 'rest', 'roots'] as const).flatMap((part) => parts.flatMap((it) => it[part]));
+      return [...new Set(paths), ...rowsOf(childRules.flatMap((rules) => rules.triggers(possibleHarms)))];
     },
     refusal(path, { possibleHarms, isMove }) {
       const rules = judges.map(({ pathRules }) => pathRules.refusal(withoutPlaceholders(path), possibleHarms, isMove));

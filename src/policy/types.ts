@@ -8,11 +8,15 @@ export type Harm = 'workspace' | 'machine' | 'remote';
 /** A list holds hosts, each with an optional `*.` prefix and `:port`. */
 export type Network = 'open' | 'none' | string[];
 
+/** What becomes of the programs that a command starts. Each is stricter than the one before. */
+export type ChildrenMode = 'record' | 'deny' | 'ask';
+
 /** One `policy` section or pack file as it was written. Lists add to the layers below; the rest replaces. */
 export type PolicyLayer = {
   /** The file that it came from, for messages. */
   source: string;
   unlisted?: Decision;
+  children?: ChildrenMode;
   write?: { safe_roots?: string[]; outside?: 'ask' | 'deny'; deny?: string[]; ask?: string[] };
   read?: { deny?: string[]; allow?: string[] };
   network?: Network;
@@ -93,6 +97,8 @@ export type Judgement = {
   liftedBy: 'allowlist' | 'grant' | null;
   /** The narrow patterns that "session" and "always" would add. Empty when no pattern can lift this `ask`. */
   grant: string[];
+  /** Each program that met a rule which asks, so that it is not asked about again when it starts. */
+  asked: { rule: string; words: string[] }[];
   /** The reviewer model may not answer this one. */
   needsPerson: boolean;
   /** It cannot succeed inside confinement: a write beyond the safe roots, or `sudo`. */
@@ -122,8 +128,14 @@ export type Protections = {
 
 export type Objection = Reason & { change: string };
 
-/** A program that a command starts. `program` is the file that runs, with links followed. */
-export type Child = { program: string; argv: string[]; cwd: string };
+/**
+ * A program that a command starts. `program` is the file that runs, with links followed. `whole` is false when
+ * later arguments were left out.
+ */
+export type Child = { program: string; argv: string[]; cwd: string; whole: boolean };
+
+/** `approved` is the `asked` of the command that started it. */
+export type ChildCircumstances = Circumstances & { approved: Judgement['asked'] };
 
 export type BoundPolicy = {
   read(action: Action, shell: ShellState): Reading;
@@ -131,7 +143,9 @@ export type BoundPolicy = {
   objection(path: string, access: 'read' | 'write'): Objection | undefined;
   /** What its arguments tell a program to read or write, and a confined sandbox hides from it. */
   hiddenFrom(child: Child): (Objection & { access: 'read' | 'write'; path: string })[];
-  /** The rows that tell the watcher which paths matter. docs/watcher-protocol.md has their form. */
+  /** What `policy.children` says of it. */
+  judgeChild(child: Child, circumstances: ChildCircumstances): Judgement;
+  /** The rows that tell the watcher which paths and programs matter. docs/watcher-protocol.md has their form. */
   watchRows(possibleHarms: readonly Harm[]): string[];
   /** Why the watcher must refuse a write to a resolved path, or with `isMove` the move of a folder. */
   refusal(path: string, how: { possibleHarms: readonly Harm[]; isMove: boolean }): Objection | undefined;
@@ -141,6 +155,7 @@ export type Policy = {
   hash: string;
   network: Network;
   requiresSandbox: boolean;
+  children: ChildrenMode;
   protections(folders: TargetPaths): Protections;
   /** The roots and protected paths to resolve once, since any of them may be a link. */
   anchors(folders: TargetPaths): string[];

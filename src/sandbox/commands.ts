@@ -50,7 +50,7 @@ export class Execution {
     const action = { kind: 'command', script } as const;
     const canWatch = !this.#options.detachWith && (await watcher?.isReady(signal));
     const secrets = Object.entries(env).flatMap(([name, value]) => (isCredentialName(name, value) ? value : []));
-    const admitted = await admit(this.#parts, {
+    const call = {
       tool,
       command: script,
       action,
@@ -60,14 +60,17 @@ export class Execution {
       traced: canWatch,
       whyUntraced: canWatch ? undefined : this.#whyUnwatched(),
       secrets,
-    });
+    };
+    const admitted = await admit(this.#parts, call);
     if ('blockedBy' in admitted) {
       this.#notices.push(admitted.why);
       return this.#result(admitted);
     }
 
     const isWatched = canWatch && !admitted.judgement.usesSudo && admitted.policyShell === this.#parts.policyShell;
-    const observation = isWatched ? watcher?.observe(admitted.judgement) : undefined;
+    const observation = isWatched ? watcher?.observe(admitted.judgement, call) : undefined;
+    if (!observation && this.#parts.deps.policy.children === 'ask' && !admitted.judgement.onlyReads)
+      this.#notices.push('This command is not watched, so `policy.children: ask` does not hold for what it starts.');
     const changesOnHost = hostWatcher?.arm();
     let outcome = outcomeOf(CANCELLED);
     try {

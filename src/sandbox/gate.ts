@@ -6,7 +6,7 @@
 import type { Approval, Approver } from '../approval/types.ts';
 import { type ApprovedBy, type AuditLog, BACKGROUND, type Intent, type Outcome } from '../audit/types.ts';
 import { BLOCKED, CANCELLED } from '../base/exit-codes.ts';
-import type { Action, Judgement, ShellState, Verdict } from '../policy/types.ts';
+import type { Action, Child, Judgement, ShellState, Verdict } from '../policy/types.ts';
 import type { SessionState } from '../shell/state.ts';
 import type { Judge, Judged } from './judge.ts';
 import { asksForReadOnly } from './mounts.ts';
@@ -116,6 +116,22 @@ export class Gate {
       signal,
     });
     return this.#settle(call, { verdict, writes }, decidedBy(approval, verdict));
+  }
+
+  /** What the policy says of a program that a command starts. `approved` is what that command was approved for. */
+  judgeChild(child: Child, approved: Judgement['asked']): Judgement {
+    const { judge, approver } = this.#parts;
+    const { possibleHarms } = judge.resolver;
+    return judge.policy.judgeChild(child, { possibleHarms, grants: approver.grants, approved });
+  }
+
+  /** Gives the reason for a refusal, which belongs in its command's entry. An approval gets an entry of its own. */
+  async approveChild(call: GateRequest, judgement: Judgement): Promise<string | undefined> {
+    const decided = await this.#decide(call, { ...judgement, needsOutside: false });
+    if ('blockedBy' in decided) return decided.why ?? '';
+    const intent = { ...this.#intent({ ...call, traced: true }, judgement), ...decided, secrets: call.secrets };
+    this.#parts.audit.begin(intent, outcomeOf({ status: 'exited', exitCode: null }));
+    return undefined;
   }
 
   /** Whether the action should go to the gate of the outside instead. */

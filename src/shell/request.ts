@@ -41,6 +41,7 @@ const MAX_STATE = 8 * 1024 * 1024;
 const FIRST_CHUNK = 256 * 1024;
 const MAX_CHUNK = 8 * 1024 * 1024;
 const START_LIMIT_MS = 120_000;
+const MIN_EXTENSION_MS = 100;
 const KILL_LIMIT_MS = 20_000;
 
 /** One request to a supervisor, from sending it to its ending. */
@@ -172,8 +173,18 @@ export class ShellRequest {
     this.#setupFailed = !match[2];
     this.#closeInputIfDue();
     if (this.#stopping) this.#kill();
-    else this.#after(this.#request.timeoutMs, () => this.#stop('timed_out'));
+    else this.#limitTime(this.#request.timeoutMs);
     return bytes.subarray(end + 1);
+  }
+
+  /** The time that the command has spent waiting for approval is given back to it. */
+  #limitTime(leftMs: number | undefined, givenMs = 0): void {
+    this.#after(leftMs, () => {
+      const { watch } = this.#request;
+      const waitedMs = (typeof watch === 'object' && watch.listener.waitedMs?.()) || 0;
+      if (waitedMs > givenMs) this.#limitTime(Math.max(waitedMs - givenMs, MIN_EXTENSION_MS), waitedMs);
+      else this.#stop('timed_out');
+    });
   }
 
   #holdOutputFor(consumed: Promise<void>): void {

@@ -7,6 +7,8 @@ export type WatchListener = {
   hear(event: WatcherEvent): void;
   /** Whether the call may go on. A rejection counts as no. */
   answer(question: WatcherQuestion): Promise<boolean>;
+  /** How long the command has waited for a person so far, which its time limit leaves out. */
+  waitedMs?(): number;
 };
 
 export type Watch = { table: string; listener: WatchListener };

@@ -94,6 +94,17 @@ describe('an untrusted cordon.yaml', () => {
     expect(verdict.decision).toBe(decision);
   });
 
+  test.each([
+    ['record', 'ask', 'ask'],
+    ['ask', 'deny', 'ask'],
+    [undefined, 'record', 'deny'],
+  ])('over policy.children %s, its %s gives %s', async (own, project, expected) => {
+    const files = { 'cordon.yaml': `policy: { children: ${project} }` };
+    const { policy, notices } = await load(world({ config: { policy: own ? { children: own } : {} }, files }));
+    expect(compilePolicy(policy).children).toBe(expected);
+    expect(notices).toEqual(project === 'record' ? [expect.stringContaining('ignored: policy.children')] : []);
+  });
+
   test('that only tightens needs no notice', async () => {
     const w = world({ files: { 'cordon.yaml': 'policy: { network: none, write: { deny: [a] } }' } });
     expect((await load(w)).notices).toEqual([]);

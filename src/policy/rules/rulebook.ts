@@ -16,7 +16,7 @@ import { TooComplex } from '../parse/budget.ts';
 import { formsOf } from '../paths/pattern.ts';
 import { itemsOf } from '../programs/arguments.ts';
 import { familyOf, isInTables, usageOf } from '../programs/table.ts';
-import type { Decision, Network, PackName, PolicyLayer, PolicyStack } from '../types.ts';
+import type { ChildrenMode, Decision, Network, PackName, PolicyLayer, PolicyStack } from '../types.ts';
 import { asList, fits, holds } from './match.ts';
 import type { Match, Rule } from './rule.ts';
 import { readRule } from './user-rule.ts';
@@ -54,6 +54,8 @@ export class Rulebook {
   /** The rules that users wrote or changed, with the file of each. */
   readonly written: { rule: Rule; source: string }[] = [];
   readonly unlisted: Decision;
+  /** Undefined when no file sets it. */
+  readonly children: ChildrenMode | undefined;
   readonly network: Network;
   readonly requiresSandbox: boolean;
   readonly refusesAsks: boolean;
@@ -70,6 +72,7 @@ export class Rulebook {
       layers.map(pick).findLast((value) => value !== undefined);
     this.stack = stack;
     this.unlisted = last((layer) => layer.unlisted) ?? 'allow';
+    this.children = last((layer) => layer.children);
     this.network = last((layer) => layer.network) ?? 'open';
     this.safeRoots = last((layer) => layer.write?.safe_roots);
     this.requiresSandbox = Boolean(pack.requires_sandbox);

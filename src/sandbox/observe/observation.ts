@@ -8,6 +8,7 @@ import { isWithin } from '../../base/paths.ts';
 import type { BoundPolicy, Harm, Objection } from '../../policy/types.ts';
 import type { StartedProgram, WatcherEvent, WatcherQuestion } from '../../shell/watcher-records.ts';
 import type { WatchListener } from '../../shell/watchers.ts';
+import type { ChildGate } from './child-gate.ts';
 import { foldPaths, selectPrograms } from './fold.ts';
 
 export type ObservationContext = {
@@ -23,6 +24,7 @@ export type ObservationContext = {
   isCutOff: boolean;
   /** Whether mounts hide what may not be read. */
   hidesPaths: boolean;
+  children: ChildGate;
 };
 
 export type Findings = Pick<Outcome, 'stopped' | 'warnings'> & { observed: Observed; notices: string[] };
@@ -65,6 +67,15 @@ export class Observation implements WatchListener {
 
   get hasStopped(): boolean {
     return this.#seen.stopped.size > 0;
+  }
+
+  waitedMs(): number {
+    return this.#context.children.waitedMs;
+  }
+
+  /** Withdraws any question that is still before the person. */
+  close(): void {
+    this.#context.children.close();
   }
 
   hear(event: WatcherEvent): void {
@@ -119,14 +130,17 @@ export class Observation implements WatchListener {
       case 'end':
         this.hasEnded = true;
     }
+    if (this.hasEnded) this.close();
     this.onNews();
   }
 
   async answer(question: WatcherQuestion): Promise<boolean> {
     try {
       if (question.kind === 'exec') {
-        this.#started(question);
-        return true;
+        const refusal = await this.#context.children.refusalOf(question);
+        if (refusal) this.#stop(refusal);
+        else this.hear(question);
+        return !refusal;
       }
       const refusals = question.paths.flatMap((path) => this.#refusalOf(path, question) ?? []);
       for (const refusal of refusals) this.#stopWrite(refusal.path ?? '', refusal, true);

@@ -7,9 +7,10 @@ import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { literalPattern } from '../../policy/paths/watch-table.ts';
 import type { Judgement } from '../../policy/types.ts';
 import type { Watch } from '../../shell/watchers.ts';
-import type { FinishedCall, Gate } from '../gate.ts';
+import type { FinishedCall, Gate, GateRequest } from '../gate.ts';
 import type { Notices } from '../notices.ts';
 import type { PolicyShell } from '../policy-shell.ts';
+import { ChildGate } from './child-gate.ts';
 import { installWatcher } from './install-watcher.ts';
 import { DEVICE_ROWS, type Findings, Observation, OWN_ROWS } from './observation.ts';
 
@@ -72,13 +73,14 @@ export class SandboxWatcher {
     return this.#demand !== undefined;
   }
 
-  observe({ writes }: Judgement): Observation {
+  observe(judgement: Judgement, call: GateRequest): Observation {
     const { policy, paths, resolver, enforced } = this.#parts.policyShell;
     return new Observation({
       policy,
       possibleHarms: resolver.possibleHarms,
       roots: [paths.workspace, paths.home, paths.temp],
-      allowedWrites: writes,
+      allowedWrites: judgement.writes,
+      children: new ChildGate(this.#parts.gate, call, judgement),
       watcherFile: this.#parts.policyShell.shell.watcher.program,
       hidesPaths: enforced.filesystem,
       isCutOff: enforced.network && this.#parts.target.workspaceKind !== 'copy',
@@ -111,6 +113,7 @@ export class SandboxWatcher {
     for (const [observation, { command, record }] of this.#inBackground) {
       if (only && !observation.hasEnded && !observation.hasStopped) continue;
       if (observation.hasEnded) this.#inBackground.delete(observation);
+      if (!only) observation.close();
       const found = observation.take();
       const { programs, writes, hosts } = found.observed;
       if (observation.failure)

@@ -67,7 +67,7 @@ function addBlockedWrites(paths: Map<string, BlockedPath>, entry: AuditEntry): n
   let unlisted = 0;
   const seen = new Set<string>();
   for (const { state, access, subject: path, rule, inferred } of findingsOf(entry)) {
-    if (state !== 'blocked' || access === 'read' || access === 'connect' || !path) continue;
+    if (state !== 'blocked' || (access && access !== 'write') || !path) continue;
     const group = paths.get(path) ?? { path, count: 0, inferred: 0, rules: new Set(), last: '' };
     if (rule) group.rules.add(rule);
     if (seen.has(path)) continue;
