@@ -9,6 +9,10 @@ export type AuditFilter = {
   blocked?: boolean;
   /** Any of these, or anything under one. Each is absolute, or starts with `~` for the entry's own home. */
   paths?: readonly string[];
+  /** A rule among the verdict's reasons, or one that stopped something. */
+  rule?: string;
+  /** `NAME` or `NAME:PORT`. A name also stands for its subdomains. */
+  host?: string;
   /** Milliseconds since 1970. Both ends count. */
   since?: number;
   until?: number;
@@ -48,28 +52,42 @@ const SCOPES = {
 const PAGE_CHARACTERS = 1 << 16;
 
 export function queryAudit(store: Store, filter: AuditFilter = {}): AuditReport {
-  const scope = Object.entries(SCOPES).flatMap(([name, sql]) =>
-    filter[name as keyof typeof SCOPES] === undefined ? [] : sql,
-  );
+  const scope = scopeOf(filter);
   const { pruned, coverage, range } = guarded(store, () => summarize(store, filter, scope));
-
-  function* matching(order: 'ASC' | 'DESC', within: Range): Generator<AuditEntry> {
-    for (const row of rows(store, filter, scope, order, within)) {
-      const entry = entryOf(row);
-      if (!filter.paths || touches(entry, filter.paths)) yield entry;
-    }
-  }
 
   let first = range.first;
   if (filter.limit !== undefined) {
     first = range.last + 1;
     let wanted = filter.limit;
-    for (const { id } of wanted > 0 ? matching('DESC', range) : []) {
+    for (const { id } of wanted > 0 ? matching(store, filter, 'DESC', range) : []) {
       first = id;
       if (--wanted === 0) break;
     }
   }
-  return { entries: () => matching('ASC', { first, last: range.last }), coverage, pruned };
+  return { entries: () => matching(store, filter, 'ASC', { first, last: range.last }), coverage, pruned };
+}
+
+/** Undefined if there is none, or it does not match. */
+export function findEntry(store: Store, id: number, filter: AuditFilter = {}): AuditEntry | undefined {
+  const [entry] = matching(store, filter, 'ASC', { first: id, last: id });
+  return entry;
+}
+
+function scopeOf(filter: AuditFilter): string[] {
+  return Object.entries(SCOPES).flatMap(([name, sql]) =>
+    filter[name as keyof typeof SCOPES] === undefined ? [] : sql,
+  );
+}
+
+function* matching(store: Store, filter: AuditFilter, order: 'ASC' | 'DESC', range: Range): Generator<AuditEntry> {
+  const { paths, rule, host } = filter;
+  for (const row of rows(store, filter, order, range)) {
+    const entry = entryOf(row);
+    if (paths && !touches(entry, paths)) continue;
+    if (rule !== undefined && !entry.verdict.reasons.some((reason) => reason.rule === rule)) continue;
+    const hosts = [...entry.hosts, ...(entry.observed?.hosts ?? [])];
+    if (host === undefined || hosts.some((each) => isHost(each, host))) yield entry;
+  }
 }
 
 /** The counts, and the ids between which the entries in scope lie. */
@@ -98,13 +116,7 @@ function summarize(store: Store, filter: AuditFilter, scope: string[]) {
 }
 
 /** Reads a page at a time. A query left open for a slow reader would make the write-ahead log grow without end. */
-function* rows(
-  store: Store,
-  filter: AuditFilter,
-  scope: string[],
-  order: 'ASC' | 'DESC',
-  range: Range,
-): Generator<Row> {
+function* rows(store: Store, filter: AuditFilter, order: 'ASC' | 'DESC', range: Range): Generator<Row> {
   const [id, source] = filter.blocked
     ? [
         'o.entry',
@@ -119,15 +131,24 @@ function* rows(
          WHERE true`,
       ];
   const clues = (filter.paths ?? []).map(clueOf);
-  const hasClue = clues.map((_, n) => `instr(i.body, :clue${n}) OR instr(o.body, :clue${n})`).join(' OR ');
-  const conditions = ["i.kind = 'intent'", `${id} BETWEEN :first AND :last`, ...scope, `(${hasClue || 'true'})`];
+  const holds = (name: string): string => `instr(i.body, :${name}) OR instr(o.body, :${name})`;
+  const conditions = ["i.kind = 'intent'", `${id} BETWEEN :first AND :last`, ...scopeOf(filter)];
+  // A folded folder may hold the path without naming it.
+  const hasWrites = `instr(o.body, '"writes":["')`;
+  if (clues.length) conditions.push(`(${[...clues.map((_, n) => holds(`clue${n}`)), hasWrites].join(' OR ')})`);
+  if (filter.rule !== undefined) conditions.push(`(${holds('ruleClue')})`);
   const select = guarded(store, () =>
     store.db.prepare<object, Row>(
       `SELECT i.entry AS id, i.time, i.backend, i.session, i.body AS intent, o.body AS outcome
        FROM ${source} AND ${conditions.join(' AND ')} ORDER BY ${id} ${order}`,
     ),
   );
-  const values = { ...filter, ...range, ...Object.fromEntries(clues.map((clue, n) => [`clue${n}`, clue])) };
+  const values = {
+    ...filter,
+    ...range,
+    ruleClue: JSON.stringify(filter.rule ?? ''),
+    ...Object.fromEntries(clues.map((clue, n) => [`clue${n}`, clue])),
+  };
 
   for (let more = true; more; ) {
     const page: Row[] = [];
@@ -183,17 +204,43 @@ function entryOf({ id, time, backend, session, ...row }: Row): AuditEntry {
   }
 }
 
-/** Whether the entry names one of the roots, or something under one. A root is absolute or starts with `~`. */
+/** Whether the entry names one of the roots or something under one, or may have written there. */
 function touches(entry: AuditEntry, roots: readonly string[]): boolean {
   const paths = [
     ...entry.writes,
     ...entry.reads,
     ...[...entry.verdict.reasons, ...entry.warnings].flatMap(({ path }) => path ?? []),
   ];
-  return roots.some((root) => {
-    const folder = posix.join(root.startsWith('~') ? entry.home + root.slice(1) : root, '/');
-    return paths.some((path) => `${path}/`.startsWith(folder));
+  return (
+    roots.some((root) => {
+      const folder = folderFor(entry, root);
+      return paths.some((path) => `${path}/`.startsWith(folder));
+    }) || writesAt(entry, roots).length > 0
+  );
+}
+
+const folderFor = ({ home }: AuditEntry, root: string): string =>
+  posix.join(root.startsWith('~') ? home + root.slice(1) : root, '/');
+
+/** The observed writes under one of the roots, and those above one, which may be folded folders that hold it. */
+export function writesAt(entry: AuditEntry, roots: readonly string[]): { path: string; isAbove: boolean }[] {
+  const folders = roots.map((root) => folderFor(entry, root));
+  return (entry.observed?.writes ?? []).flatMap((path) => {
+    const written = posix.join(path, '/');
+    const isAbove = !folders.some((folder) => written.startsWith(folder));
+    return !isAbove || folders.some((folder) => folder.startsWith(written)) ? { path, isAbove } : [];
   });
+}
+
+/** A bare IPv6 address has no port. */
+function splitHost(host: string): { name: string; port: string | undefined } {
+  const [, inBrackets, plain, port] = /^(?:\[(.*)\]|([^:]*))(?::(\d+))?$/.exec(host) ?? [];
+  return { name: (inBrackets ?? plain ?? host).toLowerCase().replace(/\.$/, ''), port };
+}
+
+export function isHost(recorded: string, wanted: string): boolean {
+  const [has, wants] = [splitHost(recorded), splitHost(wanted)];
+  return `.${has.name}`.endsWith(`.${wants.name}`) && (wants.port === undefined || wants.port === has.port);
 }
 
 /** Text that the stored JSON of a matching entry must hold, so that SQLite can skip the rest unparsed. */

@@ -5,7 +5,7 @@ import { type AuditEvent, type ChainHead, hashOf, type LastPrune, lastPrune, ope
 
 export type ChainProblem = { kind: 'edited' | 'missing' | 'inserted' | 'damaged'; seq: number | null; message: string };
 
-type Verification = {
+export type Verification = {
   ok: boolean;
   events: number;
   entries: number;

@@ -47,3 +47,12 @@ export const stoppedWrite = (subject, inferred = true) =>
     blockedBy: 'os',
     stopped: [{ access: 'write', subject, rule: 'env-file', why: 'It holds secrets.', inferred }],
   });
+
+export const seen = (changes = {}) => ({
+  programs: [],
+  writes: [],
+  hosts: [],
+  secrets: [],
+  truncated: false,
+  ...changes,
+});

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { call, seeing } from '../../support/agent-task.ts';
 import { modelServer } from '../../support/model-server.ts';
-import { UNCONFINED } from '../../support/sandbox.ts';
+import { auditOf, UNCONFINED } from '../../support/sandbox.ts';
 import { CLI, world } from '../../support/world.ts';
 
 test('cordon cron adds, runs, shows and removes, from any folder', async () => {
@@ -28,6 +28,11 @@ test('cordon cron adds, runs, shows and removes, from any folder', async () => {
   expect((await cron('remov', 'where')).stderr).toContain('Did you mean "remove"?');
   expect((await cron('add', '2h', 'x', '--skill', 'absent')).stderr).toContain('no skill "absent"');
   expect((await cron('remove', 'where')).exitCode).toBe(0);
+  expect(auditOf(project).find(({ tool }) => tool === 'terminal').origin).toMatchObject({
+    job: expect.stringMatching(/^schedule \w+/),
+    agent: 'cordon cron',
+    conversation: expect.any(String),
+  });
   expect(await cron('run', 'where')).toMatchObject({
     exitCode: 125,
     stderr: expect.stringContaining('no schedule "where"'),

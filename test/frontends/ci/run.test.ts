@@ -113,6 +113,7 @@ describeWith(['bubblewrap'], 'jobs on the local backend', () => {
     expect(w.read('~/out/other.log')).not.toMatch(/PHRASE|INNOCENT|GITHUB_ENV|CORDON_VALUE/);
     const { stdout: audit } = await w.cordon(['audit', '--json']);
     expect(audit).toContain('.ssh/[redacted]');
+    expect(audit).toMatch(/"origin":\{"job":"asks","commit":"[\da-f]{40}"\}/);
     expect([JSON.stringify(result), audit, w.read('~/out/asks.log')].join()).not.toContain(SECRET);
   });
 

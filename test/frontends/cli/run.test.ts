@@ -27,6 +27,10 @@ async function makesTheTestPass(backend) {
   expect(entries.map(({ tool }) => tool)).toEqual(
     expect.arrayContaining(['terminal', 'search_files', 'read_file', 'write_file']),
   );
+  expect(entries.find(({ tool }) => tool === 'terminal').origin).toMatchObject({
+    agent: 'cordon run',
+    conversation: JSON.parse(run.stdout).conversationId,
+  });
   expect(entries.find(({ tool }) => tool === 'patch').writes).toEqual([project.path(task.source)]);
 }
 

@@ -100,7 +100,10 @@ describe.each([NEWEST, '2025-06-18'])('the official client on %s', (version) => 
     await run('mkdir old; rm -rf old');
     expect(forms).toHaveLength(6);
     expect(project.read('count')).toBe('ran\n');
-    expect(auditOf(project).find(({ command }) => command?.includes('count')).approvedBy).toBe('user');
+    expect(auditOf(project).find(({ command }) => command?.includes('count'))).toMatchObject({
+      approvedBy: 'user',
+      origin: { agent: 'test' },
+    });
   });
 });
 

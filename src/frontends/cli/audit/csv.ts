@@ -1,7 +1,7 @@
 import type { AuditReport } from '../../../audit/query.ts';
 import type { AuditEntry } from '../../../audit/types.ts';
 import { visible, visibleLines } from '../../../base/text/format.ts';
-import { findingsOf } from '../../shared/format/audit.ts';
+import { commandLineOf, findingsOf } from '../../shared/format/audit.ts';
 
 type Value = string | number | boolean | null | string[];
 
@@ -40,6 +40,17 @@ const COLUMNS: Record<string, (entry: AuditEntry) => Value> = {
   workspace: (entry) => entry.workspace,
   sandboxId: (entry) => entry.sandboxId,
   policyHash: (entry) => entry.policyHash,
+  refusedByWatcher: (entry) => entry.stopped.flatMap(({ subject, byWatcher }) => (byWatcher ? subject : [])),
+  whyUntraced: (entry) => entry.whyUntraced ?? null,
+  startedBy: (entry) => entry.startedBy ?? null,
+  job: (entry) => entry.origin.job ?? null,
+  commit: (entry) => entry.origin.commit ?? null,
+  conversation: (entry) => entry.origin.conversation ?? null,
+  agent: (entry) => entry.origin.agent ?? null,
+  observedPrograms: (entry) => entry.observed?.programs.map(({ argv }) => commandLineOf(argv)) ?? null,
+  observedWrites: (entry) => entry.observed?.writes ?? null,
+  observedHosts: (entry) => entry.observed?.hosts ?? null,
+  observedTruncated: (entry) => entry.observed?.truncated ?? null,
 };
 
 /** Also after `;`, a tab or a line break: a spreadsheet that expects other separators starts a new cell there. */

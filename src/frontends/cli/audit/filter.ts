@@ -8,6 +8,8 @@ import { expandPath, hostHomeOf } from '../../../config/home.ts';
 export type FilterFlags = {
   blocked?: boolean;
   path?: string;
+  rule?: string;
+  host?: string;
   since?: string;
   until?: string;
   limit?: string;
@@ -15,8 +17,22 @@ export type FilterFlags = {
   backend?: string;
 };
 
-export function filterOf({ blocked, path, since, until, limit, session, backend }: FilterFlags): AuditFilter {
-  const filter: AuditFilter = { blocked, session, backend };
+export function filterOf({
+  blocked,
+  path,
+  rule,
+  host,
+  since,
+  until,
+  limit,
+  session,
+  backend,
+}: FilterFlags): AuditFilter {
+  const filter: AuditFilter = { blocked, rule, host, session, backend };
+  if (rule === '') throw invalid("--rule takes a rule's name, such as write-ssh.");
+  if (host !== undefined && !/^[^\s/*@.][^\s/*@]*$/.test(host)) {
+    throw invalid(`--host takes a name or an address, such as example.com or example.com:443, not "${host}".`);
+  }
   if (path !== undefined) filter.paths = rootsOf(path);
   if (since !== undefined) filter.since = parsePeriod('--since', since).start;
   if (until !== undefined) filter.until = parsePeriod('--until', until).end;

@@ -1,8 +1,8 @@
 export const STYLE = `
 :root { color-scheme: light dark; --page: #f6f7f9; --panel: #fff; --text: #1b2129; --dim: #5c6675; --line: #dfe3e9;
-  --rest: #a9b6c8; --bad: #b9271f; --warn: #8a5a00; --link: #1a57b8; --mono: 13px/1.5 ui-monospace, Menlo, Consolas, monospace }
+  --rest: #a9b6c8; --bad: #b9271f; --warn: #8a5a00; --link: #1a57b8; --good: #1c7a43; --mono: 13px/1.5 ui-monospace, Menlo, Consolas, monospace }
 @media (prefers-color-scheme: dark) { :root { --page: #12151a; --panel: #1a1f26; --text: #e3e7ed; --dim: #97a1b0;
-  --line: #2d343e; --rest: #4d5b70; --bad: #ff8178; --warn: #e5b452; --link: #86b4ff } }
+  --line: #2d343e; --rest: #4d5b70; --bad: #ff8178; --warn: #e5b452; --link: #86b4ff; --good: #6fcf97 } }
 * { box-sizing: border-box }
 [hidden] { display: none !important }
 body { max-width: 1120px; margin: 0 auto; padding: 32px 20px 64px; background: var(--page); color: var(--text);
@@ -23,6 +23,14 @@ time { white-space: nowrap; font-variant-numeric: tabular-nums }
 .figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)); gap: 12px; margin: 20px 0 10px }
 .figures div { padding: 12px 16px }
 .figures b { display: block; font-size: 26px; line-height: 1.2 }
+#chain { margin-top: 16px; padding: 10px 16px }
+.intact b { color: var(--good) }
+.broken { border-color: var(--bad) }
+.broken b { color: var(--bad) }
+summary { width: fit-content; margin-top: 2px; color: var(--link); font-size: 13px; cursor: pointer }
+dl { display: grid; grid-template-columns: 76px minmax(0, 1fr); gap: 2px 8px; margin: 6px 0 2px }
+dt { color: var(--dim); font-size: 13px }
+dd { grid-column: 2; margin: 0; padding-left: 2ch; text-indent: -2ch }
 .chart { padding: 16px 16px 10px }
 #bars { display: flex; gap: 2px; height: 120px; border-bottom: 1px solid var(--line) }
 #bars button { display: flex; flex: 1; flex-direction: column; justify-content: flex-end; min-width: 0; padding: 0; border: 0;
@@ -57,6 +65,8 @@ td:first-child { min-width: 220px }
 @media (max-width: 700px) {
   .entry { grid-template-columns: minmax(0, 1fr) }
   .result { text-align: left }
+  dl { display: block }
+  dt { margin-top: 6px }
   .axis span:nth-child(2) { display: none }
 }
 @media print { #filter { display: none } #paths, pre { max-height: none } .entry { content-visibility: visible; break-inside: avoid } }
@@ -67,6 +77,7 @@ const byId = (id) => document.getElementById(id);
 const rows = [...document.querySelectorAll('.entry')].map((element) => ({
   element,
   text: element.textContent.toLowerCase(),
+  details: element.querySelector('details'),
   time: Number(element.dataset.time),
 }));
 let bar;
@@ -76,9 +87,11 @@ function update() {
   const kind = byId('kind').value;
   const { from = -Infinity, to = Infinity, label } = bar?.dataset ?? {};
   let shown = 0;
-  for (const { element, text, time } of rows) {
+  for (const { element, text, details, time } of rows) {
     const matches = time >= from && time < to && element.classList.contains(kind) && words.every((word) => text.includes(word));
     if (element.hidden === matches) element.hidden = !matches;
+    // A match must not stay folded away.
+    if (matches && details) details.open = words.some((word) => word && details.textContent.toLowerCase().includes(word));
     shown += matches;
   }
   byId('count').textContent = shown.toLocaleString('en') + ' of ' + rows.length.toLocaleString('en');

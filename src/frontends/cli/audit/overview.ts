@@ -2,7 +2,14 @@ import type { AuditEntry } from '../../../audit/types.ts';
 import { findingsOf } from '../../shared/format/audit.ts';
 
 export type Bar = { start: number; entries: number; blocked: number };
-export type BlockedPath = { path: string; count: number; inferred: number; rules: Set<string>; last: string };
+export type BlockedPath = {
+  path: string;
+  count: number;
+  inferred: number;
+  byWatcher: number;
+  rules: Set<string>;
+  last: string;
+};
 
 export type Overview = {
   entries: number;
@@ -66,14 +73,15 @@ export function overviewOf(entries: Iterable<AuditEntry>): Overview {
 function addBlockedWrites(paths: Map<string, BlockedPath>, entry: AuditEntry): number {
   let unlisted = 0;
   const seen = new Set<string>();
-  for (const { state, access, subject: path, rule, inferred } of findingsOf(entry)) {
-    if (state !== 'blocked' || (access && access !== 'write') || !path) continue;
-    const group = paths.get(path) ?? { path, count: 0, inferred: 0, rules: new Set(), last: '' };
+  for (const { state, access, subject: path, rule, inferred, byWatcher } of findingsOf(entry)) {
+    if (state !== 'blocked' || (access ?? 'write') !== 'write' || !path) continue;
+    const group = paths.get(path) ?? { path, count: 0, inferred: 0, byWatcher: 0, rules: new Set(), last: '' };
     if (rule) group.rules.add(rule);
     if (seen.has(path)) continue;
     seen.add(path);
     group.count += 1;
     group.inferred += Number(inferred === true);
+    group.byWatcher += Number(byWatcher === true);
     group.last = entry.time;
     if (paths.has(path) || paths.size < MAX_PATHS) paths.set(path, group);
     else unlisted += 1;

@@ -1,18 +1,20 @@
 // What every format says about an entry and about the record as a whole.
 import type { LastPrune } from '../../../audit/chain.ts';
 import type { AuditReport } from '../../../audit/query.ts';
-import { type AuditEntry, type Stopped, wasRefused } from '../../../audit/types.ts';
+import { type AuditEntry, BACKGROUND, type Stopped, wasRefused } from '../../../audit/types.ts';
 import { counted, digits } from '../../../base/text/format.ts';
+import { quote } from '../../../base/text/quote.ts';
 import type { Reason } from '../../../policy/types.ts';
 
 export type AuditFinding = {
   state: 'blocked' | 'flagged' | 'changed';
   access?: Stopped['access'];
-  /** A path or a host. A rule on a program has neither. */
+  /** A path, a host or a stopped command line. A rule on the command itself has none. */
   subject?: string;
   rule?: string;
   why: string;
   inferred?: boolean;
+  byWatcher?: true;
 };
 
 /** Everything that a rule or the operating system objected to. */
@@ -39,19 +41,49 @@ export function labelOf({ state, access }: AuditFinding): string {
   return access ? `${state} ${access}` : state;
 }
 
+/** What stopped it while the command ran, as far as that is known. The kernel or the proxy may stop a connection. */
+export function basisOf({ access, inferred, byWatcher }: AuditFinding): string | undefined {
+  if (inferred) return 'inferred';
+  if (byWatcher || access === 'exec') return 'refused by the watcher';
+  return inferred === undefined || access === 'connect' ? undefined : 'enforced by the kernel';
+}
+
+export const NOT_ALL_LISTED = 'More happened than is listed.';
+
+export function commandLineOf(argv: readonly string[]): string {
+  return argv.map((word) => (/^([\w@%+:,./=-]+|…)$/.test(word) ? word : quote(word))).join(' ');
+}
+
+export function originPartsOf({ origin }: AuditEntry): [name: string, value: string][] {
+  return Object.entries(origin).filter(([, value]) => value);
+}
+
+/** What the command and result alone would not make plain. */
+export function remarksOf({ startedBy }: AuditEntry): string[] {
+  return startedBy === undefined ? [] : [`by processes that entry ${startedBy} left in the background`];
+}
+
 /** The command, or for a file tool its name and paths. */
 export function actionOf({ command, tool, writes, reads }: AuditEntry): string {
+  if (command === null && tool === BACKGROUND) return '(a process left in the background)';
   return command ?? [tool, ...new Set([...writes, ...reads])].join(' ');
 }
 
-export function resultOf({ blockedBy, status, exitCode }: AuditEntry): string {
+export function resultOf({ blockedBy, status, exitCode, stopped, startedBy }: AuditEntry): string {
+  if (blockedBy === 'os' && stopped.length > 0 && stopped.every(({ byWatcher }) => byWatcher))
+    return 'blocked by watcher';
   if (blockedBy) return `blocked by ${blockedBy}`;
   if (status !== 'exited') return status.replace('_', ' ');
+  if (startedBy !== undefined) return 'background';
   return exitCode === null ? 'done' : `exit ${exitCode}`;
 }
 
-export function ranUnenforced({ command, blockedBy, enforced }: AuditEntry): boolean {
-  return command !== null && !wasRefused(blockedBy) && !enforced.filesystem;
+export function ranUnenforced({ command, blockedBy, enforced, startedBy }: AuditEntry): boolean {
+  return command !== null && startedBy === undefined && !wasRefused(blockedBy) && !enforced.filesystem;
+}
+
+export function ranUntraced({ command, blockedBy, traced }: AuditEntry): boolean {
+  return command !== null && !wasRefused(blockedBy) && !traced;
 }
 
 export function folderOf({ cwd, home }: AuditEntry): string {
@@ -62,9 +94,11 @@ export function folderOf({ cwd, home }: AuditEntry): string {
 export function caveatsOf({ coverage: { ran, unenforced, untraced }, pruned }: AuditReport): string[] {
   return [
     `${counted(ran, 'command')} ran: ${digits(unenforced)} unenforced, ${digits(untraced)} untraced.`,
-    ...(unenforced > 0 ? ['Unenforced: nothing stopped or recorded a write made inside a script.'] : []),
+    ...(unenforced > 0 ? ['Unenforced: the kernel did not confine what a script could write.'] : []),
     ...(untraced > 0
-      ? ['Untraced: a stopped write is listed only if the command printed the error (see audit.trace).']
+      ? [
+          'Untraced: not watched, so a stopped write is listed only if its error was printed. `cordon audit show ID` says why.',
+        ]
       : []),
     ...(pruned ? [describePrune(pruned)] : []),
   ];

@@ -1,13 +1,18 @@
 import { expect, test } from 'vitest';
+import { withOrigin } from '../../../../src/audit/origin.ts';
 import { queryAudit } from '../../../../src/audit/query.ts';
+import { verifyAudit } from '../../../../src/audit/verify.ts';
 import { csvOf } from '../../../../src/frontends/cli/audit/csv.ts';
 import { htmlOf } from '../../../../src/frontends/cli/audit/html.ts';
 import { overviewOf } from '../../../../src/frontends/cli/audit/overview.ts';
+import { entryInFull } from '../../../../src/frontends/cli/audit/show.ts';
 import { tableOf } from '../../../../src/frontends/cli/audit/table.ts';
-import { denied, intent, outcome, stoppedWrite, UNENFORCED } from '../../../audit/samples.ts';
+import { denied, intent, outcome, seen, stoppedWrite, UNENFORCED } from '../../../audit/samples.ts';
 import { at, audit } from '../../../audit/support.ts';
 
-const render = (format, store, filter = {}) => [...format(queryAudit(store, filter), '')].join('');
+const render = (format, store, filter = {}) =>
+  [...format(queryAudit(store, filter), format === htmlOf ? '' : filter, verifyAudit(store))].join('');
+const inFull = (report) => [...report.entries()].map(entryInFull);
 
 test('the table shows when, where, which command, which path and which rule', () => {
   const { store, log } = audit();
@@ -53,11 +58,15 @@ test.each([tableOf, htmlOf])('an empty %o still says what it could not have seen
   expect(text).toContain('1 command ran: 1 unenforced, 1 untraced.');
 });
 
-test.each([tableOf, csvOf, htmlOf])('no field steers a terminal or a page through %o', (format) => {
+test.each([tableOf, csvOf, htmlOf, inFull])('no field steers a terminal or a page through %o', (format) => {
   const { store, log } = audit();
   const text = '\x1b[2J\u202e\x9b"\'><img src=x>';
   log.begin(...denied(`/${text}`, { command: text, backend: text, session: text, target: text, cwd: text }));
   log.begin(intent(), { ...stoppedWrite(text), warnings: [{ path: text, why: text }] });
+  const observed = seen({ programs: [{ argv: [text], cwd: text }], writes: [text], hosts: [text], secrets: [text] });
+  withOrigin({ job: text, commit: text, agent: text }, () =>
+    log.begin(intent({ whyUntraced: text }), outcome({ observed })),
+  );
   const output = render(format, store);
   expect(output).toContain('\\e[2J\\u{202e}\\u{9b}');
   for (const raw of ['\x1b', '\u202e', '\x9b', ...(format === htmlOf ? ['<img', `"'`] : [])]) {
@@ -95,4 +104,64 @@ test('the overview groups blocked writes by path, and fits any span into its bar
   ]);
   expect([stepMs, bars.length]).toEqual([86_400_000, 30]);
   expect(bars.slice(0, 3).map((bar) => `${bar.blocked}/${bar.entries}`)).toEqual(['2/2', '0/0', '1/2']);
+});
+
+test.each([tableOf, htmlOf, inFull])(
+  '%o says what stopped each thing, and whose background process it was',
+  (format) => {
+    const { store, log } = audit();
+    const stop = (subject, more = {}) => ({
+      access: 'write',
+      subject,
+      rule: 'r',
+      why: 'No.',
+      inferred: false,
+      ...more,
+    });
+    const stopped = [stop('/mount'), stop('/guarded', { byWatcher: true }), stop('/printed', { inferred: true })];
+    log.begin(intent(), outcome());
+    log.begin(intent({ tool: 'background', startedBy: 1, traced: true }), outcome({ blockedBy: 'os', stopped }));
+    const text = render(format, store).replace(/<[^>]*>|[()]/g, '');
+    for (const said of ['/mount enforced by the kernel', '/guarded refused by the watcher', '/printed inferred'])
+      expect(text).toContain(`blocked write ${said}`);
+    expect(text).toContain('entry 1 left in the background');
+    expect(queryAudit(store).coverage.ran).toBe(1);
+  },
+);
+
+test.each([csvOf, htmlOf, inFull])('%o shows what ran, and for whom', (format) => {
+  const { store, log } = audit();
+  const observed = seen({
+    programs: [{ argv: ['cc', '-DA=1'], cwd: '/src' }],
+    writes: ['/out'],
+    hosts: ['a.test:443'],
+  });
+  withOrigin({ job: 'nightly' }, () => log.begin(intent({ traced: true }), outcome({ observed })));
+  log.begin(intent({ whyUntraced: 'it uses sudo' }), outcome());
+  const text = render(format, store);
+  for (const said of ['cc -DA=1', '/out', 'a.test:443', 'nightly', 'it uses sudo']) expect(text).toContain(said);
+});
+
+test('the page says whether the chain holds', () => {
+  const { store, log } = audit();
+  log.begin(...denied('/a'));
+  expect(render(htmlOf, store)).toContain(verifyAudit(store).head);
+  store.db.exec('UPDATE audit_events SET blocked = 0');
+  expect(render(htmlOf, store)).toMatch(/The chain is broken.*Event 2 .* was changed/s);
+});
+
+test('paths, hosts and rules are found in what was observed or stopped, and the table says why', () => {
+  const { store, log, ids } = audit();
+  log.begin(intent(), outcome({ observed: seen({ writes: ['/home/u/app/dist'], hosts: ['API.a.test:443'] }) }));
+  log.begin(intent({ hosts: ['nota.test'] }), outcome({ observed: seen({ hosts: ['[::1]:80'] }) }));
+  log.begin(intent({ command: 'echo "protected-path"' }), stoppedWrite('/home/u/app/.env'));
+  log.begin(...denied('/b'));
+  const byPath = ['~/app', '~/app/dist/x.js', '~/app/dis', '~/app/dist2'].map((path) => ids({ paths: [path] }));
+  expect(byPath).toEqual([[1, 3], [1], [], []]);
+  const byHost = ['a.test', 'api.a.test:443', 'a.test:80', 'nota.test', '::1', '[::1]:80'].map((host) => ids({ host }));
+  expect(byHost).toEqual([[1], [1], [], [2], [2], [2]]);
+  expect(['env-file', 'protected-path', 'env'].map((rule) => ids({ rule }))).toEqual([[3], [4], []]);
+  expect(render(tableOf, store, { paths: ['~/app/dist/x.js'], host: 'a.test' })).toMatch(
+    /wrote \/home\/u\/app\/dist, a folder that may hold the path\n.*contacted API.a.test:443/,
+  );
 });

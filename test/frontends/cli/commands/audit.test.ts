@@ -1,5 +1,7 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { denied, intent, outcome, stoppedWrite, UNENFORCED } from '../../../audit/samples.ts';
 import { at, audit } from '../../../audit/support.ts';
 import { describeWith } from '../../../support/needs.ts';
@@ -14,7 +16,7 @@ function recorded({ config = undefined, home = '~/.cordon' } = {}) {
   log.begin(intent({ session: 'fix' }), stoppedWrite('/home/u/app/.env'));
   // No syslog but a test's own can be found, and there is no terminal to ask on.
   const run = (...args) => made.cordon(args, { env: { PATH: made.path('~/bin') }, detached: true });
-  return { ...made, store, ids, run };
+  return { ...made, store, log, ids, run };
 }
 
 test('lists the record in every format, although the config is broken', async () => {
@@ -46,6 +48,9 @@ test("verify exits 0, and 1 once a profile's record is edited", async () => {
 
 test.each([
   ['-p wrok audit', 'There is no profile "wrok"'],
+  ['audit show 9', 'has no entry 9'],
+  ['audit --follow --format html', 'cannot take --format html'],
+  ['audit --host https://a.test/', '--host takes a name'],
   ['audit verfy', 'Use verify or prune'],
   ['audit verify --since 1d', 'cannot take --since 1d'],
 ])('%s is refused, and not taken for something else', async (words, says) => {
@@ -84,4 +89,47 @@ describeWith(['tmux'], 'in a terminal', () => {
     await screen.enter(answer);
     expect([await screen.exited(), ids()]).toEqual([exitCode, left]);
   });
+});
+
+test('show prints one entry', async () => {
+  const { run } = recorded();
+  expect((await run('audit', 'show', '3')).stdout).toMatch(/^Entry +3\nCommand +npm test\n.*\.env \(inferred\)/s);
+  expect(JSON.parse((await run('audit', 'show', '2', '--json')).stdout)).toMatchObject({ id: 2, observed: null });
+});
+
+test.each([
+  ['Ctrl-C', 0],
+  ['a closed pipe', 141],
+])('--follow gives new entries and late outcomes, until %s', async (ending, code) => {
+  const { log, env, workspace: cwd } = recorded();
+  const words = 'audit --follow --json --session fix --limit 1'.split(' ');
+  const child = spawn(process.execPath, [CLI, ...words], { env, cwd });
+  onTestFinished(() => void child.kill('SIGKILL'));
+  const closed = once(child, 'close');
+  let [stdout, stderr] = ['', ''];
+  child.stdout.on('data', (bytes) => (stdout += bytes));
+  child.stderr.on('data', (bytes) => (stderr += bytes));
+  const lines = () =>
+    stdout
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line))
+      .map(({ id, status }) => `${id} ${status}`);
+  const printed = (...expected) => vi.waitFor(() => expect(lines()).toEqual(expected), 30_000);
+
+  await printed('3 exited');
+  const slow = log.begin(intent({ session: 'fix' }));
+  log.begin(intent({ session: 'other' }), outcome());
+  log.begin(...denied('/a', { session: 'fix' }));
+  await printed('3 exited', '4 unknown', '6 blocked');
+  log.finish(slow, outcome());
+  await printed('3 exited', '4 unknown', '6 blocked', '4 exited');
+
+  if (ending === 'Ctrl-C') child.kill('SIGINT');
+  else {
+    await once(child.stdout.destroy(), 'close');
+    log.begin(intent({ session: 'fix' }));
+  }
+  expect(await closed).toEqual([code, null]);
+  expect(stderr).toBe('cordon: Following the audit. Ctrl-C stops.\n');
 });
