@@ -14,6 +14,7 @@ code, pre, .path { font: var(--mono); overflow-wrap: anywhere }
 pre { margin: 0; max-height: 14em; overflow: auto; white-space: pre-wrap }
 time { white-space: nowrap; font-variant-numeric: tabular-nums }
 .note { color: var(--dim); font-size: 13px; overflow-wrap: anywhere }
+.why { display: block }
 .bad { color: var(--bad) }
 .warn { color: var(--warn) }
 .panel { background: var(--panel); border: 1px solid var(--line); border-radius: 8px }
@@ -64,7 +65,11 @@ td:first-child { min-width: 220px }
 .result { text-align: right }
 @media (max-width: 700px) {
   .entry { grid-template-columns: minmax(0, 1fr) }
-  .result { text-align: left }
+  .result { order: -1; text-align: left }
+  .entry br, #paths tr > :last-child { display: none }
+  .entry time { margin-right: 8px }
+  td:first-child { min-width: 0 }
+  th, td { padding: 7px 10px }
   dl { display: block }
   dt { margin-top: 6px }
   .axis span:nth-child(2) { display: none }

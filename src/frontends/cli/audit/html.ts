@@ -195,5 +195,5 @@ function whatRan({ observed, cwd: start }: AuditEntry): Part {
 function findingLine(finding: AuditFinding): Markup {
   const { state, subject, rule, why } = finding;
   const basis = basisOf(finding);
-  return html`\n<p><b class="${state === 'blocked' ? 'bad' : 'warn'}">${labelOf(finding)}</b> ${subject && html`<code>${subject}</code>`} ${basis && html`<span class="tag">${basis}</span>`} <span class="note">${rule && `${rule}: `}${why}</span></p>`;
+  return html`\n<p><b class="${state === 'blocked' ? 'bad' : 'warn'}">${labelOf(finding)}</b> ${subject && html`<code>${subject}</code>`} ${basis && html`<span class="tag">${basis}</span>`} <span class="note why">${rule && `${rule}: `}${why}</span></p>`;
 }

@@ -42,10 +42,11 @@ export function entryInFull(entry: AuditEntry): string {
     ['Not watched', entry.whyUntraced],
     ['Note', ...remarksOf(entry)],
   ]);
+  const unstopped = (all: string[]) => all.filter((each) => !entry.stopped.some(({ subject }) => subject === each));
   const named = linesOf([
-    ['Writes named', ...entry.writes],
-    ['Reads named', ...entry.reads],
-    ['Hosts named', ...entry.hosts],
+    ['Writes named', ...unstopped(entry.writes)],
+    ['Reads named', ...unstopped(entry.reads)],
+    ['Hosts named', ...unstopped(entry.hosts)],
   ]);
   const watched = linesOf([
     ['Ran', ...seen(programs)],

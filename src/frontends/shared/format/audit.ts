@@ -96,9 +96,7 @@ export function caveatsOf({ coverage: { ran, unenforced, untraced }, pruned }: A
     `${counted(ran, 'command')} ran: ${digits(unenforced)} unenforced, ${digits(untraced)} untraced.`,
     ...(unenforced > 0 ? ['Unenforced: the kernel did not confine what a script could write.'] : []),
     ...(untraced > 0
-      ? [
-          'Untraced: not watched, so a stopped write is listed only if its error was printed. `cordon audit show ID` says why.',
-        ]
+      ? ['Untraced: not watched, so a stopped write is listed only if the command printed the error.']
       : []),
     ...(pruned ? [describePrune(pruned)] : []),
   ];
