@@ -1,16 +1,15 @@
 // Writes the audit record. An action's intent is stored before it runs and its outcome afterwards, so a crash leaves an
 // entry with no outcome rather than no entry. Secrets are masked before anything is stored. chain.ts links the events,
-// query.ts reads them, and syslog.ts forwards them.
-import type { Environment } from '../base/environment.ts';
+// query.ts reads them, and forwarding.ts forwards them.
 import { CordonError } from '../base/errors.ts';
 import { redactArguments } from '../base/secrets/arguments.ts';
 import { createRedactor } from '../base/secrets/redact.ts';
 import { guarded } from '../base/store/errors.ts';
 import type { Store } from '../base/store/store.ts';
 import { type AuditEvent, currentActor, type IntentBody, openChain } from './chain.ts';
+import { type ForwardingOptions, openForwarding } from './forwarding.ts';
 import { headCommitOf } from './head-commit.ts';
 import { currentOrigin } from './origin.ts';
-import { forwardToSyslog } from './syslog.ts';
 import { type AuditLog, BACKGROUND, type Intent, type Origin, type Outcome, wasRefused } from './types.ts';
 
 type Redact = (text: string) => string;
@@ -18,13 +17,10 @@ type Redact = (text: string) => string;
 /** An MCP client chooses its own name. */
 const MAX_NAME = 200;
 
-type AuditLogOptions = {
+type AuditLogOptions = ForwardingOptions & {
   /** On this machine. Entries name the commit that it has checked out. */
   workspace?: string;
   redact: Redact;
-  forward?: 'syslog';
-  env?: Environment;
-  notice(text: string): void;
 };
 
 /** `close` waits for forwarding. The store stays open, and is the caller's to close. */
@@ -32,15 +28,26 @@ export function openAuditLog(store: Store, options: AuditLogOptions): AuditLog &
   const { db } = store;
   const chain = guarded(store, () => openChain(store));
   const actor = currentActor();
-  const syslog = options.forward && forwardToSyslog(store.id, options.notice, options.env);
+  const forwarding = guarded(store, () => openForwarding(store, options));
+  const deliveries = new Map<number | null, Promise<string | undefined>>();
   /** For the unfinished entries whose calls had credentials of their own. */
   const ownRedactors = new Map<number, Redact>();
   const selectKinds = db.prepare<[number], string>('SELECT kind FROM audit_events WHERE entry = ?').pluck();
-  const transaction = db.transaction((write: () => AuditEvent[]) => write());
+  const transaction = db.transaction((write: () => AuditEvent[]) => {
+    const events = write();
+    for (const event of events) forwarding?.enqueue(event);
+    return events;
+  });
 
   function commit(write: () => AuditEvent[]): AuditEvent[] {
     const events = guarded(store, () => transaction.immediate(write));
-    for (const event of events) syslog?.send(event);
+    for (const event of events) {
+      // An intent that comes with its outcome has nothing left to hold back.
+      if (event.kind === 'intent' && events.length === 1) {
+        const delivery = forwarding?.sendIntent(event);
+        if (delivery) deliveries.set(event.entry, delivery);
+      } else forwarding?.send(event);
+    }
     return events;
   }
 
@@ -49,7 +56,7 @@ export function openAuditLog(store: Store, options: AuditLogOptions): AuditLog &
     return { kind: 'outcome', blocked: Number(outcome.blockedBy !== null), body } as const;
   }
 
-  return {
+  const log: ReturnType<typeof openAuditLog> = {
     begin(intent, outcome) {
       // Redacting comes before the lock, which other processes wait for.
       const own = intent.secrets?.length ? createRedactor(intent.secrets) : undefined;
@@ -88,8 +95,26 @@ export function openAuditLog(store: Store, options: AuditLogOptions): AuditLog &
       });
     },
 
-    close: async () => syslog?.close(),
+    async delivered(id) {
+      const why = await deliveries.get(id);
+      deliveries.delete(id);
+      if (why === undefined) return;
+      const stopped = [
+        {
+          access: 'connect' as const,
+          subject: new URL(options.otlp?.url ?? '').host,
+          rule: 'audit-required',
+          why,
+          inferred: false,
+        },
+      ];
+      log.finish(id, { status: 'blocked', exitCode: null, blockedBy: 'policy', stopped, warnings: [] });
+      throw new CordonError('STORE', `This did not run, because audit.otlp.required is set. ${why}`);
+    },
+
+    close: async () => forwarding?.close(),
   };
+  return log;
 }
 
 function originOf(workspace: string | undefined, redact: Redact): Origin {

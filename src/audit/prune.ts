@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { CordonError } from '../base/errors.ts';
 import { guarded } from '../base/store/errors.ts';
 import type { Store } from '../base/store/store.ts';
 import { type ChainHead, currentActor, LINK_COLUMNS, lastPrune, openChain, type PruneBody } from './chain.ts';
-import type { Forwarder } from './syslog.ts';
+import type { Forwarding } from './forwarding.ts';
+import type { ForwardingSettings } from './types.ts';
 import { verifyAudit } from './verify.ts';
 
 type PrunePlan = {
@@ -10,12 +12,31 @@ type PrunePlan = {
   /** The chain does not verify, and pruning may remove the evidence. The prune's own record will say so. */
   broken: boolean;
   /** Resolves to the number of entries removed. */
-  run(forwarder?: Forwarder): Promise<number>;
+  run(forwarding?: Forwarding): Promise<number>;
 };
 
 const BATCH_EVENTS = 20_000;
 /** Longer than SQLite's longest sleep between tries for a lock, so that waiting commands get their turn. */
 const PAUSE_MS = 120;
+
+/** Where the machine's policy cares for the audit, only that policy can say how long it is kept. */
+export function refusePinnedPrune({ pinned }: ForwardingSettings, before: number): void {
+  if (!pinned) return;
+  if (pinned.retentionMs === undefined) {
+    throw new CordonError(
+      'CONFIG',
+      `${pinned.file} pins the audit's forwarding, so nothing may be pruned. ` +
+        'Whoever runs this machine can allow it there, with `audit.retention`, such as 90d.',
+    );
+  }
+  const latest = Date.now() - pinned.retentionMs;
+  if (before <= latest) return;
+  throw new CordonError(
+    'CONFIG',
+    `${pinned.file} keeps the audit since ${new Date(latest).toISOString()} (audit.retention). ` +
+      `Use --older-than ${Math.ceil(pinned.retentionMs / 86_400_000)}d or more.`,
+  );
+}
 
 /** Plans to remove the start of the chain, up to the first event at or after `before`. */
 export function planPrune(store: Store, before: number): PrunePlan {
@@ -36,7 +57,7 @@ export function planPrune(store: Store, before: number): PrunePlan {
   const broken = !verifyAudit(store).ok;
 
   // Each batch is a whole prune with its own record, so the chain verifies wherever this is interrupted.
-  const pruneBatch = db.transaction(() => {
+  const pruneBatch = db.transaction((forwarding: Forwarding | undefined) => {
     const earlier = lastPrune(store);
     const through = db
       .prepare<[number], ChainHead>(
@@ -48,18 +69,24 @@ export function planPrune(store: Store, before: number): PrunePlan {
     const brokenBefore = broken || earlier?.brokenBefore === true;
     const body: PruneBody = { ...currentActor(), before: new Date(before).toISOString(), through, brokenBefore };
     const event = chain.append({ kind: 'prune', body: JSON.stringify(body) });
+    forwarding?.enqueue(event);
     db.prepare('DELETE FROM audit_events WHERE seq <= ?').run(through.seq);
     const removed = through.total_entries - (earlier?.through.total_entries ?? 0);
     return { event, removed, done: through.seq === doomed.seq };
   });
 
-  async function run(forwarder?: Forwarder): Promise<number> {
+  const throughSeq = doomed.seq;
+
+  async function run(forwarding?: Forwarding): Promise<number> {
+    const objection = forwarding && (await forwarding.objectionToPrune(throughSeq));
+    if (objection)
+      throw new CordonError('STORE', `Nothing was removed, since the collector must have it first. ${objection}`);
     // People prune to be rid of the text, which would otherwise stay in the file's free pages.
     db.pragma('secure_delete = ON');
     let removed = 0;
     for (;;) {
-      const batch = guarded(store, () => pruneBatch.immediate());
-      if (batch) forwarder?.send(batch.event);
+      const batch = guarded(store, () => pruneBatch.immediate(forwarding));
+      if (batch) forwarding?.send(batch.event);
       removed += batch?.removed ?? 0;
       if (!batch || batch.done) return removed;
       await sleep(PAUSE_MS);

@@ -1,55 +1,67 @@
-import { existsSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import type { Socket } from 'node:net';
+import { basename } from 'node:path';
 import type { Environment } from '../base/environment.ts';
-import { findProgram } from '../base/host/programs.ts';
+import { findProgram, SYSTEM_PATH } from '../base/host/programs.ts';
 import { startProgram } from '../base/host/spawn.ts';
-import type { AuditEvent, IntentBody, PruneBody } from './chain.ts';
-import type { Outcome } from './types.ts';
+import type { Store } from '../base/store/store.ts';
+import type { AuditEvent } from './chain.ts';
+import { type Severity, type Summary, summaryOf } from './summary.ts';
 
-export type Forwarder = { send(event: AuditEvent): void; close(): Promise<void> };
+type SyslogOptions = { notice(text: string): void; env: Environment | undefined; pinnedBy: string | undefined };
 
 /** With its header, a message fits the 1,024 bytes that every syslog takes. */
 const MAX_MESSAGE = 900;
 const MAX_BACKLOG_BYTES = 1 << 20;
 const CLOSE_WAIT_MS = 5000;
+/** Only root can write these. The last is NixOS's. */
+const PINNED_PATH = `${SYSTEM_PATH}:/run/current-system/sw/bin`;
 
 /**
- * Node cannot write to syslog's datagram socket, so one `logger` process takes a line for each event.
- * The record is already in the store by then, so a failure here is a notice, given once.
+ * Node cannot write to syslog's datagram socket, so a `logger` process takes a line for each event. There is one for
+ * each severity, since only util-linux's can read that from the line. The record is already in the store by then, so a
+ * failure here is a notice, given once.
  */
-export function forwardToSyslog(
-  storeId: string,
-  notice: (text: string) => void,
-  env: Environment = process.env,
-): Forwarder {
-  let logger: Logger | undefined;
+export function forwardToSyslog(store: Store, { notice, env = process.env, pinnedBy }: SyslogOptions) {
+  const loggers = new Map<Severity, Logger>();
   let workspace: string | undefined;
   let warned = false;
   const warn = (why: string): void => {
-    if (!warned) notice(`The audit is not reaching syslog: ${why} It is still kept in the store.`);
+    const advice = pinnedBy
+      ? `${pinnedBy} asks for it, so tell whoever runs this machine.`
+      : 'audit.forward asks for it.';
+    if (!warned) notice(`The audit is not reaching syslog: ${why} ${advice} It is still kept in the store.`);
     warned = true;
   };
+
+  function loggerFor(severity: Severity): Logger | undefined {
+    if (loggers.get(severity)?.running()) return loggers.get(severity);
+    const program = findProgram('logger', pinnedBy ? { ...env, PATH: PINNED_PATH } : env, workspace ?? process.cwd());
+    if (!program)
+      return void warn(
+        `\`logger\` is not ${pinnedBy ? 'in /usr/bin' : 'on PATH'}. Install it (bsdutils or util-linux).`,
+      );
+    // util-linux's exits 0 when the socket is dead, unless told. BusyBox's, which is a link, has no such option.
+    const strict = pinnedBy && process.platform === 'linux' && basename(realpathSync(program)) === 'logger';
+    const args = ['-t', 'cordon', '-p', `authpriv.${severity}`, ...(strict ? ['--socket-errors=on'] : [])];
+    return loggers.set(severity, startLogger(program, args, warn)).get(severity);
+  }
+
   return {
-    send(event) {
-      const body = JSON.parse(event.body);
-      workspace = body.workspace ?? workspace;
-      if (!logger?.running()) logger = startLogger(env, workspace, warn);
-      logger?.write(`${message(storeId, event, body)}\n`);
+    send(event: AuditEvent): void {
+      workspace = JSON.parse(event.body).workspace ?? workspace;
+      const { severity, details } = summaryOf(store, event);
+      loggerFor(severity)?.write(`${message(store.id, event, details)}\n`);
     },
-    close: async () => logger?.close(),
+    close: () => Promise.all([...loggers.values()].map((logger) => logger.close())),
   };
 }
 
 type Logger = { running(): boolean; write(line: string): void; close(): Promise<void> };
 
-function startLogger(env: Environment, workspace: string | undefined, warn: (why: string) => void): Logger | undefined {
-  const program = findProgram('logger', env, workspace ?? process.cwd());
-  if (!program) {
-    warn('`logger` is not on PATH. Install it (bsdutils or util-linux), or remove audit.forward.');
-    return undefined;
-  }
+function startLogger(program: string, args: string[], warn: (why: string) => void): Logger {
   // In its own process group, so that it outlives a Ctrl-C and delivers what it was given.
-  const child = startProgram(program, ['-t', 'cordon', '-p', 'authpriv.info'], {
+  const child = startProgram(program, args, {
     stdio: ['pipe', 'ignore', 'ignore'],
     detached: true,
     env: {},
@@ -71,7 +83,7 @@ function startLogger(env: Environment, workspace: string | undefined, warn: (why
   stdin.unref();
   // The system's `logger` drops messages in silence when nothing listens.
   if (process.platform === 'linux' && /^(\/usr)?\/bin\//.test(program) && !existsSync('/dev/log')) {
-    warn('there is no /dev/log. Start a syslog service, or remove audit.forward.');
+    warn('there is no /dev/log. Start a syslog service.');
   }
 
   return {
@@ -91,9 +103,9 @@ function startLogger(env: Environment, workspace: string | undefined, warn: (why
 }
 
 /** One line of ASCII JSON. The longest text is halved until the line fits. */
-function message(storeId: string, event: AuditEvent, body: IntentBody & Outcome & PruneBody): string {
+function message(storeId: string, event: AuditEvent, summary: Summary['details']): string {
   const { seq, kind, entry, hash } = event;
-  const details: Record<string, unknown> = detailsOf(event, body);
+  const details: Record<string, unknown> = { ...summary };
   for (;;) {
     const line = JSON.stringify({ store: storeId, seq, kind, entry, hash, ...details }).replace(
       /[^ -~]/g,
@@ -105,23 +117,5 @@ function message(storeId: string, event: AuditEvent, body: IntentBody & Outcome 
       .reduce((longest, other) => (other[1].length > longest[1].length ? other : longest));
     details[name] = text.slice(0, Math.min(text.length >> 1, MAX_MESSAGE));
     details.cut = true;
-  }
-}
-
-function detailsOf(event: AuditEvent, body: IntentBody & Outcome & PruneBody): Record<string, unknown> {
-  switch (event.kind) {
-    case 'intent': {
-      const { user, tool, command, verdict } = body;
-      const reason = verdict.reasons.find(({ decision }) => decision === verdict.decision);
-      const path = reason?.path ?? body.writes[0];
-      return { user, backend: event.backend, tool, decision: verdict.decision, rule: reason?.rule, path, command };
-    }
-    case 'outcome': {
-      const { status, exitCode, blockedBy, stopped, warnings } = body;
-      const [first] = stopped;
-      return { status, exitCode, blockedBy, rule: first?.rule, path: first?.subject, warning: warnings[0]?.path };
-    }
-    case 'prune':
-      return { user: body.user, before: body.before, throughSeq: body.through.seq };
   }
 }

@@ -107,4 +107,22 @@ export type AuditLog = {
    */
   begin(intent: Intent & { secrets?: readonly string[] | undefined }, outcome?: Outcome): number;
   finish(id: number, outcome: Outcome): void;
+  /**
+   * For an entry begun with no outcome: waits until a required collector has acknowledged it. Otherwise it records the
+   * entry as blocked, and rejects with `STORE`.
+   */
+  delivered(id: number): Promise<void>;
 };
+
+export type OtlpSettings = { url: string; required: boolean; headers: Record<string, string> };
+
+export type ForwardingSettings = {
+  forward?: 'syslog' | undefined;
+  otlp?: OtlpSettings | undefined;
+  /** What the machine's policy, in `file`, has fixed. */
+  pinned?: { file: string; forward: boolean; otlp: boolean; retentionMs: number | undefined } | undefined;
+};
+
+/** Each header's value, and the token of one such as `Bearer TOKEN`. */
+export const headerSecrets = (otlp: OtlpSettings | undefined): string[] =>
+  Object.values(otlp?.headers ?? {}).flatMap((value) => [value, value.replace(/^\S+\s+/, '')]);

@@ -6,7 +6,7 @@ import { soleVariable } from './variables.ts';
 function holdsSecret(keyPath: KeyPath, value: string): boolean {
   const [section, name] = [keyPath.at(-2), keyPath.at(-1)];
   if (typeof name !== 'string') return false;
-  if (/_headers$/.test(String(section))) return true;
+  if (/(^|_)headers$/.test(String(section))) return true;
   return section === 'env' ? isCredentialName(name, value) : labelsSecret(name);
 }
 

@@ -26,6 +26,8 @@ const DESCRIPTIONS: Record<string, string> = {
   'audit.trace':
     'Watch commands at the kernel: wherever the sandbox can (auto), always or refuse to run (true), or never.',
   'audit.forward': 'Also send each event to syslog.',
+  'audit.otlp':
+    'Also send each event to an OpenTelemetry collector. With `required`, nothing runs until it has the entry.',
   'checkpoints.max_size': "The most that one workspace's checkpoints may take on disk, such as 2g.",
   'checkpoints.max_file_size': 'Larger files are left out of a checkpoint, unless Cordon itself replaces them.',
   'checkpoints.keep': 'How many checkpoints are kept, and how many steps inside turns beside them.',

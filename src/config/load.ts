@@ -11,15 +11,16 @@ import type { PolicyLayer } from '../policy/types.ts';
 import { type Choice, resolveBackends } from './backends.ts';
 import { HeldFiles } from './held-files.ts';
 import { refuseMissingProfile, resolveHome } from './home.ts';
-import { type ConfigLocations, findLocations } from './locations.ts';
+import { type ConfigLocations, findLocations, MACHINE_FILE } from './locations.ts';
 import type { MachinePolicy } from './machine.ts';
 import { mergePolicy, mergeSections } from './merge.ts';
+import { resolveOtlp } from './otlp.ts';
 import { unique } from './plain.ts';
 import type { Part } from './project.ts';
 import { skillProtectionLayers } from './protect-skills.ts';
 import type { LoadOptions, Settings } from './settings.ts';
 import type { ConfigSource } from './source.ts';
-import type { ConfigText } from './text-file.ts';
+import { type ConfigText, readTextFile } from './text-file.ts';
 import { driverModulesOf } from './trust.ts';
 import { realPathOf } from './workspace.ts';
 
@@ -93,13 +94,14 @@ async function readSources(
   internals: Internals,
   held: HeldFiles,
 ): Promise<Read> {
-  const { machineFile = '/etc/cordon/policy.yaml', unsaved } = internals;
+  const { machineFile = MACHINE_FILE, unsaved } = internals;
   const textOf = (path: string, allowPipe = false): ConfigText | undefined =>
     path === unsaved?.path ? unsaved : held.read(path, { allowPipe });
   const surroundings = { ...locations, read: held.read };
   const read: Read = { sources: [] };
 
-  const machine = textOf(machineFile);
+  // Not through the holds, which are the user's to write.
+  const machine = readTextFile(machineFile);
   if (machine) read.machine = (await import('./machine.ts')).parseMachinePolicy(machine, locations.hostHome);
 
   const user = textOf(locations.userConfigFile);
@@ -178,6 +180,7 @@ export async function loadSettings(options: LoadOptions = {}, internals: Interna
   const borrowed: Record<string, string> = Object.assign({}, ...sources.map((source) => source.env));
   const env = { ...borrowed, ...locations.env };
   const sections = mergeSections(sources, locations.hostHome);
+  const { otlp, variables: headerVariables, notices: otlpNotices } = resolveOtlp(sources, env);
   const { backend, configured } = resolveBackends(sources, chooseBackend(read, env, options), {
     ...locations,
     extraDrivers: options.extraDrivers ?? [],
@@ -199,8 +202,14 @@ export async function loadSettings(options: LoadOptions = {}, internals: Interna
     workspace: locations.workspace,
     cwd: locations.cwd,
     env,
-    secretNames: unique([...locations.dotenvNames, ...Object.keys(borrowed), ...secretNamesOf(sections)]),
+    secretNames: unique([
+      ...locations.dotenvNames,
+      ...Object.keys(borrowed),
+      ...secretNamesOf(sections),
+      ...headerVariables,
+    ]),
     ...sections,
+    audit: { ...sections.audit, ...(otlp && { otlp }) },
     backend,
     backends: Object.fromEntries(configured.map((each) => [each.name, each])),
     policy: {
@@ -225,6 +234,7 @@ export async function loadSettings(options: LoadOptions = {}, internals: Interna
     notices: [
       ...locations.notices,
       ...held.notices,
+      ...otlpNotices,
       ...misnamedFiles(locations, options),
       ...unique(sources.flatMap((source) => source.notices)),
     ],

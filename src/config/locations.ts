@@ -7,6 +7,8 @@ import { defined } from './plain.ts';
 import type { LoadOptions, Settings } from './settings.ts';
 import { currentFolder, findWorkspace } from './workspace.ts';
 
+export const MACHINE_FILE = '/etc/cordon/policy.yaml';
+
 /** What is known before any config file is read. */
 export type ConfigLocations = Pick<
   Settings,

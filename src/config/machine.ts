@@ -1,10 +1,13 @@
+import type { ForwardingSettings } from '../audit/types.ts';
 import { CordonError } from '../base/errors.ts';
+import { parseDuration } from '../base/quantities.ts';
 import type { PolicyStack } from '../policy/types.ts';
 import { driverName } from './driver-names.ts';
+import { MACHINE_FILE } from './locations.ts';
 import { followExtends, parsePolicyFile } from './policy-files.ts';
-import { pinsShape } from './schema.ts';
+import { type Config, pinsShape } from './schema.ts';
 import type { ApprovalMode, Settings } from './settings.ts';
-import type { ConfigText } from './text-file.ts';
+import { type ConfigText, readTextFile } from './text-file.ts';
 
 const LOOSEST_FIRST: readonly ApprovalMode[] = ['off', 'smart', 'manual'];
 
@@ -14,6 +17,29 @@ export type MachinePolicy = {
   defaultBackend: string;
   pin(settings: Settings): Settings;
 };
+
+type AuditPins = NonNullable<Config['audit']> & { retention?: string | undefined };
+
+/** No variable is expanded in them, since the user would choose its value. */
+function forwardingPins(file: string, { forward, otlp, retention }: AuditPins = {}): ForwardingSettings {
+  if (!forward && !otlp && retention === undefined) return {};
+  return {
+    ...(forward && { forward }),
+    ...(otlp && { otlp: { url: otlp.url, required: otlp.required ?? false, headers: otlp.headers ?? {} } }),
+    pinned: {
+      file,
+      forward: Boolean(forward),
+      otlp: Boolean(otlp),
+      retentionMs: retention === undefined ? undefined : parseDuration(retention),
+    },
+  };
+}
+
+/** For when the user's own config cannot be read. */
+export function readAuditPins(): ForwardingSettings {
+  const file = readTextFile(MACHINE_FILE);
+  return file ? forwardingPins(file.path, parsePolicyFile(file, pinsShape()).others.audit) : {};
+}
 
 export function parseMachinePolicy(file: ConfigText, hostHome: string): MachinePolicy {
   const { sourced, others: pins } = parsePolicyFile(file, pinsShape());
@@ -43,15 +69,22 @@ export function parseMachinePolicy(file: ConfigText, hostHome: string): MachineP
     const loosest = pins.approvals?.mode ?? 'off';
     const mode = LOOSEST_FIRST.indexOf(wanted) < LOOSEST_FIRST.indexOf(loosest) ? loosest : wanted;
     const overruled = wanted === 'off' && mode !== wanted ? [`approvals.mode is ${mode}: ${file.path} pins it.`] : [];
+    const forwarding = forwardingPins(file.path, pins.audit);
+    const own = settings.audit.otlp;
+    if (own && forwarding.otlp?.url === own.url) forwarding.otlp.required ||= own.required;
+    else if (own && forwarding.otlp) overruled.push(`Your audit.otlp is not used: ${file.path} pins the collector.`);
+    const holdsSecrets = Object.keys(forwarding.otlp?.headers ?? {}).length > 0;
+    const hidden = holdsSecrets ? [{ source: file.path, read: { deny: [file.path] } }] : [];
+    const policy = { ...settings.policy, layers: [...settings.policy.layers, ...hidden] };
     return {
       ...settings,
       backends: Object.fromEntries(Object.entries(settings.backends).filter(([, backend]) => allows(backend))),
-      policy: hasPolicy ? { ...settings.policy, machine: stack } : settings.policy,
+      policy: hasPolicy ? { ...policy, machine: stack } : policy,
       sandboxPinned: pins.sandbox === 'required',
       approvals: { ...settings.approvals, mode },
       audit: {
         ...settings.audit,
-        ...pins.audit,
+        ...forwarding,
         trace: pins.audit?.trace === true || settings.audit.trace || (pins.audit?.trace ?? false),
       },
       notices: [...settings.notices, ...overruled],

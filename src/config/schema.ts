@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
 import { orUndefined } from '../base/errors.ts';
 import { isMapping } from './plain.ts';
-import { duration, modeWithOff, size } from './units.ts';
+import { duration, modeWithOff, parseDuration, size } from './units.ts';
 
 /** Every key is optional, and any other key is an error. */
 function section<Shape extends z.core.$ZodShape>(shape: Shape) {
@@ -34,6 +34,11 @@ const audit = () =>
   section({
     trace: z.union([z.boolean(), z.literal('auto')], { error: 'expected auto, true or false' }),
     forward: z.enum(['syslog']),
+    otlp: z.strictObject({
+      url: url().check(z.refine((text) => URL.canParse(text), 'expected a URL such as http://127.0.0.1:4318')),
+      required: z.optional(z.boolean()),
+      headers: z.optional(headers()),
+    }),
   });
 
 /** A misspelt name would leave the tool switched on. */
@@ -139,7 +144,7 @@ export const pinsShape = () =>
   section({
     approvals: section({ mode: approvalMode(), deny: texts }),
     command_allowlist: texts,
-    audit: audit(),
+    audit: section({ ...audit().shape, retention: text.check(z.refine(parseDuration, 'expected a time such as 90d')) }),
     sandbox: z.enum(['required']),
     backends: texts.check(z.minLength(1)),
   }).shape;

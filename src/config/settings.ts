@@ -1,3 +1,4 @@
+import type { ForwardingSettings } from '../audit/types.ts';
 import type { Environment } from '../base/environment.ts';
 import type { PolicySettings } from '../policy/types.ts';
 
@@ -69,7 +70,7 @@ export type Settings = {
   /** The machine's policy demands confinement, whatever the pack says. */
   sandboxPinned: boolean;
   approvals: { mode: ApprovalMode; timeoutMs: number };
-  audit: { trace: boolean | 'auto'; forward?: 'syslog' };
+  audit: { trace: boolean | 'auto' } & ForwardingSettings;
   checkpoints: { maxBytes: number; maxFileBytes: number; keep: number };
   /** `disabled` is for the library; each front end has its whole list in `disabledIn`. */
   tools: { disabled: string[]; disabledIn: Record<FrontEnd, string[]> };

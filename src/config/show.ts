@@ -81,7 +81,7 @@ function configOf(settings: Settings): Record<string, unknown> {
       deny: policy.deniedCommands,
     },
     command_allowlist: policy.allowlist,
-    audit: settings.audit,
+    audit: { ...settings.audit, pinned: undefined },
     checkpoints: {
       max_size: `${settings.checkpoints.maxBytes / 2 ** 20}m`,
       max_file_size: `${settings.checkpoints.maxFileBytes / 2 ** 20}m`,

@@ -1,4 +1,5 @@
 import { openAuditLog } from '../audit/log.ts';
+import { headerSecrets } from '../audit/types.ts';
 import { isCredentialName } from '../base/secrets/names.ts';
 import { createRedactor } from '../base/secrets/redact.ts';
 import { openStore, type Store } from '../base/store/store.ts';
@@ -39,14 +40,16 @@ export type Runtime = AsyncDisposable & {
   close(): Promise<void>;
 };
 
-function secretsOf({ env, secretNames, models }: Settings): string[] {
+function secretsOf({ env, secretNames, models, audit }: Settings): string[] {
   const inEnvironment = Object.entries(env).filter(
     ([name, value]) => secretNames.includes(name) || isCredentialName(name, value),
   );
   const connections = [models.main, models.approval, models.compression, ...Object.values(models.providers)];
-  return [...inEnvironment.map(([, value]) => value), ...connections.map((each) => each?.apiKey)].flatMap(
-    (value) => value || [],
-  );
+  return [
+    ...inEnvironment.map(([, value]) => value),
+    ...connections.map((each) => each?.apiKey),
+    ...headerSecrets(audit.otlp),
+  ].flatMap((value) => value || []);
 }
 
 export async function readSettings(options: LoadOptions & Pick<SandboxOptions, 'onNotice'>): Promise<Settings> {
@@ -81,9 +84,9 @@ export async function openRuntime(options: RuntimeOptions = {}): Promise<Runtime
     const audit = openAuditLog(store, {
       redact,
       workspace: settings.workspace,
-      forward: settings.audit.forward,
+      ...settings.audit,
       env: settings.env,
-      notice: (text) => options.onNotice?.(text),
+      notice: options.onNotice,
     });
     const configFile = options.configFile && expandPath(options.configFile, options.cwd ?? '.', settings.hostHome);
     const services: Services = { settings, store, audit, secrets, redact, openModel, configFile };

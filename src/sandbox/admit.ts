@@ -74,7 +74,7 @@ export async function admit(parts: SandboxParts, call: Call): Promise<Authorizat
     const { verdict, liftedBy, onlyReads, writes } = judged.judgement;
     if (action.kind === 'command' && !onlyReads && (verdict.decision === 'ask' || liftedBy))
       await parts.beforeApproved?.(action.script, writes, signal);
-    const entry = admitted.record();
+    const entry = await admitted.record();
     const finish = async (outcome: Outcome): Promise<void> => {
       if (outside) await outside.shell.close();
       entry.finish(outcome);

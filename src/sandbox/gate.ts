@@ -38,8 +38,8 @@ export type Refusal = (typeof BLOCKED | typeof CANCELLED) & {
   why: string;
 };
 
-/** An action that may run. `record` writes its audit entry, and must return before the action starts. */
-export type Permit = { record(): { auditId: number; finish(outcome: Outcome): void } };
+/** An action that may run. `record` writes its audit entry, and must resolve before the action starts. */
+export type Permit = { record(): Promise<{ auditId: number; finish(outcome: Outcome): void }> };
 
 export type GateParts = {
   judge: Judge;
@@ -185,8 +185,9 @@ export class Gate {
     const intent = { ...this.#intent(call, effects), secrets: call.secrets };
     if ('approvedBy' in decided) {
       return {
-        record() {
+        async record() {
           const auditId = audit.begin({ ...intent, ...decided, whyUntraced: call.whyUntraced });
+          await audit.delivered(auditId);
           return { auditId, finish: (outcome) => audit.finish(auditId, outcome) };
         },
       };

@@ -69,7 +69,7 @@ function gateOnHost({ settings, policy, approver, audit }: HostDeps, { id, sessi
 
 async function runAdmitted<Result>(admitted: Permit | Refusal, work: () => Result | Promise<Result>): Promise<Result> {
   if ('blockedBy' in admitted) throw new CordonError('BLOCKED', admitted.why);
-  const { finish } = admitted.record();
+  const { finish } = await admitted.record();
   let exitCode = 1;
   try {
     const result = await work();

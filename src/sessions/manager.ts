@@ -106,8 +106,7 @@ export class SessionManager implements AsyncDisposable {
   async settle(job: DetachedCommand, ending: DetachedEnding | undefined): Promise<void> {
     if (!ending || job.ending) return;
     const { store, redact, settings } = this.runtime;
-    const notice = (text: string): void => this.options.onNotice?.(text);
-    const audit = openAuditLog(store, { redact, forward: settings.audit.forward, notice });
+    const audit = openAuditLog(store, { ...settings.audit, redact, notice: this.options.onNotice });
     audit.finish(job.auditId, { ...ending, blockedBy: null, stopped: [], warnings: [] });
     this.jobs.settle(job.id, ending);
     job.ending = ending;

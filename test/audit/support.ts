@@ -13,11 +13,15 @@ export function folder() {
   return path;
 }
 
-export function audit({ home = folder(), secrets = [], forward = undefined } = {}) {
+export function audit({ home = folder(), secrets = [], ...forwarding } = {}) {
   const store = openStore(home);
   onTestFinished(store.close);
   const notices = [];
-  const log = openAuditLog(store, { redact: createRedactor(secrets), forward, notice: (text) => notices.push(text) });
+  const log = openAuditLog(store, {
+    redact: createRedactor(secrets),
+    ...forwarding,
+    notice: (text) => notices.push(text),
+  });
   const entries = (filter = {}) => [...queryAudit(store, filter).entries()];
   return { home, store, log, notices, entries, ids: (filter = {}) => entries(filter).map(({ id }) => id) };
 }

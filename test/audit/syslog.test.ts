@@ -4,6 +4,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
+import { withOrigin } from '../../src/audit/origin.ts';
 import { verifyAudit } from '../../src/audit/verify.ts';
 import { describeWith } from '../support/needs.ts';
 import { denied, intent, outcome } from './samples.ts';
@@ -30,17 +31,22 @@ describeWith(['logger'], "through the system's logger", () => {
     useLogger(`exec ${logger} --socket ${socket} --socket-errors=on "$@"`);
 
     const { store, log, notices } = audit({ forward: 'syslog' });
-    log.begin(...denied('/home/u/.ssh/id', { command: 'API_TOKEN=abc12345 a\n<0>forged' }));
+    const origin = { job: 'test', commit: 'c0ffee', conversation: 'talk' };
+    withOrigin(origin, () => log.begin(...denied('/home/u/.ssh/id', { command: 'API_TOKEN=abc12345 a\n<0>forged' })));
     log.begin(intent({ command: 'é'.repeat(50_000) }), outcome());
     await log.close();
 
     const messages = () => received.split(/[\0\n]/).slice(0, -1);
     await expect.poll(() => messages().length).toBe(4);
-    for (const message of messages()) expect(message).toMatch(/^<86>[ -~]{1,40} cordon: [ -~]{1,900}$/);
-    expect(messages().map((message) => JSON.parse(message.slice(message.indexOf('{'))))).toMatchObject([
+    for (const message of messages()) expect(message).toMatch(/^<8[46]>[ -~]{1,40} cordon: [ -~]{1,900}$/);
+    const parsed = messages().map((text) => ({
+      priority: text.slice(0, 4),
+      ...JSON.parse(text.slice(text.indexOf('{'))),
+    }));
+    expect(parsed.sort((a, b) => a.seq - b.seq)).toMatchObject([
       { store: store.id, seq: 1, path: '/home/u/.ssh/id', command: 'API_TOKEN=[redacted] a\n<0>forged' },
-      { seq: 2, entry: 1, blockedBy: 'policy' },
-      { seq: 3, cut: true },
+      { seq: 2, entry: 1, blockedBy: 'policy', priority: '<84>', target: 'local', ...origin },
+      { seq: 3, cut: true, priority: '<86>' },
       { seq: 4, hash: verifyAudit(store).head },
     ]);
     expect(notices).toEqual([]);

@@ -1,9 +1,9 @@
 import { type Command, Option } from 'commander';
 import { followAudit } from '../../../audit/follow.ts';
-import { planPrune } from '../../../audit/prune.ts';
+import { openForwarding } from '../../../audit/forwarding.ts';
+import { planPrune, refusePinnedPrune } from '../../../audit/prune.ts';
 import { type AuditReport, findEntry, queryAudit } from '../../../audit/query.ts';
-import { type Forwarder, forwardToSyslog } from '../../../audit/syslog.ts';
-import type { AuditEntry } from '../../../audit/types.ts';
+import type { AuditEntry, ForwardingSettings } from '../../../audit/types.ts';
 import { verifyAudit } from '../../../audit/verify.ts';
 import { CordonError, messageOf } from '../../../base/errors.ts';
 import { openStore, type Store } from '../../../base/store/store.ts';
@@ -51,7 +51,7 @@ const define: DefineCommand = (command) => {
   command
     .command('verify')
     .description('check the hash chain for edits and gaps; exit 1 when it is broken')
-    .option('--expect <hash>', 'also check that this hash, noted earlier or sent to syslog, is still in the chain')
+    .option('--expect <hash>', 'also check that this hash, noted earlier or forwarded, is still in the chain')
     .action(onRecord(verify));
   command
     .command('prune')
@@ -198,12 +198,14 @@ async function verify(store: Store, flags: Flags): Promise<void> {
 async function prune(store: Store, flags: Flags): Promise<void> {
   refuseFilters(flags, 'Pruning goes by age alone');
   const before = parsePeriod('--older-than', flags.olderThan ?? '').start;
+  const settings = await forwardingSettings(flags);
+  refusePinnedPrune(settings, before);
   const plan = planPrune(store, before);
   const from = `from before ${new Date(before).toISOString()}`;
   if (plan.broken) notice('The chain is broken, and pruning may remove the evidence. See `cordon audit verify` first.');
   if (plan.entries > 0 && !flags.yes) await confirmPrune(`${counted(plan.entries, 'entry', 'entries')} ${from}`);
 
-  const forwarder = plan.entries > 0 ? await configuredForwarder(store, flags) : undefined;
+  const forwarder = plan.entries > 0 ? openForwarding(store, { ...settings, notice }) : undefined;
   try {
     const removed = await plan.run(forwarder);
     if (flags.json) await printJson({ removed, before: new Date(before).toISOString() });
@@ -221,7 +223,7 @@ async function confirmPrune(what: string): Promise<void> {
   if (!(await confirm(`Remove ${what} for good?`))) throw new CordonError('CANCELLED', 'Nothing was removed.');
 }
 
-async function configuredForwarder(store: Store, flags: Flags): Promise<Forwarder | undefined> {
+async function forwardingSettings(flags: Flags): Promise<ForwardingSettings> {
   try {
     const { loadSettings } = await import('../../../config/load.ts');
     const { audit } = await loadSettings({
@@ -229,9 +231,11 @@ async function configuredForwarder(store: Store, flags: Flags): Promise<Forwarde
       configFile: flags.config,
       workspace: flags.workspace,
     });
-    return audit.forward && forwardToSyslog(store.id, notice);
+    return audit;
   } catch (error) {
-    notice(`The config cannot be read, so this prune is not sent to syslog. ${messageOf(error)}`);
-    return undefined;
+    // Breaking one's own config must not lift the machine's pins.
+    const pins = (await import('../../../config/machine.ts')).readAuditPins();
+    notice(`The config cannot be read, so this prune is not forwarded as it may ask. ${messageOf(error)}`);
+    return pins;
   }
 }
