@@ -100,6 +100,7 @@ describeWith(['bubblewrap'], 'jobs on the local backend', () => {
   test("a secret reaches only the job that asks, and no log or record; the runner's variables reach none", async () => {
     const env = { PHRASE: SECRET, INNOCENT: 'runner-value', GITHUB_ENV: '/runner/env', LET_IN: 'welcome' };
     const w = world({ env, config: { terminal: { env_passthrough: ['LET_IN'] } } });
+    w.git('commit', '--allow-empty', '-m', 'first');
     const split = 'printf %s "$PHRASE" | head -c 9; sleep 0.2; echo "$PHRASE" | tail -c +10';
     const jobs = {
       asks: { secrets: ['PHRASE'], ...steps(split, 'touch "$PHRASE"', 'echo > ~/.ssh/$PHRASE') },
