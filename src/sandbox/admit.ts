@@ -11,6 +11,7 @@ import type { Gate, GateRequest, Refusal } from './gate.ts';
 import type { Judged } from './judge.ts';
 import type { Notices } from './notices.ts';
 import type { HostWatcher } from './observe/host-watcher.ts';
+import type { KeyStores } from './observe/key-stores.ts';
 import type { SandboxWatcher } from './observe/sandbox-watcher.ts';
 import type { PolicyShell } from './policy-shell.ts';
 import type { Sudo } from './sudo.ts';
@@ -23,6 +24,8 @@ export type SandboxParts = {
   gate: Gate;
   sudo: Sudo;
   hostWatcher: HostWatcher | undefined;
+  /** Absent where the system protects them. */
+  keyStores: KeyStores | undefined;
   drafts: DraftJanitor | undefined;
   notices: Notices;
   /** Absent where commands are not watched. */
@@ -75,7 +78,9 @@ export async function admit(parts: SandboxParts, call: Call): Promise<Authorizat
     if (action.kind === 'command' && !onlyReads && (verdict.decision === 'ask' || liftedBy))
       await parts.beforeApproved?.(action.script, writes, signal);
     const entry = await admitted.record();
+    const disallow = parts.keyStores?.allow(judged);
     const finish = async (outcome: Outcome): Promise<void> => {
+      disallow?.();
       if (outside) await outside.shell.close();
       entry.finish(outcome);
     };

@@ -8,6 +8,7 @@ import { CANCELLED, EXIT, LOST, TIMED_OUT } from '../base/exit-codes.ts';
 import { isCredentialName } from '../base/secrets/names.ts';
 import { quote } from '../base/text/quote.ts';
 import { steadyMs } from '../base/waiting.ts';
+import type { KeyListing } from '../shell/key-listing.ts';
 import type { CommandEnding } from '../shell/shell.ts';
 import type { SessionState, StateChanges } from '../shell/state.ts';
 import type { PathChange } from '../shell/watch.ts';
@@ -33,6 +34,7 @@ export class Execution {
   readonly #began = steadyMs();
   readonly #captures = { stdout: new OutputCapture(OUTPUT_LIMIT), stderr: new OutputCapture(OUTPUT_LIMIT) };
   readonly #notices: string[] = [];
+  readonly #keyChanges: Outcome['warnings'] = [];
   readonly #changesOnTarget: PathChange[] = [];
 
   constructor(parts: SandboxParts, command: string | readonly string[], options: CommandOptions) {
@@ -85,6 +87,7 @@ export class Execution {
         state: this.#state,
         output,
         findings: observation && watcher?.conclude(observation, call),
+        keyChanges: [...this.#keyChanges, ...(this.#parts.keyStores?.changesOnHost() ?? [])],
         pathChanges: changesOnHost?.() ?? this.#changesOnTarget,
       });
       if (admitted.judgement.usesSudo && watcher?.isRequired) {
@@ -130,6 +133,8 @@ export class Execution {
         watch: observation && this.#parts.watcher ? this.#parts.watcher.watchFor(observation) : ('never' as const),
         timeoutMs: this.#timeoutMs,
         signal,
+        onKeyListing: (listing: KeyListing) =>
+          void this.#keyChanges.push(...(this.#parts.keyStores?.changesIn(listing) ?? [])),
         onPathChanges: (changes: PathChange[]) => void this.#changesOnTarget.push(...changes),
         onOutput: (stream: 'stdout' | 'stderr', bytes: Buffer) => {
           this.#captures[stream].add(bytes);

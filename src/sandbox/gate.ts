@@ -151,6 +151,12 @@ export class Gate {
     this.#parts.audit.begin(intent, { status: 'blocked', exitCode: null, blockedBy: 'os', stopped, warnings: [] });
   }
 
+  /** Records changes that were noticed while no command was running. */
+  recordWarnings(state: SessionState, warnings: Outcome['warnings']): void {
+    const intent = this.#intent({ tool: 'background', command: null, state }, { verdict: ALLOWED });
+    this.#parts.audit.begin(intent, { ...outcomeOf({ status: 'exited', exitCode: null }), warnings });
+  }
+
   /** Records what a command's background processes did after its result was given. */
   recordLater(call: FinishedCall, seen: Pick<Outcome, 'stopped' | 'warnings' | 'observed'>): void {
     const begun = this.#intent({ ...call, tool: BACKGROUND, traced: true }, { verdict: ALLOWED });

@@ -72,6 +72,7 @@ export class InternalSandbox implements Sandbox {
     this.#afterClose = [
       stop,
       async () => parts.drafts?.dismiss(),
+      async () => parts.keyStores?.lookOnHost(),
       async () => parts.watcher?.recordBackground(),
       async () => this.#recordStrayRefusals(),
       async () => parts.notices.flush(),
@@ -184,6 +185,15 @@ export class InternalSandbox implements Sandbox {
       const facts = await this.#parts.policyShell.resolve([path], cancel);
       return facts.paths.get(path) ?? { real: path, entry: path, kind: 'missing' };
     });
+  }
+
+  /** Why commands run unwatched here, if they do. It is known once one has run. */
+  get whyUnwatched(): string | undefined {
+    const { watcher, deps } = this.#parts;
+    if (watcher) return watcher.whyNot;
+    return deps.settings.audit.trace === false
+      ? '`audit.trace` is false'
+      : 'the sandbox is not confined, and `audit.trace` is not true';
   }
 
   /** Tells the user, with the next result or on closing. */

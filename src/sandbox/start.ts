@@ -11,6 +11,7 @@ import type { SandboxParts } from './admit.ts';
 import { Gate } from './gate.ts';
 import { UNCONFINED } from './judge.ts';
 import { HostWatcher } from './observe/host-watcher.ts';
+import { KeyStores } from './observe/key-stores.ts';
 import { SandboxWatcher } from './observe/sandbox-watcher.ts';
 import { watchedFilesIn } from './observe/watched-files.ts';
 import { PolicyShell } from './policy-shell.ts';
@@ -62,6 +63,7 @@ async function assemble(
   options: StartOptions,
   target: Target,
   shell: Shell,
+  keyStores: KeyStores | undefined,
   stop: () => Promise<void>,
 ): Promise<InternalSandbox> {
   const { backend, request, deps, hasPerson, passed, notices } = options;
@@ -81,6 +83,8 @@ async function assemble(
     (async () => new PolicyShell(await Shell.open({ spawn, env: passed, notice: notices.add }), policy, outside));
   const confinement = { approvalsOff: settings.approvals.mode === 'off', hasPerson, canLeave: Boolean(openOutside) };
   const gate = new Gate({ judge: policyShell, approver, audit, identity, confinement });
+  const isOnHost = target.workspaceKind === 'shared' && paths.home === request.hostHome;
+  keyStores?.attach({ judge: policyShell, gate, notices, isOnHost });
   const { trace } = settings.audit;
   const demand = target.guarded ? 'guard' : trace === true ? 'trace' : undefined;
   const isWanted = demand || (trace === 'auto' && (enforced.filesystem || enforced.processes));
@@ -92,6 +96,7 @@ async function assemble(
     openOutside,
     gate,
     watcher,
+    keyStores,
     sudo: new Sudo(request.ask, target.label),
     hostWatcher: target.workspaceKind === 'shared' ? new HostWatcher(watchedFilesIn(target.workspace)) : undefined,
     drafts: target.workspaceKind === 'shared' && enforced.processes ? new DraftJanitor() : undefined,
@@ -116,8 +121,10 @@ export async function startSandbox(options: StartOptions): Promise<InternalSandb
   try {
     const env = { ...target.env, ...options.passed };
     const watched = target.workspaceKind === 'remote' ? watchedFilesIn(target.workspace) : [];
-    shell = await Shell.open({ ...target, env, watched, spawn: () => backend.spawn(), notice: notices.add }, signal);
-    const sandbox = await assemble(options, target, shell, stop);
+    const keyStores = target.enforced.filesystem ? undefined : new KeyStores(options.deps.policy);
+    const looks = { watched, keyStores: target.workspaceKind === 'remote' ? keyStores : undefined };
+    shell = await Shell.open({ ...target, env, ...looks, spawn: () => backend.spawn(), notice: notices.add }, signal);
+    const sandbox = await assemble(options, target, shell, keyStores, stop);
     notices.toResults = true;
     return sandbox;
   } catch (error) {

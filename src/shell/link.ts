@@ -9,6 +9,7 @@ import { quote } from '../base/text/quote.ts';
 import { Countdown } from '../base/waiting.ts';
 import { parseExports } from './exports.ts';
 import { frameScanner } from './frames.ts';
+import { type KeyStoreOptions, keyStoreFunctions } from './key-listing.ts';
 import { compact } from './script-text.ts';
 import familyScript from './scripts/family.sh';
 import supervisorScript from './scripts/supervisor.sh';
@@ -21,6 +22,7 @@ export type LinkOptions = {
   env: Readonly<Record<string, string>>;
   leaseSeconds?: number | undefined;
   watched?: readonly WatchedPath[] | undefined;
+  keyStores?: KeyStoreOptions | undefined;
   /** The watcher on the target, which new workers run under. It is unset when it turns out to be gone. */
   watcher?: { program: string | undefined } | undefined;
 };
@@ -89,9 +91,8 @@ export class SupervisorLink {
     const exported = Object.entries(options.env).map((variable) => `export ${assign(variable)}`);
     // One group, so that the shell has read all of it before it runs any.
     const settings = [...exported, ...Object.entries(variables).map(assign)].join('');
-    channel.stdin.write(
-      `{\n${settings}${watchFunctions(options.watched)}\n${compact(familyScript + supervisorScript)}\nexit\n}\n`,
-    );
+    const looks = `${watchFunctions(options.watched)}\n${keyStoreFunctions(options.keyStores)}`;
+    channel.stdin.write(`{\n${settings}${looks}\n${compact(familyScript + supervisorScript)}\nexit\n}\n`);
   }
 
   /** False too when this process was suspended for so long that the target has given up on it. */

@@ -2,6 +2,7 @@
 // processes on a timeout or a cancellation. Every request finishes with exactly one `RequestEnding`.
 import { quote } from '../base/text/quote.ts';
 import { Countdown, steadyMs } from '../base/waiting.ts';
+import type { KeyListing } from './key-listing.ts';
 import type { StreamName, SupervisorLink } from './link.ts';
 import type { PathChange } from './watch.ts';
 import type { Watch } from './watchers.ts';
@@ -23,6 +24,8 @@ export type RequestOptions = {
   signal?: AbortSignal | undefined;
   onOutput(stream: StreamName, bytes: Buffer): void | Promise<void>;
   /** Hears, before the ending, what became of the watched paths. */
+  /** Gets the listing of the key stores that follows the request, if it differs from the last. */
+  onKeyListing?: ((listing: KeyListing) => void) | undefined;
   onPathChanges?: ((changes: PathChange[]) => void) | undefined;
 };
 

@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Channel } from '../../backends/contract.ts';
 import { EXIT } from '../base/exit-codes.ts';
+import { listingReader } from './key-listing.ts';
 import { type Greeting, type LinkOptions, type StreamName, SupervisorLink } from './link.ts';
 import { type RequestEnding, type RequestOptions, ShellRequest } from './request.ts';
 import { PathWatcher } from './watch.ts';
@@ -24,6 +25,7 @@ export class Supervisor {
   /** The watcher that the waiting worker runs under. */
   #workersWatcher: string | undefined;
   #request: ShellRequest | undefined;
+  #onKeyListing: RequestOptions['onKeyListing'];
   /** The request that the waiting worker will accept. */
   #number = 1;
   readonly #inRequest = { stdout: false, stderr: false };
@@ -36,6 +38,9 @@ export class Supervisor {
     this.#paths = new PathWatcher(options.watched);
     this.#watcher = options.watcher ?? { program: undefined };
     this.#workersWatcher = this.#watcher.program;
+    const hearKeys = listingReader((listing, when) =>
+      ((when === 'after' && this.#onKeyListing) || options.keyStores?.onListing)?.(listing),
+    );
     this.#link = new SupervisorLink(channel, options, {
       output: (stream, bytes) => {
         if (this.#inRequest[stream]) this.#request?.output(stream, bytes);
@@ -44,6 +49,7 @@ export class Supervisor {
       reply: (name, value) => {
         if (name === 'seen') this.#watchers.hear(value);
         else if (name === 'watch') this.#paths.hear(value);
+        else if (name === 'keys') hearKeys(value);
         else this.#request?.reply(name, value);
       },
       lost: (why) => this.#request?.lost(why),
@@ -80,6 +86,7 @@ export class Supervisor {
       }
       const table = typeof watch === 'object' ? this.#watchers.begin(number, watch) : '';
       this.#request = new ShellRequest(this.#link, number, { ...request, setup: `${table}${request.setup ?? ':'}` });
+      this.#onKeyListing = request.onKeyListing;
       try {
         const ending = await this.#request.ending;
         if (ending.status === 'not_started' || ending.status === 'setup_failed') this.#watchers.forget(number);
@@ -94,6 +101,7 @@ export class Supervisor {
       } finally {
         const changes = this.#paths.takeChanges();
         request.onPathChanges?.(changes);
+        this.#onKeyListing = undefined;
         this.#request = undefined;
         // A moment later, so that a sandbox that closes now starts no worker for nothing.
         if (!this.#batchWrites) setImmediate(() => this.#request ?? this.#prepareNext(this.#watcher.program));

@@ -22,6 +22,7 @@ export type Evidence = {
   output: string;
   /** Absent when nothing watched. */
   findings?: Findings | undefined;
+  keyChanges?: Outcome['warnings'];
   pathChanges?: PathChange[] | undefined;
 };
 
@@ -37,7 +38,7 @@ export async function violationsOf(
   const warnings = warningsOf(evidence.pathChanges ?? [], policyShell).filter(
     ({ path }) => !judgement.writes.includes(path),
   );
-  warnings.push(...(findings?.warnings ?? []));
+  warnings.push(...(evidence.keyChanges ?? []), ...(findings?.warnings ?? []));
   const found: Violations = {
     blockedBy: null,
     stopped: [...(findings?.stopped ?? [])],

@@ -2,7 +2,7 @@
 # POSIX sh and POSIX tools only: it runs under dash, bash, busybox and macOS.
 # The host sets: _tag (labels our processes), _key and _mark (secret prefixes of replies), _lease, _worker, _entry.
 # Also _separator (byte 0x1E), and _watcher: the program that the first worker runs under, if any.
-# It sends family.sh first, and defines watch_paths (watch.ts).
+# It sends family.sh first, and defines watch_paths (watch.ts) and list_key_stores (key-listing.ts).
 # shellcheck shell=sh disable=SC2154,SC2086
 
 # Replies share stdout with a request's output. Each is one short write, which the system does not split.
@@ -66,6 +66,7 @@ read_requests() {
     case $_request in
       run)
         watch_paths before >&3
+        list_key_stores before >&3
         printf '%s %s\n' "$_job" "$_rest" >&8
         ;;
       open)
@@ -94,7 +95,7 @@ read_requests() {
       sweep) end_family "$_job."; rm -rf "${_dir%/*}/.cordon-$_job" ;;
       beat) kill -USR1 "$_watchdog" ;;
       ping) kill -USR1 "$_watchdog"; say pong >&3 6<&- 7<&- & ;;
-      quit) exit ;;
+      quit) list_key_stores before >&3; exit ;;
     esac
   done
 }
@@ -145,6 +146,7 @@ END
       true >"$_dir/state"
     fi
     watch_paths after
+    list_key_stores after
     # A request that `finish` killed has not ended by itself, and the host must not think so.
     if [ ! -e "$_dir/ending" ]; then
       mark end "$_status" >&4
