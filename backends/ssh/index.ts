@@ -22,15 +22,11 @@ function create(options: SshOptions, request: SandboxRequest): SshBackend {
 async function diagnose(options: SshOptions, request: SandboxRequest): Promise<Finding[]> {
   try {
     const backend = create(options, { ...request, session: null, ports: [] });
-    const { label, workspace, enforced } = await backend.start();
+    const { label, workspace, enforced, guarded } = await backend.start();
     await backend.stop();
     const reached: Finding = { level: 'ok', text: `Logged in as ${label}; the workspace is ${workspace}` };
-    if (enforced.filesystem) return [reached];
-    const fix = 'To confine them, install bubblewrap there and set sandbox: required.';
-    return [
-      reached,
-      { level: 'warning', text: 'Commands there are checked against the policy, but not confined', fix },
-    ];
+    if (enforced.filesystem || guarded) return [reached];
+    return [reached, { level: 'warning', text: 'Commands there are checked against the policy, but not confined' }];
   } catch (error) {
     return [{ level: 'error', text: messageOf(error) }];
   }

@@ -11,6 +11,7 @@ import { configureDriver } from '../runtime/drivers.ts';
 import { requestFor } from '../runtime/request.ts';
 import { openRuntime, type Runtime, type RuntimeOptions } from '../runtime/runtime.ts';
 import type { InternalSandbox } from '../sandbox/sandbox.ts';
+import { recommendSshMode } from './ssh-modes.ts';
 
 export type Diagnosis = (Finding & { about: 'config' | 'policy' | 'backend' | 'model' })[];
 
@@ -27,7 +28,7 @@ async function findings(about: Diagnosis[number]['about'], look: () => Promise<F
 function describePolicy({ policy: stack, approvals, audit }: Settings): Finding[] {
   const { network } = compilePolicy(stack);
   const reach = Array.isArray(network) ? `only ${network.join(', ')}` : network;
-  const text = `The ${stack.pack} pack${stack.machine ? " and the machine's policy" : ''}. Approvals: ${approvals.mode}. Network: ${reach}. Tracing: ${audit.trace ? 'on' : 'off'}.`;
+  const text = `The ${stack.pack} pack${stack.machine ? " and the machine's policy" : ''}. Approvals: ${approvals.mode}. Network: ${reach}. Tracing: ${audit.trace === 'auto' ? 'auto' : audit.trace ? 'on' : 'off'}.`;
   return [{ level: 'ok', text }];
 }
 
@@ -65,11 +66,34 @@ function describeEnforcement({ info }: InternalSandbox): Finding {
   return { level: confined.length ? 'ok' : 'warning', text };
 }
 
+function describeWatching({ watcher, deps }: InternalSandbox): Finding {
+  if (!watcher && deps.settings.audit.trace === false)
+    return { level: 'ok', text: 'Commands are not watched, because `audit.trace` is false.' };
+  if (!watcher) {
+    const text = 'Commands are not watched, because they are not confined.';
+    return { level: 'warning', text, fix: '`audit.trace: true` watches them all the same.' };
+  }
+  if (!watcher.whyNot)
+    return { level: 'ok', text: 'Commands are watched: the audit has what they run, write and contact.' };
+  return {
+    level: 'warning',
+    text: `Commands are not watched: ${watcher.whyNot.replace(/\.$/, '')}.`,
+    fix: 'Unwatched, a stopped write is on record only if the command prints the error.',
+  };
+}
+
 export async function tryBackend(runtime: Runtime): Promise<Finding[]> {
   const { settings, store } = runtime;
   const driver = await configureDriver(settings.backend, settings.hostHome);
   const request = requestFor(settings, compilePolicy(settings.policy), { id: 'doctor', owner: store.id });
   return (await driver.diagnose?.(request)) ?? [];
+}
+
+async function isReachedUnconfined(runtime: Runtime): Promise<boolean> {
+  const { settings } = runtime;
+  const backend = { ...settings.backend, options: { ...settings.backend.options, sandbox: undefined } };
+  const found = await findings('backend', () => tryBackend({ ...runtime, settings: { ...settings, backend } }));
+  return found.every(({ level }) => level !== 'error');
 }
 
 /** Otherwise a slip in one of these shows only on the day that it is used. */
@@ -82,7 +106,7 @@ async function checkOtherBackends({ backend, backends, hostHome }: Settings): Pr
 async function tryCommand(runtime: Runtime): Promise<Finding[]> {
   await using sandbox = await runtime.openSandbox();
   const { exitCode, stderr, notices } = await sandbox.exec('true', { tool: 'doctor' });
-  if (exitCode === 0) return [describeEnforcement(sandbox)];
+  if (exitCode === 0) return [describeWatching(sandbox), describeEnforcement(sandbox)];
   return [
     { level: 'error', text: `The command \`true\` ended with ${exitCode}. ${[stderr, ...notices].join(' ').trim()}` },
   ];
@@ -104,6 +128,14 @@ export async function diagnose(options: RuntimeOptions): Promise<Diagnosis> {
   found.push(...(await checkOtherBackends(runtime.settings)));
   found.push(...(await findings('policy', async () => describePolicy(runtime.settings))));
   if (healthy()) found.push(...(await findings('backend', () => tryBackend(runtime))));
-  if (healthy()) found.push(...(await findings('backend', () => tryCommand(runtime))));
+  const isReached = healthy();
+  if (isReached) found.push(...(await findings('backend', () => tryCommand(runtime))));
+  const { type, options: own } = runtime.settings.backend;
+  // A box that cannot confine fails at the first step, and may still support the guard.
+  if (type === 'ssh' && (isReached || (own.sandbox === 'required' && (await isReachedUnconfined(runtime))))) {
+    const advice = await findings('backend', async () => [await recommendSshMode(runtime, healthy(), options.signal)]);
+    // `cordon setup` takes the backend's last finding for what it confines.
+    found.splice(-1, 0, ...advice);
+  }
   return [...found, ...(await findings('model', () => describeModel(runtime.settings, options.signal)))];
 }

@@ -90,10 +90,7 @@ export class Execution {
         keyChanges: [...this.#keyChanges, ...(this.#parts.keyStores?.changesOnHost() ?? [])],
         pathChanges: changesOnHost?.() ?? this.#changesOnTarget,
       });
-      if (admitted.judgement.usesSudo && watcher?.isRequired) {
-        found.warnings.push({ path: 'sudo', why: UNWATCHED });
-        notices.push(UNWATCHED);
-      }
+      if (admitted.judgement.usesSudo && watcher?.isRequired) notices.push(UNWATCHED);
       this.#notices.push(...notices);
       outcome = { ...outcome, ...found };
     } catch (error) {

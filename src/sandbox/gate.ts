@@ -153,7 +153,7 @@ export class Gate {
 
   /** Records changes that were noticed while no command was running. */
   recordWarnings(state: SessionState, warnings: Outcome['warnings']): void {
-    const intent = this.#intent({ tool: 'background', command: null, state }, { verdict: ALLOWED });
+    const intent = this.#intent({ tool: BACKGROUND, command: null, state }, { verdict: ALLOWED });
     this.#parts.audit.begin(intent, { ...outcomeOf({ status: 'exited', exitCode: null }), warnings });
   }
 

@@ -98,6 +98,11 @@ export class InternalSandbox implements Sandbox {
     return this.#parts.backend;
   }
 
+  /** Absent where commands are not meant to be watched. Its `whyNot` is known once a command has run. */
+  get watcher(): { whyNot: string | undefined } | undefined {
+    return this.#parts.watcher;
+  }
+
   get state(): SessionState {
     return this.#parts.state;
   }

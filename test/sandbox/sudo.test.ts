@@ -45,7 +45,7 @@ describeWith(['ssh', 'root', 'sudo'], 'sudo on a remote box', () => {
   test('under the guard, a typed sudo works unwatched, and one inside a script is explained', async () => {
     const { server, w, sandbox } = await remoteAdministrator([PASSWORD], { sandbox: 'guard' });
     expect(await sandbox.exec('sudo id -u')).toMatchObject({ stdout: '0\n', exitCode: 0 });
-    expect(auditOf(w).at(-1)).toMatchObject({ traced: false, warnings: [{ why: expect.stringMatching(/unwatched/) }] });
+    expect(auditOf(w).at(-1)).toMatchObject({ traced: false, whyUntraced: 'it uses sudo' });
     await sandbox.writeFile(server.file('of-root'), 'text', { sudo: true });
     expect(statSync(server.file('of-root')).uid).toBe(0);
 

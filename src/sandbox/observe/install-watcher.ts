@@ -1,10 +1,11 @@
 // Gets the watcher onto a target, and tries it there. A driver that mounts the host's files lends it read-only. Any
 // other target is sent a copy, which is named for its hash and checked against it each time a sandbox opens.
 import { readFile } from 'node:fs/promises';
+import type { Target, TerminalBackend } from '../../../backends/contract.ts';
 import { watcherFileFor } from '../../base/host/watcher-file.ts';
 import { sha256 } from '../../base/sha256.ts';
 import { quote } from '../../base/text/quote.ts';
-import type { Shell } from '../../shell/shell.ts';
+import { Shell } from '../../shell/shell.ts';
 
 export type WatcherPlace = {
   /** Where the driver has lent this machine's watcher, if it has. */
@@ -61,4 +62,21 @@ export async function installWatcher(
     if (code !== CANNOT_RUN && code !== 127) return { whyNot: stderr };
   }
   return send(shell, folders, signal);
+}
+
+/** Why the watcher cannot run on a remote backend that has been started, if it cannot. It leaves its copy there. */
+export async function probeWatcher(
+  backend: TerminalBackend,
+  target: Target,
+  signal?: AbortSignal,
+): Promise<string | undefined> {
+  const shell = await Shell.open({ ...target, env: {}, spawn: () => backend.spawn(), notice() {} }, signal);
+  try {
+    const { env } = shell.greeting;
+    const folders = [`${env.get('HOME')}/.cache/cordon`, env.get('TMPDIR') ?? '/tmp'];
+    const installed = await installWatcher(shell, { lent: undefined, folders }, signal);
+    return 'whyNot' in installed ? installed.whyNot : undefined;
+  } finally {
+    await shell.close();
+  }
 }

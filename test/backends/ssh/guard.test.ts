@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { modelServer } from '../../support/model-server.ts';
 import { describeWith } from '../../support/needs.ts';
 import { auditOf, sandboxIn } from '../../support/sandbox.ts';
 import { startSshd } from '../../support/sshd.ts';
@@ -67,6 +68,31 @@ describeWith(['ssh', 'root'], 'sandbox: guard', () => {
     execFileSync('install', ['-m', '755', '/bin/true', copy]);
     await sandboxIn(w);
     expect(readFileSync(copy).equals(sent)).toBe(true);
+  });
+
+  const doctor = async ({ w }) => (await w.cordon(['doctor'])).stdout;
+  /** A bubblewrap that the box does not let its users run. */
+  const withoutBubblewrap = async (box) => {
+    const sandbox = await sandboxIn(box.w);
+    const inside = (await sandbox.exec('sleep 600 & echo $!')).stdout.trim();
+    execFileSync('nsenter', ['--target', inside, '--mount', 'mount', '--bind', '/bin/false', '/usr/bin/bwrap']);
+  };
+
+  test('doctor says whether commands are watched, and it and setup recommend the strongest mode', async () => {
+    const box = await remoteBox({});
+    expect(await doctor(box)).toMatch(/not watched, because they are not confined.*supports is `sandbox: required`/s);
+    await withoutBubblewrap(box);
+    const { url } = await modelServer(() => 'ready');
+    const { stderr } = await box.w.cordon(['setup', '--yes', '--model', 'scripted', '--base-url', url]);
+    expect(stderr).toMatch(/supports is `sandbox: guard`.*`sandbox: required` does not work.*Set it in backends.box/s);
+  });
+
+  test('doctor names the cause where neither mode works', async () => {
+    const box = await remoteBox({ sandbox: 'guard' });
+    await withoutBubblewrap(box);
+    expect(await doctor(box)).toMatch(/ok +backend +Commands are watched.*ok +backend +The strongest.*guard/s);
+    pretendToBe('FreeBSD amd64', box);
+    expect(await doctor(box)).toMatch(/neither mode.*`sandbox: guard` does not work there: .*only on Linux/s);
   });
 
   test('refuses to open where the watcher cannot run', async () => {
