@@ -11,7 +11,7 @@ export const FOLDER = 'backends/shared/native';
 export const WARNINGS = ['-std=gnu11', '-Wall', '-Wextra', '-Wconversion', '-Wshadow', '-Werror'];
 const STATIC = ['-O2', '-static', '-s', '-ffunction-sections', '-Wl,--gc-sections', '-fstack-protector-strong'];
 const CACHE = 'node_modules/.cache/cordon-watcher';
-const TRIPLES = { x64: 'x86_64-linux', arm64: 'aarch64-linux' };
+export const TRIPLES = { x64: 'x86_64-linux', arm64: 'aarch64-linux' };
 
 function compilersFor(architecture) {
   const cross = ['musl', 'gnu'].map((library) => `${TRIPLES[architecture]}-${library}-gcc`);

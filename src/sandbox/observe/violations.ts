@@ -28,6 +28,10 @@ export type Evidence = {
 
 export type Violations = Pick<Outcome, 'blockedBy' | 'stopped' | 'warnings' | 'observed'> & { notices: string[] };
 
+const INTERRUPTED =
+  'If a system call was interrupted, the watcher may be the cause: a signal can end a call that waits for it, most ' +
+  "often in busybox's sh when a background job ends. Try again, use bash or dash, or set `audit.trace: false`.";
+
 /** What the confinement stopped while an action ran, and what got past it. */
 export async function violationsOf(
   backend: TerminalBackend,
@@ -70,6 +74,7 @@ export async function violationsOf(
       const ran = { ...findings.observed, output, hasFailed: exitCode !== 0, state: shell.view(evidence.state) };
       found.notices.push(...(await explainSetuid(shell, ran)));
     }
+    if (findings && /[:\]] Interrupted system call/.test(output)) found.notices.push(INTERRUPTED);
     const explanation = exitCode ? await backend.explainExit?.(exitCode) : undefined;
     if (explanation) found.notices.push(explanation);
   } catch (error) {
