@@ -1,10 +1,10 @@
 // Sends the audit's events to wherever the settings say: syslog, an OpenTelemetry collector, or both.
 import type { Environment } from '../base/environment.ts';
 import type { Store } from '../base/store/store.ts';
+import type { ForwardingSettings } from '../config/settings.ts';
 import type { AuditEvent } from './chain.ts';
 import { OtlpExporter } from './otlp/exporter.ts';
 import { forwardToSyslog } from './syslog.ts';
-import type { ForwardingSettings } from './types.ts';
 
 export type ForwardingOptions = ForwardingSettings & {
   env?: Environment;

@@ -2,9 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CordonError } from '../base/errors.ts';
 import { guarded } from '../base/store/errors.ts';
 import type { Store } from '../base/store/store.ts';
+import type { ForwardingSettings } from '../config/settings.ts';
 import { type ChainHead, currentActor, LINK_COLUMNS, lastPrune, openChain, type PruneBody } from './chain.ts';
 import type { Forwarding } from './forwarding.ts';
-import type { ForwardingSettings } from './types.ts';
 import { verifyAudit } from './verify.ts';
 
 type PrunePlan = {

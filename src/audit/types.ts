@@ -1,3 +1,4 @@
+import type { OtlpSettings } from '../config/settings.ts';
 import type { Verdict } from '../policy/types.ts';
 
 export type BlockedBy = 'policy' | 'approval' | 'os' | null;
@@ -112,15 +113,6 @@ export type AuditLog = {
    * entry as blocked, and rejects with `STORE`.
    */
   delivered(id: number): Promise<void>;
-};
-
-export type OtlpSettings = { url: string; required: boolean; headers: Record<string, string> };
-
-export type ForwardingSettings = {
-  forward?: 'syslog' | undefined;
-  otlp?: OtlpSettings | undefined;
-  /** What the machine's policy, in `file`, has fixed. */
-  pinned?: { file: string; forward: boolean; otlp: boolean; retentionMs: number | undefined } | undefined;
 };
 
 /** Each header's value, and the token of one such as `Bearer TOKEN`. */

@@ -1,4 +1,3 @@
-import type { ForwardingSettings } from '../audit/types.ts';
 import { CordonError } from '../base/errors.ts';
 import { parseDuration } from '../base/quantities.ts';
 import type { PolicyStack } from '../policy/types.ts';
@@ -6,7 +5,7 @@ import { driverName } from './driver-names.ts';
 import { MACHINE_FILE } from './locations.ts';
 import { followExtends, parsePolicyFile } from './policy-files.ts';
 import { type Config, pinsShape } from './schema.ts';
-import type { ApprovalMode, Settings } from './settings.ts';
+import type { ApprovalMode, ForwardingSettings, Settings } from './settings.ts';
 import { type ConfigText, readTextFile } from './text-file.ts';
 
 const LOOSEST_FIRST: readonly ApprovalMode[] = ['off', 'smart', 'manual'];

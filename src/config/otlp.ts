@@ -1,5 +1,5 @@
-import type { OtlpSettings } from '../audit/types.ts';
 import type { Environment } from '../base/environment.ts';
+import type { OtlpSettings } from './settings.ts';
 import type { ConfigSource } from './source.ts';
 import { expandText, variablesIn } from './variables.ts';
 

@@ -1,4 +1,3 @@
-import type { ForwardingSettings } from '../audit/types.ts';
 import type { Environment } from '../base/environment.ts';
 import type { PolicySettings } from '../policy/types.ts';
 
@@ -46,6 +45,15 @@ export type ModelSettings = {
   providers: Record<string, ProviderSettings>;
   /** By model name, for a million tokens. */
   prices: Record<string, { input: number; output: number; cachedInput?: number }>;
+};
+
+export type OtlpSettings = { url: string; required: boolean; headers: Record<string, string> };
+
+export type ForwardingSettings = {
+  forward?: 'syslog' | undefined;
+  otlp?: OtlpSettings | undefined;
+  /** What the machine's policy, in `file`, has fixed. */
+  pinned?: { file: string; forward: boolean; otlp: boolean; retentionMs: number | undefined } | undefined;
 };
 
 /** Everything that flags, the environment and the config files say, merged and with defaults. */

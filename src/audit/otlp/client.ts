@@ -8,7 +8,8 @@ import { codeOf, messageOf, orUndefined } from '../../base/errors.ts';
 import { createRedactor } from '../../base/secrets/redact.ts';
 import { visible } from '../../base/text/format.ts';
 import { countdownSignal, retryAfterMs } from '../../base/waiting.ts';
-import { headerSecrets, type OtlpSettings } from '../types.ts';
+import type { OtlpSettings } from '../../config/settings.ts';
+import { headerSecrets } from '../types.ts';
 
 /**
  * `passing`: the same request may work soon. `refused`: it will not until somebody mends the address, the headers or

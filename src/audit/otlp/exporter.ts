@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, orUndefined } from '../../base/errors.ts';
 import type { Store } from '../../base/store/store.ts';
 import { backoffMs, Countdown, LONGEST_TIMER_MS, steadyMs } from '../../base/waiting.ts';
-import type { OtlpSettings } from '../types.ts';
+import type { OtlpSettings } from '../../config/settings.ts';
 import type { Client, Failure } from './client.ts';
 import { type Outbox, openOutbox } from './outbox.ts';
 import { requestFor } from './records.ts';
