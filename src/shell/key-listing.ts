@@ -1,12 +1,19 @@
 // What a supervisor says of the key stores on its target: each file's name, mode, owner, size and time of change, and
-// nothing of what it holds. It looks around each request and when it is told to quit, so this adds no round trip.
+// nothing of what it holds. It looks after each request and when it is told to quit, so this adds no round trip.
 import { posix } from 'node:path';
 import { quote } from '../base/text/quote.ts';
 import { compact } from './script-text.ts';
 import script from './scripts/key-stores.sh';
 
-/** `access` is the owner and group. `version` differs after any change to the file. */
-export type Stamp = { mode: number; access: string; version: string };
+export type Stamp = {
+  mode: number;
+  /** The owner and group. */
+  access: string;
+  /** Differs after any change to the file. */
+  version: string;
+  /** Whether its last change came before the latest request began. */
+  isOlder?: boolean;
+};
 
 /** By path. Undefined when the target could not list them. */
 export type KeyListing = Map<string, Stamp> | undefined;
@@ -20,11 +27,16 @@ export type KeyStoreOptions = {
 
 const MAX_LISTING = 8 * 1024 * 1024;
 
-/** Defines the supervisor's `list_key_stores WHEN`. */
+/** Defines the supervisor's `note_start` and `list_key_stores WHEN`. */
 export const keyStoreFunctions = (options: KeyStoreOptions | undefined): string =>
-  options ? `_key_stores=${quote(options.names.join(' '))}\n${compact(script)}` : 'list_key_stores() { :; }';
+  options
+    ? `_key_stores=${quote(options.names.join(' '))}\n${compact(script)}`
+    : 'note_start() { :; }; list_key_stores() { :; }';
 
-function parse(text: string): KeyListing {
+/** It follows the mode, owner, group, inode and size, and sorts as text. */
+const timeIn = (fields: string): string => fields.split(' ').slice(5).join(' ');
+
+function parse(text: string, began: string): KeyListing {
   if (text.trim() && !text.trimEnd().endsWith('//')) return undefined;
   const listing = new Map<string, Stamp>();
   // No name holds two slashes, though one may hold a line break.
@@ -33,7 +45,8 @@ function parse(text: string): KeyListing {
     if (bar < 0) continue;
     const [mode = '', user, group, ...version] = record.slice(0, bar).split(' ');
     const stamp = { mode: Number.parseInt(mode, 16), access: `${user}:${group}`, version: version.join(' ') };
-    listing.set(posix.normalize(record.slice(bar + 1)), stamp);
+    const time = timeIn(record.slice(0, bar));
+    listing.set(posix.normalize(record.slice(bar + 1)), { ...stamp, isOlder: time !== '' && time < began });
   }
   return listing;
 }
@@ -42,14 +55,15 @@ function parse(text: string): KeyListing {
 export function listingReader(onListing: (listing: KeyListing, when: string) => void): (reply: string) => void {
   const partial = new Map<string, string>();
   return (reply) => {
-    const [word, piece] = reply.split(' ');
+    const [word, what, ...rest] = reply.split(' ');
     const when = word === 'after' ? word : 'before';
     const text = partial.get(when) ?? '';
-    if (piece) {
-      if (text.length < MAX_LISTING) partial.set(when, text + piece);
+    if (what === 'piece') {
+      if (text.length < MAX_LISTING) partial.set(when, text + rest.join(''));
       return;
     }
     partial.delete(when);
-    onListing(text.length < MAX_LISTING ? parse(Buffer.from(text, 'base64').toString()) : undefined, when);
+    const began = timeIn(rest.join(' '));
+    onListing(text.length < MAX_LISTING ? parse(Buffer.from(text, 'base64').toString(), began) : undefined, when);
   };
 }

@@ -1,6 +1,6 @@
 // Where nothing stops a script from writing `~/.ssh` or another key store, Cordon at least notices. It compares listings
-// of the stores, which a remote supervisor sends and which it makes itself on this machine. A change that a command's
-// own listing shows is a warning in that command's entry. Any other gets an entry of its own.
+// of the stores, which a remote supervisor sends and which it makes itself on this machine. A change made while a
+// command ran is a warning in that command's entry. Any other gets an entry of its own.
 import { constants, lstatSync, readdirSync, type Stats, statSync } from 'node:fs';
 import { posix } from 'node:path';
 import type { Outcome } from '../../audit/types.ts';
@@ -63,6 +63,19 @@ function whatBecameOf(before: Stamp | undefined, after: Stamp | undefined): stri
   return kind !== constants.S_IFDIR && before.version !== after.version ? 'was changed' : undefined;
 }
 
+/** What was known, with the changes that are older than the latest request. */
+function asItBegan(known: Map<string, Stamp>, listing: Map<string, Stamp>): KeyListing {
+  const then = new Map(known);
+  for (const path of new Set([...known.keys(), ...listing.keys()])) {
+    // Only its folder tells when a file was removed, or came along with that folder.
+    const [own, folder] = [listing.get(path), listing.get(posix.dirname(path))];
+    if (!(own ?? folder)?.isOlder || folder?.isOlder === false) continue;
+    if (own) then.set(path, own);
+    else then.delete(path);
+  }
+  return then;
+}
+
 /** So that a flood of other files cannot push out the one that lets somebody in. */
 const rankOf = ({ path }: Warning): number =>
   /\/\.ssh\/(authorized_keys2?|config|rc)$/.test(path) ? 0 : path.includes('/.ssh') ? 1 : 2;
@@ -98,6 +111,7 @@ export class KeyStores {
 
   /** For the listing that follows a command. */
   changesIn(listing: KeyListing): Warning[] {
+    if (listing && this.#known) this.onListing(asItBegan(this.#known, listing));
     return this.#compare(listing, 'during this command');
   }
 

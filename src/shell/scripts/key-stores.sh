@@ -8,6 +8,12 @@ else
   stamps() { exec stat -L -f '%Xp %u %g %i %z %Fc|%N//' "$@"; }
 fi
 
+# Only the first request needs a listing before it. After that, the time of this file tells old changes from new.
+note_start() {
+  [ "${_listed+set}" ] || list_key_stores before
+  echo >"$_dir/began"
+}
+
 list_key_stores() { # WHEN
   _moment=$1 _listing=''
   set --
@@ -26,6 +32,6 @@ $_listing"
   fi
   [ "$_listing" != "${_listed-never}" ] || return 0
   _listed=$_listing
-  for _piece in $(printf '%s\n' "$_listing" | base64 | fold -w 400); do say keys "$_moment $_piece"; done
-  say keys "$_moment"
+  for _piece in $(printf '%s\n' "$_listing" | base64 | fold -w 400); do say keys "$_moment piece $_piece"; done
+  say keys "$_moment end $(stamps "$_dir/began" | cut -d'|' -f1)"
 }

@@ -2,7 +2,7 @@
 # POSIX sh and POSIX tools only: it runs under dash, bash, busybox and macOS.
 # The host sets: _tag (labels our processes), _key and _mark (secret prefixes of replies), _lease, _worker, _entry.
 # Also _separator (byte 0x1E), and _watcher: the program that the first worker runs under, if any.
-# It sends family.sh first, and defines watch_paths (watch.ts) and list_key_stores (key-listing.ts).
+# It sends family.sh first, and defines watch_paths (watch.ts) and note_start and list_key_stores (key-listing.ts).
 # shellcheck shell=sh disable=SC2154,SC2086
 
 # Replies share stdout with a request's output. Each is one short write, which the system does not split.
@@ -66,7 +66,7 @@ read_requests() {
     case $_request in
       run)
         watch_paths before >&3
-        list_key_stores before >&3
+        note_start >&3
         printf '%s %s\n' "$_job" "$_rest" >&8
         ;;
       open)

@@ -61,7 +61,9 @@ for (const [backend, needs] of Object.entries({ ssh: ['ssh', 'root'], local: [] 
       expect(auditOf(w).flatMap((entry) => warned(entry))).toEqual([]);
 
       const inBackground = async (name) => {
-        await run(`(until [ -e go.${name} ]; do sleep 0.05; done; echo x >>.ssh/${name}; touch done.${name}) &`);
+        await run(
+          `(until [ -e go.${name} ]; do sleep 0.05; done; echo x >>.ssh/${name}; sleep 0.05; touch done.${name}) &`,
+        );
         writeFileSync(join(home, `go.${name}`), '');
         await expect.poll(() => existsSync(join(home, `done.${name}`))).toBe(true);
       };
