@@ -40,6 +40,8 @@ export type Target = {
   /** Whether the target has files of its own from an earlier use of this session. */
   resumed?: boolean;
   enforced: Enforced;
+  /** The sandbox has loopback alone, so a connection to any other address is known to fail. A firewall is not that. */
+  loopbackOnly?: boolean;
   possibleHarms: Harm[];
   /** Variables for every command. They travel inside the channel, so they are in no process's arguments. */
   env?: Record<string, string>;
@@ -87,6 +89,8 @@ export interface TerminalBackend {
   download?(path: string): Promise<AsyncIterable<Uint8Array>>;
   /** The connections that it has refused since it was last asked. */
   takeRefusedHosts?(): RefusedHost[];
+  /** Its proxy's `allowedSince`. */
+  hostsAllowedSince?(time: number): string[];
 }
 
 export type RefusedHost = { host: string; why: string };
@@ -108,6 +112,8 @@ export type HostProxy = {
   /** For `Target.env`, once a relay is connected. */
   readonly env: Record<string, string>;
   takeRefused(): RefusedHost[];
+  /** Each HOST:PORT that it has let through since a time that Cordon gives. */
+  allowedSince?(time: number): string[];
   /** Ends every relay and connection. */
   close(): void;
 };

@@ -168,6 +168,10 @@ export class ApptainerBackend implements TerminalBackend {
     return this.#proxy?.takeRefused() ?? [];
   }
 
+  hostsAllowedSince(time: number): string[] {
+    return this.#proxy?.allowedSince?.(time) ?? [];
+  }
+
   async stop(): Promise<void> {
     this.#proxy?.close();
     await this.#running?.sandbox.stop();

@@ -18,7 +18,11 @@ export function traitsOf(options: ApptainerOptions, { network, workspace }: Sand
     isRoot() || options.mounts.some(({ writable }) => writable) || safeRoots.some((root) => !isWithin(workspace, root));
   const possibleHarms = confinedHarms(network);
   if (reachesMachine) possibleHarms.push('machine');
-  return { enforced: { filesystem: !isRoot(), network: network !== 'open', processes: true }, possibleHarms };
+  return {
+    enforced: { filesystem: !isRoot(), network: network !== 'open', processes: true },
+    loopbackOnly: network !== 'open',
+    possibleHarms,
+  };
 }
 
 export function refuseWhatApptainerCannot({ mounts }: ApptainerOptions, request: SandboxRequest): void {

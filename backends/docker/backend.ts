@@ -140,6 +140,10 @@ export class DockerBackend implements TerminalBackend {
     return this.#proxy?.takeRefused() ?? [];
   }
 
+  hostsAllowedSince(time: number): string[] {
+    return this.#proxy?.allowedSince?.(time) ?? [];
+  }
+
   stop(): Promise<void> {
     this.#stopping.abort();
     this.#stopped ??= this.#inTurn(async () => {

@@ -220,6 +220,7 @@ export async function makePlan(
       workspaceKind: copyWorkspace ? 'copy' : 'shared',
       lentWatcher: lentFiles.find((file) => file === request.watcher)?.target,
       enforced: { filesystem: true, network: network.enforced, processes: true },
+      loopbackOnly: network.enforced,
       env: { ...env, ...options.env },
       possibleHarms: reach.possibleHarms,
       containerMounts: [...new Set([...reach.containerMounts, ...shared])],

@@ -155,6 +155,10 @@ export class LocalBackend implements TerminalBackend {
     return this.#proxy?.takeRefused() ?? [];
   }
 
+  hostsAllowedSince(time: number): string[] {
+    return this.#proxy?.allowedSince?.(time) ?? [];
+  }
+
   async stop(): Promise<void> {
     this.#running = false;
     this.#proxy?.close();

@@ -9,6 +9,7 @@ import type { Channel, HostProxy, RefusedHost, Relay } from '../../backends/cont
 import { CordonError, codeOf, messageOf } from '../base/errors.ts';
 import { listsLoopback } from '../policy/hosts.ts';
 import { type AddressLookup, createFilter, THIS_MACHINE } from './filter.ts';
+import { Reached } from './reached.ts';
 import { type RelayLink, startRelay } from './relay-link.ts';
 import { createProxyServer } from './server.ts';
 
@@ -72,6 +73,7 @@ const anyPort = () => randomInt(20_000, 32_768);
 
 class FilteringProxy implements HostProxy {
   readonly #refusals = new Refusals();
+  readonly #reached = new Reached();
   readonly #links = new Set<RelayLink>();
   readonly #serve: (client: Duplex) => void;
   readonly #notice: (text: string) => void;
@@ -84,7 +86,11 @@ class FilteringProxy implements HostProxy {
 
   constructor(hosts: readonly string[], notice: (text: string) => void, surroundings: AddressLookup) {
     const judge = createFilter(hosts, surroundings);
-    this.#serve = createProxyServer({ judge, onRefusal: (refusal) => this.#refusals.add(refusal) });
+    this.#serve = createProxyServer({
+      judge,
+      onRefusal: (refusal) => this.#refusals.add(refusal),
+      onPassage: (address) => this.#reached.add(address),
+    });
     this.#listsLoopback = listsLoopback(hosts);
     this.#notice = notice;
   }
@@ -117,6 +123,10 @@ class FilteringProxy implements HostProxy {
 
   takeRefused(): RefusedHost[] {
     return this.#refusals.take();
+  }
+
+  allowedSince(time: number): string[] {
+    return this.#reached.since(time);
   }
 
   close(): void {

@@ -8,7 +8,11 @@ import { codeOf, messageOf } from '../base/errors.ts';
 import { addressOf, canonicalHost, type HostPort } from '../policy/hosts.ts';
 import type { Passage } from './filter.ts';
 
-type Parts = { judge(destination: HostPort): Promise<Passage>; onRefusal(refusal: RefusedHost): void };
+type Parts = {
+  judge(destination: HostPort): Promise<Passage>;
+  onRefusal(refusal: RefusedHost): void;
+  onPassage(address: string): void;
+};
 
 /** Connects to these addresses and no other: a second lookup could be answered differently. */
 function dial({ host, port }: HostPort, addresses: string[]): Socket {
@@ -37,7 +41,7 @@ function tunnelTo(target: Socket) {
  * An HTTP proxy that listens nowhere, and serves the connections that it is given. proxy-chain speaks the protocol.
  * The connections out are made here, because its own cannot be closed from outside, and fail without an answer.
  */
-export function createProxyServer({ judge, onRefusal }: Parts): (client: Duplex) => void {
+export function createProxyServer({ judge, onRefusal, onPassage }: Parts): (client: Duplex) => void {
   const targets = new WeakMap<Duplex, Set<Socket>>();
 
   async function reach(destination: HostPort, client: Duplex): Promise<Socket> {
@@ -47,6 +51,7 @@ export function createProxyServer({ judge, onRefusal }: Parts): (client: Duplex)
       throw new RequestError(`Cordon refused a connection to ${destination.host}: ${passage.why}\n`, 403);
     }
     if (client.destroyed) throw new Error('the client has left');
+    onPassage(addressOf(destination));
     const target = dial(destination, passage.addresses).on('error', () => {});
     targets.get(client)?.add(target);
     target.once('close', () => targets.get(client)?.delete(target));

@@ -63,3 +63,11 @@ export function hiddenPathsIn(effects: Effect[], judges: Judge[]): { access: 're
   }
   return [...found].map(([path, access]) => ({ access, path }));
 }
+
+/** The files that `sed -i` sets out to change. Where one is missing, as in a container, sed makes no call to show it. */
+export function pathsEditedBy(child: Child, folders: TargetPaths): string[] {
+  if (!child.argv.slice(0, 2).some((word) => baseName(word) === 'sed')) return [];
+  return effectsOfChild(child, folders)
+    .flatMap(({ effects }) => effects)
+    .flatMap((it) => (it.kind === 'path' && it.access === 'write' && isLiteral(it.path) ? normalise(it.path) : []));
+}

@@ -7,7 +7,7 @@ import manifest from '../../package.json' with { type: 'json' };
 import { CordonError } from '../base/errors.ts';
 import { sha256 } from '../base/sha256.ts';
 import { ChildRules } from './child-rules.ts';
-import { effectsOfChild, hiddenPathsIn } from './children.ts';
+import { effectsOfChild, hiddenPathsIn, pathsEditedBy } from './children.ts';
 import { narrowest } from './hosts.ts';
 import { Judge, NO_FACTS } from './judge.ts';
 import { howToAllow, judgementOf } from './judgement.ts';
@@ -97,6 +97,7 @@ function bound(judges: Judge[], childRules: ChildRules[], folders: TargetPaths):
         const found = objection(attempt.path, attempt.access);
         return found ? { ...found, ...attempt } : [];
       }),
+    editedBy: (child) => pathsEditedBy(child, folders),
     judgeChild: (child, circumstances) =>
       judgementOf(
         childRules.flatMap((rules) => rules.rule(child, circumstances)),

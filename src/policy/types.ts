@@ -143,6 +143,8 @@ export type BoundPolicy = {
   objection(path: string, access: 'read' | 'write'): Objection | undefined;
   /** What its arguments tell a program to read or write, and a confined sandbox hides from it. */
   hiddenFrom(child: Child): (Objection & { access: 'read' | 'write'; path: string })[];
+  /** The files that it sets out to edit in place. */
+  editedBy(child: Child): string[];
   /** What `policy.children` says of it. */
   judgeChild(child: Child, circumstances: ChildCircumstances): Judgement;
   /** The rows that tell the watcher which paths and programs matter. docs/watcher-protocol.md has their form. */

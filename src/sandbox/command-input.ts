@@ -9,6 +9,7 @@ import type { Input } from '../shell/request.ts';
 import type { SessionState } from '../shell/state.ts';
 import type { SandboxParts } from './admit.ts';
 import type { GateRequest } from './gate.ts';
+import type { UnattendedWatch } from './observe/unattended.ts';
 import type { Pty } from './processes/pty.ts';
 import type { WorkerGrants } from './processes/worker.ts';
 import type { ExecOptions } from './types.ts';
@@ -36,10 +37,10 @@ export type CommandOptions = Omit<ExecOptions, 'unconfined'> & {
   /** If the script is exactly one of these programs, it gets that program's variables. */
   workers?: WorkerGrants;
   /**
-   * Shell text that starts `$_judged_script` and leaves it running. If that succeeds, whoever sees the script end must
+   * Gives shell text that starts `$_judged_script` and leaves it running. If that succeeds, whoever sees the script end must
    * record the outcome.
    */
-  detachWith?: string;
+  detachWith?: (watch: UnattendedWatch | undefined) => string;
   onStart?(start: CommandStart): void;
 };
 

@@ -17,11 +17,15 @@ import { OutputCapture } from './capture.ts';
 import { type CommandOptions, folderFrom, inputOf, scriptOf, stateFor } from './command-input.ts';
 import { outcomeOf } from './gate.ts';
 import type { Observation } from './observe/observation.ts';
+import type { UnattendedWatch } from './observe/unattended.ts';
 import { violationsOf } from './observe/violations.ts';
 import type { ExecResult } from './types.ts';
 
 const OUTPUT_LIMIT = 1024 * 1024;
 const UNWATCHED = 'This command ran unwatched, because sudo cannot work under the watcher.';
+const UNATTENDED =
+  'No Cordon stays connected to this command, so `policy.children` and `approvals.deny` cannot stop a program that ' +
+  'it starts. The audit gets a warning afterwards.';
 const LEADING_CD = /^\s*cd(?:[ \t]+([/~][\w./@+-]*))?[ \t]*(?:;|&&|\n|$)/;
 
 /** One command, from the gate to its result. */
@@ -36,6 +40,7 @@ export class Execution {
   readonly #notices: string[] = [];
   readonly #keyChanges: Outcome['warnings'] = [];
   readonly #changesOnTarget: PathChange[] = [];
+  #unattended: UnattendedWatch | undefined;
 
   constructor(parts: SandboxParts, command: string | readonly string[], options: CommandOptions) {
     this.#parts = parts;
@@ -50,7 +55,7 @@ export class Execution {
     const { tool = 'exec', unconfined, env = {} } = this.#options;
     const script = this.#script;
     const action = { kind: 'command', script } as const;
-    const canWatch = !this.#options.detachWith && (await watcher?.isReady(signal));
+    const canWatch = await watcher?.isReady(signal);
     const secrets = Object.entries(env).flatMap(([name, value]) => (isCredentialName(name, value) ? value : []));
     const call = {
       tool,
@@ -70,23 +75,31 @@ export class Execution {
     }
 
     const isWatched = canWatch && !admitted.judgement.usesSudo && admitted.policyShell === this.#parts.policyShell;
-    const observation = isWatched ? watcher?.observe(admitted.judgement, call) : undefined;
-    if (!observation && this.#parts.deps.policy.children === 'ask' && !admitted.judgement.onlyReads)
+    const { detachWith, background, pty } = this.#options;
+    const { policy, settings } = this.#parts.deps;
+    const observation = isWatched && !detachWith ? watcher?.observe(admitted.judgement, call) : undefined;
+    if (isWatched && detachWith) {
+      this.#unattended = watcher?.unattended(admitted.judgement);
+      const isStrict =
+        policy.children === 'ask' || (policy.children === 'deny' && !!settings.policy.deniedCommands?.length);
+      if (isStrict) this.#notices.push(UNATTENDED);
+    } else if (!observation && policy.children === 'ask' && !admitted.judgement.onlyReads)
       this.#notices.push('This command is not watched, so `policy.children: ask` does not hold for what it starts.');
+    const begun = { command: script, state: this.#state, secrets, auditId: admitted.auditId };
+    if (observation && (background || pty)) watcher?.recordEarly(observation, begun);
     const changesOnHost = hostWatcher?.arm();
     let outcome = outcomeOf(CANCELLED);
     try {
       const ending = await this.#execute(admitted, signal, observation);
       outcome = { ...outcome, ...this.#conclude(ending) };
-      const { mergeOutput, pty, stopOnError } = this.#options;
+      const { mergeOutput, stopOnError } = this.#options;
       const merged = script.includes('2>&1') || mergeOutput || pty || stopOnError;
       const output = this.#captures.stderr.toString() + (merged ? `\n${this.#captures.stdout}` : '');
-      const call = { command: script, state: this.#state, secrets, auditId: admitted.auditId };
       const { notices, ...found } = await violationsOf(backend, admitted, {
         ending,
         state: this.#state,
         output,
-        findings: observation && watcher?.conclude(observation, call),
+        findings: observation && watcher?.conclude(observation, begun),
         keyChanges: [...this.#keyChanges, ...(this.#parts.keyStores?.changesOnHost() ?? [])],
         pathChanges: changesOnHost?.() ?? this.#changesOnTarget,
       });
@@ -98,7 +111,7 @@ export class Execution {
       throw error;
     } finally {
       // The command has run, so its result must reach the caller even if the store has since failed.
-      if (!this.#options.detachWith || outcome.exitCode !== 0)
+      if (!detachWith || outcome.exitCode !== 0)
         await admitted
           .finish(outcome)
           .catch((error: unknown) => this.#notices.push(`The outcome is not on record. ${messageOf(error)}`));
@@ -110,7 +123,7 @@ export class Execution {
   #whyUnwatched(): string | undefined {
     const { watcher, deps } = this.#parts;
     if (!watcher) return deps.settings.audit.trace === false ? '`audit.trace` is false' : 'the sandbox is not confined';
-    return watcher.whyNot ?? (this.#options.detachWith ? 'it was detached' : undefined);
+    return watcher.whyNot;
   }
 
   async #execute(
@@ -169,7 +182,7 @@ export class Execution {
     let text = stopOnError ? `set -e; ${command}` : command;
     if (pty) text = await pty.wrap(text, policyShell);
     else if (mergeOutput) text = `exec 2>&1; ${text}`;
-    if (detachWith) text = `_judged_script=${quote(text)}\n${detachWith}`;
+    if (detachWith) text = `_judged_script=${quote(text)}\n${detachWith(this.#unattended)}`;
     const { enforced } = policyShell;
     onStart?.({ script, auditId, readsCommands: judgement.readsCommands, enforced, secrets, notices });
     return setup + text;

@@ -99,7 +99,7 @@ export class InternalSandbox implements Sandbox {
   }
 
   /** Absent where commands are not meant to be watched. Its `whyNot` is known once a command has run. */
-  get watcher(): { whyNot: string | undefined } | undefined {
+  get watcher(): SandboxParts['watcher'] {
     return this.#parts.watcher;
   }
 

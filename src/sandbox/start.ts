@@ -88,7 +88,9 @@ async function assemble(
   const { trace } = settings.audit;
   const demand = target.guarded ? 'guard' : trace === true ? 'trace' : undefined;
   const isWanted = demand || (trace === 'auto' && (enforced.filesystem || enforced.processes));
-  const watcher = isWanted ? new SandboxWatcher({ policyShell, gate, target, notices: options.notices }) : undefined;
+  const watcher = isWanted
+    ? new SandboxWatcher({ policyShell, gate, backend, target, notices: options.notices })
+    : undefined;
   if (demand) await watcher?.require(demand, options.signal);
   const parts = {
     ...options,

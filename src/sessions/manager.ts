@@ -13,7 +13,9 @@ import {
   DetachedCommands,
   type DetachedEnding,
   type DetachedHandle,
+  NOTHING_REPORTED,
 } from './detached/records.ts';
+import { Reports } from './detached/reports.ts';
 
 /** What one profile keeps between invocations: its sessions and their detached commands. */
 export class SessionManager implements AsyncDisposable {
@@ -91,7 +93,8 @@ export class SessionManager implements AsyncDisposable {
         const moved = `The detached command ${job.id} ran on ${job.target}, but its backend now means ${sandbox.info.target}.`;
         throw new CordonError('CONFIG', `${moved} Change the config back to reach it.`);
       }
-      return await visitOnTarget(sandbox, job, { tool, signal: this.options.signal }, work);
+      const reports = new Reports(job, this.jobs, sandbox);
+      return await visitOnTarget(sandbox, { ...job, reports }, { tool, signal: this.options.signal }, work);
     } finally {
       release();
     }
@@ -103,11 +106,11 @@ export class SessionManager implements AsyncDisposable {
   }
 
   /** Puts the outcome on record, if it is known and nobody has yet. */
-  async settle(job: DetachedCommand, ending: DetachedEnding | undefined): Promise<void> {
+  async settle(job: DetachedCommand, ending: DetachedEnding | undefined, handle?: DetachedHandle): Promise<void> {
     if (!ending || job.ending) return;
     const { store, redact, settings } = this.runtime;
     const audit = openAuditLog(store, { ...settings.audit, redact, notice: this.options.onNotice });
-    audit.finish(job.auditId, { ...ending, blockedBy: null, stopped: [], warnings: [] });
+    audit.finish(job.auditId, { ...ending, ...(handle?.reported?.() ?? NOTHING_REPORTED) });
     this.jobs.settle(job.id, ending);
     job.ending = ending;
     await audit.close();

@@ -26,7 +26,7 @@ const WATCHERS_LIMIT_MS = 15_000;
 async function collectOutcomes(manager: SessionManager): Promise<void> {
   for (const job of manager.jobs.list().filter(({ ending }) => !ending)) {
     await manager
-      .visit(job, 'ps', async (handle) => manager.settle(job, await handle.ending()))
+      .visit(job, 'ps', async (handle) => manager.settle(job, await handle.ending(), handle))
       .catch((error: unknown) => manager.options.onNotice?.(`Could not ask after ${job.id}. ${messageOf(error)}`));
   }
 }
@@ -104,7 +104,7 @@ function refuseIfInUse(session: Session, claims: SandboxClaim[], jobs: DetachedC
 function endJob(manager: SessionManager, job: DetachedCommand, { keepLog }: { keepLog: boolean }): Promise<void> {
   return manager.visit(job, 'stop', async (handle) => {
     await handle.kill();
-    await manager.settle(job, await handle.ending());
+    await manager.settle(job, await handle.ending(), handle);
     if (!keepLog) await handle.remove();
   });
 }

@@ -15,9 +15,10 @@ import type { ConfinementHost, ConfinementRequest, Features } from './types.ts';
 
 const ATTEMPTS = 4;
 
-export function confinedTraits(network: Network): Pick<Target, 'enforced' | 'possibleHarms'> {
+export function confinedTraits(network: Network): Pick<Target, 'enforced' | 'loopbackOnly' | 'possibleHarms'> {
   return {
     enforced: { filesystem: true, network: network !== 'open', processes: true },
+    loopbackOnly: network !== 'open',
     possibleHarms: confinedHarms(network),
   };
 }

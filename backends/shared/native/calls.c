@@ -90,7 +90,13 @@ static int end_question(void) {
   return ASKED;
 }
 
-static int examine_write(enum act act, const char *path, bool exists, bool can_ask) {
+static bool caller_is_excepted(pid_t pid, const struct row *guard, const char *path) {
+  char link[64], program[PATH_MAX];
+  snprintf(link, sizeof link, "/proc/%d/exe", pid);
+  return read_link(link, program) && *program == '/' && is_excepted(guard, path, strrchr(program, '/') + 1);
+}
+
+static int examine_write(pid_t pid, enum act act, const char *path, bool exists, bool can_ask) {
   if ((act == MKDIR || act == CREATE) && exists) return GO_ON;
   bool is_futile = !exists && (act == CHANGE || act == REMOVE || act == LINK);
   const struct row *row = find_path("ipgn", path, false);
@@ -106,6 +112,7 @@ static int examine_write(enum act act, const char *path, bool exists, bool can_a
     // An empty folder does no harm, and `git init` makes one for hooks.
     bool is_refused = !is_stopped && row->kind == GUARD && act != MKDIR;
     if (is_refused && can_ask) return ASKED;
+    if (is_refused && caller_is_excepted(pid, row, path)) is_refused = false;
     if (is_new_for_row(row, is_stopped || is_refused ? BLOCKED : WRITTEN, path, strlen(path)))
       record(is_stopped ? "stopped" : is_refused ? "refused" : "write", path);
     send_report();
@@ -235,7 +242,8 @@ static int examine_operand(const struct seccomp_notif *stop, const struct call *
   if (presence == TOO_LONG) return too_long(pid, it.act, written);
   // A search of PATH tries each folder. A program that is in memory, or deleted, has a descriptor and no file.
   if (it.act == EXEC) return presence != ABSENT && *path == '/' ? examine_exec(stop, path, detail, can_ask) : GO_ON;
-  return presence != UNNAMED && still_waits(stop) ? examine_write(it.act, path, presence == PRESENT, can_ask) : GO_ON;
+  if (presence == UNNAMED || !still_waits(stop)) return GO_ON;
+  return examine_write(pid, it.act, path, presence == PRESENT, can_ask);
 }
 
 int examine(int its_listener, const struct seccomp_notif *stop, bool can_ask) {

@@ -78,8 +78,17 @@ static bool matches_path(const char *pattern, const char *path, bool or_above) {
 // The first row of one of these kinds that matches an absolute path.
 const struct row *find_path(const char *kinds, const char *path, bool or_above) {
   for (const struct row *row = rows; row < rows + row_count; row++)
-    if (strchr(kinds, (char)row->kind) && matches_path(row->pattern, path, or_above)) return row;
+    if (strchr(kinds, (char)row->kind) && !row->argument && matches_path(row->pattern, path, or_above)) return row;
   return NULL;
+}
+
+// Whether a PASS row for this program alone comes before the row that guards a path.
+bool is_excepted(const struct row *guard, const char *path, const char *program) {
+  for (const struct row *row = rows; row < guard; row++)
+    if (row->kind == PASS && row->argument && matches(row->argument, program, '\0') &&
+        matches_path(row->pattern, path, false))
+      return true;
+  return false;
 }
 
 const struct row *find_program(const char *name, char *const arguments[], bool is_whole) {

@@ -70,12 +70,13 @@ enum kind { IGNORE = 'i', PASS = 'p', GUARD = 'g', NOTE = 'n', ROOT = 'r', SECRE
 struct row {
   enum kind kind;
   const char *pattern;
-  const char *argument; // PROGRAM rows: a pattern that some argument must match, or NULL
+  const char *argument; // PROGRAM rows: a pattern that some argument must match. PASS rows: a program's name. Or NULL
   unsigned index;
 };
 
 bool parse_table(char *text);
 const struct row *find_path(const char *kinds, const char *path, bool or_above);
+bool is_excepted(const struct row *guard, const char *path, const char *program);
 const struct row *find_program(const char *name, char *const arguments[], bool is_whole);
 
 // report.c

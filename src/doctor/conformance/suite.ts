@@ -10,12 +10,13 @@ import { PROCESS_CHECKS } from './checks/processes.ts';
 import { STATE_CHECKS } from './checks/state.ts';
 import { TIMEOUT_CHECKS } from './checks/timeouts.ts';
 import { TRANSFER_CHECKS } from './checks/transfer.ts';
+import { WAY_CHECKS } from './checks/ways.ts';
 import { type BackendUnderTest, type Check, Skip, Trial } from './trial.ts';
 
 export type CheckResult = { id: string; title: string; result: 'passed' | 'failed' | 'skipped'; detail?: string };
 export type ConformanceReport = { passed: number; failed: number; skipped: number; checks: CheckResult[] };
 
-/** The checks that are safe on a real server: they touch nothing outside their scratch folder. */
+/** The checks that are safe on a real server: they change no file outside their scratch folder. */
 export const CHECKS: readonly Check[] = [
   ...EXEC_CHECKS,
   ...STATE_CHECKS,
@@ -27,6 +28,7 @@ export const CHECKS: readonly Check[] = [
   ...PROCESS_CHECKS,
   ...LIFECYCLE_CHECKS,
   ...ISOLATION_CHECKS,
+  ...WAY_CHECKS,
 ];
 
 /** Runs checks one after another on one sandbox, and takes a new one after a failure. */

@@ -4,7 +4,8 @@
 // it, or when the watcher refused it. Each rule has its own allowance of entries, so a flood pushes no other rule out.
 import { posix } from 'node:path';
 import type { Observed, Outcome, Stopped } from '../../audit/types.ts';
-import { isWithin } from '../../base/paths.ts';
+import { isWithin, JOBS_FOLDER } from '../../base/paths.ts';
+import { steadyMs } from '../../base/waiting.ts';
 import type { BoundPolicy, Harm, Objection } from '../../policy/types.ts';
 import type { StartedProgram, WatcherEvent, WatcherQuestion } from '../../shell/watcher-records.ts';
 import type { WatchListener } from '../../shell/watchers.ts';
@@ -22,6 +23,8 @@ export type ObservationContext = {
   watcherFile?: string | undefined;
   /** Whether the sandbox has a network of its own, with no way out but the proxy. */
   isCutOff: boolean;
+  /** The watcher sees only a connection to the relay's `address`. The proxy knows where it led. */
+  proxy?: { address: string | undefined; allowedSince(time: number): string[] } | undefined;
   /** Whether mounts hide what may not be read. */
   hidesPaths: boolean;
   children: ChildGate;
@@ -59,7 +62,11 @@ export class Observation implements WatchListener {
   /** Called whenever there is more to `take`. */
   onNews = (): void => {};
   readonly #context: ObservationContext;
+  /** What `takeStopped` has given, so that a loop which keeps trying is not recorded again and again. */
+  readonly #taken = new Set<string>();
   #seen = new Collected();
+  #takenAt = steadyMs();
+  #usesProxy = false;
 
   constructor(context: ObservationContext) {
     this.#context = context;
@@ -90,7 +97,7 @@ export class Observation implements WatchListener {
         break;
       case 'stopped':
       case 'refused': {
-        const objection = this.#context.policy.objection(event.path, 'write');
+        const objection = isCordonsOwn(event.path) ? OWN_FILE : this.#context.policy.objection(event.path, 'write');
         // Python tries to cache each module beside its source, and carries on when it cannot.
         const isRoutine = objection?.rule === 'write-outside' && /\/__pycache__(\/|$)/.test(event.path);
         if (objection && !isRoutine) this.#stopWrite(event.path, objection, event.kind === 'refused');
@@ -151,10 +158,21 @@ export class Observation implements WatchListener {
     }
   }
 
+  /** What has been stopped so far, which `take` then leaves out. */
+  takeStopped(): (Stopped & { notice: string })[] {
+    const stopped = [...this.#seen.stopped.values()];
+    for (const key of this.#seen.stopped.keys()) if (this.#taken.size < MAX_HELD) this.#taken.add(key);
+    this.#seen.stopped.clear();
+    return stopped;
+  }
+
   /** All that has been seen since it was last called. */
   take(): Findings {
     const seen = this.#seen;
     this.#seen = new Collected();
+    if (this.#usesProxy)
+      for (const host of this.#context.proxy?.allowedSince(this.#takenAt) ?? []) seen.hosts.add(host);
+    this.#takenAt = steadyMs();
     const { programs, isAll } = selectPrograms(seen.programs);
     const stopped = [...seen.stopped.values()];
     // What a rule names comes before what is merely outside the safe roots.
@@ -204,7 +222,12 @@ export class Observation implements WatchListener {
 
   #stopHidden(child: StartedProgram): void {
     const { policy, hidesPaths, allowedWrites } = this.#context;
-    for (const { access, path, rule, why, change } of hidesPaths ? policy.hiddenFrom(child) : []) {
+    const refusedEdits = policy.editedBy(child).flatMap((path) => {
+      const refusal = this.#refusalOf(path, { kind: 'write', program: child.program, paths: [path] });
+      return refusal ? { ...refusal, access: 'write' as const, path } : [];
+    });
+    const hidden = hidesPaths ? policy.hiddenFrom(child) : [];
+    for (const { access, path, rule, why, change } of [...hidden, ...refusedEdits]) {
       if (allowedWrites.includes(path) || this.#seen.stopped.has(`${access} ${path}`)) continue;
       if (access === 'write' && this.#seen.foreseen.size < MAX_HELD) this.#seen.foreseen.add(path);
       const notice = `The sandbox stopped a ${access} of ${path}: ${why} (rule ${rule}) ${change}`;
@@ -221,7 +244,8 @@ export class Observation implements WatchListener {
   }
 
   #connected(host: string): void {
-    if (this.#context.isCutOff && !isLoopback(host)) {
+    if (host.replace(/^\[::ffff:(.*)\]/, '$1') === this.#context.proxy?.address) this.#usesProxy = true;
+    else if (this.#context.isCutOff && !isLoopback(host)) {
       const why = 'The sandbox has no route there.';
       const notice = `The sandbox stopped a connection to ${host}: ${why} See \`policy.network\`.`;
       this.#stop({ access: 'connect', subject: host, rule: 'network', why, inferred: false, notice });
@@ -239,7 +263,7 @@ export class Observation implements WatchListener {
   #stop(stopped: Stopped & { notice: string }): void {
     const all = this.#seen.stopped;
     const key = `${stopped.access} ${stopped.subject}`;
-    if (all.has(key)) return;
+    if (all.has(key) || this.#taken.has(key)) return;
     if ([...all.values()].filter(({ rule }) => rule === stopped.rule).length < PER_RULE) all.set(key, stopped);
     else this.#seen.truncated = true;
   }
@@ -253,12 +277,13 @@ const OWN_FILE = {
 } as const;
 
 const isCordonsOwn = (path: string): boolean =>
-  /\/\.cordon-([\da-f]{12}(\/(table|requests|answers\.\d+))?|watcher-[\da-f]+)$/.test(path);
+  /\/\.cordon-([\da-f]{12}(\/(table|requests|answers\.\d+))?|watcher-[\da-f]+|jobs(\/.*)?)$/.test(path);
 
 /** These come before the policy's rows. The rest of a supervisor's folder is no part of what a command did. */
 export const OWN_ROWS = [
   ...['', '/table', '/requests', '/answers.*'].map((name) => `g /**/.cordon-????????????${name}`),
   'g /**/.cordon-watcher-*',
+  `g /**/${JOBS_FOLDER}/**`,
   'i /**/.cordon-????????????/**',
 ];
 

@@ -2,10 +2,11 @@
 // moves files never pays for it. Each command then gets an `Observation`. What its background processes do after its
 // result has been given becomes a later entry of the audit, which names that command.
 import { AsyncResource } from 'node:async_hooks';
-import type { Target } from '../../../backends/contract.ts';
+import type { Target, TerminalBackend } from '../../../backends/contract.ts';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import { literalPattern } from '../../policy/paths/watch-table.ts';
-import type { Judgement } from '../../policy/types.ts';
+import type { Child, Judgement } from '../../policy/types.ts';
+import type { WatcherEvent } from '../../shell/watcher-records.ts';
 import type { Watch } from '../../shell/watchers.ts';
 import type { FinishedCall, Gate, GateRequest } from '../gate.ts';
 import type { Notices } from '../notices.ts';
@@ -13,11 +14,14 @@ import type { PolicyShell } from '../policy-shell.ts';
 import { ChildGate } from './child-gate.ts';
 import { installWatcher } from './install-watcher.ts';
 import { DEVICE_ROWS, type Findings, Observation, OWN_ROWS } from './observation.ts';
+import { programsNotStopped, type UnattendedWatch, withExceptions } from './unattended.ts';
 
-type Parts = { policyShell: PolicyShell; gate: Gate; target: Target; notices: Notices };
+type Parts = { policyShell: PolicyShell; gate: Gate; backend: TerminalBackend; target: Target; notices: Notices };
 
 /** A stopped write is on record this soon. Those that come meanwhile share its entry. */
 const RECORD_AFTER_MS = 250;
+/** A command that fails because of it has mostly ended by then, and has it in its own entry. */
+const RECORD_EARLY_AFTER_MS = 2000;
 
 const DEMANDS = {
   trace: { setting: '`audit.trace` is true', fix: 'Set it to auto to run there unwatched.' },
@@ -74,6 +78,7 @@ export class SandboxWatcher {
   }
 
   observe(judgement: Judgement, call: GateRequest): Observation {
+    const { target, backend } = this.#parts;
     const { policy, paths, resolver, enforced } = this.#parts.policyShell;
     return new Observation({
       policy,
@@ -83,12 +88,64 @@ export class SandboxWatcher {
       children: new ChildGate(this.#parts.gate, call, judgement),
       watcherFile: this.#parts.policyShell.shell.watcher.program,
       hidesPaths: enforced.filesystem,
-      isCutOff: enforced.network && this.#parts.target.workspaceKind !== 'copy',
+      isCutOff: target.loopbackOnly ?? false,
+      proxy: backend.hostsAllowedSince && {
+        address: target.env?.http_proxy?.replace('http://', ''),
+        allowedSince: backend.hostsAllowedSince.bind(backend),
+      },
     });
   }
 
   watchFor(listener: Observation): Watch {
     return { table: this.#table, listener };
+  }
+
+  /** For a command that runs with no Cordon connected. */
+  unattended({ writes }: Judgement): UnattendedWatch | undefined {
+    const { policy, paths, shell } = this.#parts.policyShell;
+    const rows = this.#table.split('\n');
+    const own = rows.splice(0, rows.indexOf(OWN_ROWS.at(-1) ?? '') + 1);
+    const rest = withExceptions(rows, { policy, workspace: paths.workspace, allowedWrites: writes });
+    return shell.watcher.program ? { program: shell.watcher.program, rows: [...own, ...rest] } : undefined;
+  }
+
+  /** What such a command's reports come to. */
+  replay(events: WatcherEvent[], judgement: Judgement, call: GateRequest): Findings {
+    const observation = this.observe(judgement, call);
+    for (const event of events) observation.hear(event);
+    const found = observation.take();
+    const judge = (child: Child) => this.#parts.gate.judgeChild(child, judgement.asked);
+    found.warnings.push(...programsNotStopped(events, judge));
+    if (observation.failure) found.warnings.push({ path: 'watcher', why: `While detached, ${observation.failure}.` });
+    return found;
+  }
+
+  recordLater(...entry: Parameters<Gate['recordLater']>): void {
+    this.#parts.gate.recordLater(...entry);
+  }
+
+  /** For a command that may run for hours: what is stopped goes on record without waiting for its result. */
+  recordEarly(observation: Observation, call: FinishedCall): void {
+    const { notices } = this.#parts;
+    let isDue = false;
+    const record = AsyncResource.bind(() => {
+      isDue = false;
+      // `conclude` has taken over.
+      if (observation.onNews !== onNews) return;
+      const stopped = observation.takeStopped();
+      for (const { notice } of stopped) notices.add(notice);
+      try {
+        if (stopped.length) this.recordLater(call, { stopped: stopped.map(({ notice, ...it }) => it), warnings: [] });
+      } catch (error) {
+        notices.add(`What was stopped is not on record. ${messageOf(error)}`);
+      }
+    });
+    const onNews = (): void => {
+      if (isDue || !observation.hasStopped) return;
+      isDue = true;
+      setTimeout(record, RECORD_EARLY_AFTER_MS).unref();
+    };
+    observation.onNews = onNews;
   }
 
   /** What the command has done up to its result. */

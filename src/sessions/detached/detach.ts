@@ -57,12 +57,15 @@ async function launchOnTarget(launch: Launch): Promise<ExecResult | undefined> {
     signal: manager.options.signal,
     timeoutMs: LAUNCH_LIMIT_MS,
     background: true,
-    detachWith: launcher({ id, folder }, request.timeoutMs),
+    detachWith: (watch) => launcher({ id, folder }, request.timeoutMs, watch),
     onStart({ script, auditId }) {
       enrol(launch, sandbox, { script, auditId, folder, holder: null });
     },
   });
-  if (result.exitCode === 0) return void onStart({ job: id, session, auditId: result.auditId });
+  if (result.exitCode === 0) {
+    for (const text of result.notices) manager.options.onNotice?.(text);
+    return void onStart({ job: id, session, auditId: result.auditId });
+  }
   // A launch that was cut short may have started it, so the command stays on the list, where `cordon stop` finds it.
   if (result.status === 'exited') manager.jobs.forget(id);
   return result;

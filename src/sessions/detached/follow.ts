@@ -3,7 +3,7 @@ import { CordonError, codeOf } from '../../base/errors.ts';
 import { CANCELLED } from '../../base/exit-codes.ts';
 import type { RuntimeOptions } from '../../runtime/runtime.ts';
 import { SessionManager } from '../manager.ts';
-import type { DetachedCommand, DetachedEnding, DetachedHandle } from './records.ts';
+import type { DetachedCommand, DetachedHandle } from './records.ts';
 
 const POLL_MS = { first: 50, longest: 2000 };
 const RECONNECTS = 20;
@@ -39,7 +39,7 @@ export async function readJobLog(name: string, options: RuntimeOptions, reader: 
     if (from > offset) reader.onGap(from - offset);
     offset = from + bytes.length;
     if (bytes.length) await reader.onBytes(bytes);
-    await manager.settle(job, ending);
+    await manager.settle(job, ending, handle);
     if (bytes.length) return 'news';
     return ending || !reader.follow ? 'done' : 'quiet';
   };
@@ -60,14 +60,14 @@ export async function waitForJob(
   await using manager = await SessionManager.open(options);
   const job = manager.job(name);
   const deadline = Date.now() + timeoutMs;
-  const check = async (ending: DetachedEnding | undefined) => {
+  const check = async (handle: DetachedHandle) => {
+    const ending = await handle.ending();
     // `cordon stop` may have recorded the ending and removed the files since the last look.
     const known = manager.jobs.list().find(({ id }) => id === job.id);
     if (ending && (!known || known.ending)) job.ending = known?.ending ?? CANCELLED;
-    await manager.settle(job, ending);
+    await manager.settle(job, ending, handle);
     return ending || Date.now() >= deadline ? 'done' : 'quiet';
   };
-  if (!job.ending)
-    await manager.visit(job, 'wait', (handle) => poll(options.signal, async () => check(await handle.ending())));
+  if (!job.ending) await manager.visit(job, 'wait', (handle) => poll(options.signal, () => check(handle)));
   return job;
 }

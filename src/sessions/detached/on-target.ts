@@ -4,11 +4,13 @@ import { CANCELLED, LOST, TIMED_OUT } from '../../base/exit-codes.ts';
 import { JOBS_FOLDER } from '../../base/paths.ts';
 import { quote } from '../../base/text/quote.ts';
 import type { Operation } from '../../sandbox/admit.ts';
+import type { UnattendedWatch } from '../../sandbox/observe/unattended.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { compact } from '../../shell/script-text.ts';
 import familyScript from '../../shell/scripts/family.sh';
 import type { Shell } from '../../shell/shell.ts';
-import { type DetachedEnding, type DetachedHandle, LOG_FILE_BYTES, type LogPiece } from './records.ts';
+import { type DetachedEnding, type DetachedHandle, LOG_FILE_BYTES, type LogPiece, type Reported } from './records.ts';
+import { MAX_REPORT_BYTES, type Reports } from './reports.ts';
 import jobScript from './scripts/job.sh';
 import runnerScript from './scripts/runner.sh';
 
@@ -20,13 +22,16 @@ const tagOf = (id: string): string => `detached-${id}.`;
 export const folderOnTarget = (home: string, id: string): string => posix.join(home, JOBS_FOLDER, id);
 
 /** Shell text that starts `$_judged_script` beyond the reach of the connection, and returns once it runs. */
-export function launcher({ id, folder }: Address, timeoutMs: number | undefined): string {
+export function launcher({ id, folder }: Address, timeoutMs: number | undefined, watch?: UnattendedWatch): string {
   const limit = timeoutMs === undefined ? '' : String(Math.ceil(timeoutMs / 1000));
   const runner = `/bin/sh -c ${quote(compact(familyScript + runnerScript))} cordon-job "$_dir" "$(command -v "$0")"`;
-  const start = `${runner} ${quote(limit)} ${LOG_FILE_BYTES} "$_judged_script" </dev/null >/dev/null 2>&1`;
+  const start = `${runner} ${quote(limit)} ${LOG_FILE_BYTES} "$_judged_script" ${quote(watch?.program ?? '')} </dev/null >/dev/null 2>&1`;
+  // The first shell under the watcher writes its own id.
+  const table = watch && [`i /**/${JOBS_FOLDER}/${id}/job`, ...watch.rows].join('\n');
   // `&` would leave SIGINT ignored for good. setsid forks when it already leads a session, in every version.
   return `_dir=${quote(folder)}
 (umask 077 && mkdir -p "$_dir") || exit
+${table ? `printf %s ${quote(table)} >"$_dir/table" || exit` : ''}
 export CORDON_JOB=${tagOf(id)}
 if command -v setsid >/dev/null; then set -- setsid setsid; else set -m; set -- nohup; fi
 start() { "$@" ${start}; }
@@ -48,22 +53,34 @@ class TargetDetached implements DetachedHandle {
   readonly #job: Address;
   readonly #shell: Shell;
   readonly #signal: AbortSignal;
+  readonly #reports: Reports;
 
-  constructor(job: Address, shell: Shell, signal: AbortSignal) {
+  constructor(job: Address, shell: Shell, signal: AbortSignal, reports: Reports) {
     this.#job = job;
+    this.#reports = reports;
     this.#shell = shell;
     this.#signal = signal;
   }
 
   async ending(): Promise<DetachedEnding | undefined> {
-    return endingOf((await this.#call('state')).toString().trim());
+    const { size } = this.#reports;
+    const answer = await this.#call(`read_reports ${size} ${MAX_REPORT_BYTES - size}`);
+    const lineEnd = answer.indexOf('\n');
+    const ending = endingOf(answer.toString('latin1', 0, lineEnd));
+    await this.#reports.add(answer.subarray(lineEnd + 1), { isRunning: !ending });
+    return ending;
+  }
+
+  reported(): Reported {
+    return this.#reports.rest();
   }
 
   async read(offset: number): Promise<LogPiece> {
+    const ending = await this.ending();
     const answer = await this.#call(`read_log ${offset}`);
-    const [heading, state, from] = /^(.*)\n(\d+)\n/.exec(answer.toString('latin1', 0, 100)) ?? [];
-    if (!heading || !state) throw new CordonError('IO', `The files in ${this.#job.folder} on the target are damaged.`);
-    return { ending: endingOf(state), from: Number(from), bytes: answer.subarray(heading.length) };
+    const [heading, from] = /^(\d+)\n/.exec(answer.toString('latin1', 0, 100)) ?? [];
+    if (!heading) throw new CordonError('IO', `The files in ${this.#job.folder} on the target are damaged.`);
+    return { ending, from: Number(from), bytes: answer.subarray(heading.length) };
   }
 
   async kill(): Promise<void> {
@@ -84,12 +101,12 @@ class TargetDetached implements DetachedHandle {
 /** Reaches a detached command through its sandbox for as long as `work` takes. The visit is recorded. */
 export function visitOnTarget<Result>(
   sandbox: InternalSandbox,
-  job: Address,
+  job: Address & { reports: Reports },
   call: Pick<Operation, 'tool' | 'signal'>,
   work: (handle: DetachedHandle) => Promise<Result>,
 ): Promise<Result> {
   return sandbox.runAuthorized(
     { ...call, action: { kind: 'files', reads: [], writes: [] } },
-    ({ policyShell }, signal) => work(new TargetDetached(job, policyShell.shell, signal)),
+    ({ policyShell }, signal) => work(new TargetDetached(job, policyShell.shell, signal, job.reports)),
   );
 }

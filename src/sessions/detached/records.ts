@@ -1,4 +1,4 @@
-import type { Status } from '../../audit/types.ts';
+import type { Outcome, Status } from '../../audit/types.ts';
 import type { ProcessId } from '../../base/host/liveness.ts';
 import { guarded } from '../../base/store/errors.ts';
 import type { Store } from '../../base/store/store.ts';
@@ -16,6 +16,14 @@ const MIGRATIONS = [
      status TEXT,
      exit_code INTEGER,
      CHECK ((folder IS NULL) != (holder IS NULL))
+   ) STRICT;`,
+];
+
+const FINDING_MIGRATIONS = [
+  `CREATE TABLE detached_findings (
+     job TEXT NOT NULL,
+     hash TEXT NOT NULL, -- of something that the watcher reported, and that is in the audit
+     PRIMARY KEY (job, hash)
    ) STRICT;`,
 ];
 
@@ -38,11 +46,17 @@ export type DetachedCommand = DetachedOwner & {
 /** Some of a command's output. `from` is past the offset that was asked for when the bytes between are gone. */
 export type LogPiece = { ending: DetachedEnding | undefined; from: number; bytes: Buffer };
 
+export type Reported = Pick<Outcome, 'blockedBy' | 'stopped' | 'warnings' | 'observed'>;
+
+export const NOTHING_REPORTED: Reported = { blockedBy: null, stopped: [], warnings: [] };
+
 /** A command wherever it runs. */
 export type DetachedHandle = {
   ending(): Promise<DetachedEnding | undefined>;
   /** The ending is as it was before the bytes were read, so an ending and no bytes means that nothing is left. */
   read(offset: number): Promise<LogPiece>;
+  /** What the watcher had reported when the ending was last asked for. An owner process records that itself. */
+  reported?(): Reported;
   kill(): Promise<void>;
   /** Removes its log. */
   remove(): Promise<void>;
@@ -64,6 +78,7 @@ export class DetachedCommands {
   constructor(store: Store) {
     this.#store = store;
     store.migrate('detached-jobs', MIGRATIONS);
+    store.migrate('detached-findings', FINDING_MIGRATIONS);
   }
 
   /** Oldest first. */
@@ -94,8 +109,34 @@ export class DetachedCommands {
     );
   }
 
+  /** Gives those of these findings that nobody had claimed. The caller must record them, or release them. */
+  claim(id: string, hashes: string[]): Set<string> {
+    const insert = 'INSERT OR IGNORE INTO detached_findings SELECT ?, value FROM json_each(?) RETURNING hash';
+    return this.#column(insert, id, JSON.stringify(hashes));
+  }
+
+  claimed(id: string): Set<string> {
+    return this.#column('SELECT hash FROM detached_findings WHERE job = ?', id);
+  }
+
+  release(id: string, hashes: Iterable<string>): void {
+    for (const hash of hashes) this.#run('DELETE FROM detached_findings WHERE job = ? AND hash = ?', id, hash);
+  }
+
   forget(id: string): void {
+    this.#run('DELETE FROM detached_findings WHERE job = ?', id);
     this.#run('DELETE FROM detached_jobs WHERE id = ?', id);
+  }
+
+  #column(sql: string, ...values: string[]): Set<string> {
+    return new Set(
+      guarded(this.#store, () =>
+        this.#store.db
+          .prepare<string[], string>(sql)
+          .pluck()
+          .all(...values),
+      ),
+    );
   }
 
   #run(sql: string, ...values: unknown[]): void {

@@ -1,4 +1,4 @@
-import { conformance } from '../../support/conformance.ts';
+import { conformance, WATCHED_ROWS } from '../../support/conformance.ts';
 import { describeWith } from '../../support/needs.ts';
 import { MACHINE_NEEDS } from '../shared/cloud/machine.ts';
 import { ModalStandIn } from './stand-in.ts';
@@ -9,6 +9,6 @@ describeWith(MACHINE_NEEDS, 'Modal, against its stand-in', () =>
       const cloud = await ModalStandIn.start();
       return { backend: { type: 'modal', lease: 6 }, env: cloud.env, remove: () => cloud.close() };
     },
-    { maySkip: ['I3', 'I8'] },
+    { maySkip: [...WATCHED_ROWS, 'I3', 'I8'] },
   ),
 );

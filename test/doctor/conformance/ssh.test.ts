@@ -1,4 +1,4 @@
-import { conformance } from '../../support/conformance.ts';
+import { conformance, WATCHED_ROWS } from '../../support/conformance.ts';
 import { describeWith } from '../../support/needs.ts';
 import { sshLab } from '../../support/ssh-lab.ts';
 
@@ -6,6 +6,6 @@ const LOGINS = { bash: {}, fish: { login: 'fish' }, tcsh: { login: 'tcsh' }, 'a 
 
 for (const [name, options] of Object.entries(LOGINS)) {
   describeWith(['ssh'], `SSH, through ${name}`, () =>
-    conformance(() => sshLab(options), { maySkip: ['I3', 'I8'], bulk: name === 'bash' }),
+    conformance(() => sshLab(options), { maySkip: [...WATCHED_ROWS, 'I3', 'I8'], bulk: name === 'bash' }),
   );
 }

@@ -11,9 +11,14 @@ is_running() {
 # In this order: a runner that has gone has written all that it will.
 state() { if is_running && [ ! -e "$_dir/ending" ]; then echo running; else cat "$_dir/ending" || echo lost; fi; }
 
-# Prints the state, then the offset of the first kept byte from $1 on, then the rest of that byte's file.
+# Prints the state on one line, then at most $2 bytes of the watcher's reports, from byte $1 on.
+read_reports() {
+  printf '%s\n' "$(state | head -n 1)"
+  [ ! -f "$_dir/reports" ] || tail -c +$(($1 + 1)) "$_dir/reports" | head -c $2
+}
+
+# Prints the offset of the first kept byte from $1 on, then the rest of that byte's file.
 read_log() {
-  state
   _best=
   for _file in "$_dir"/log.*; do
     _start=${_file##*.}

@@ -1,9 +1,11 @@
 # Runs a detached command on the target, with nobody connected. family.sh comes first.
-# Arguments: the job's folder, a shell, a time limit in seconds or nothing, the size of a log file, the command.
-# In the folder: runner and job (process ids), log.OFFSET (output from that byte on), why (it was stopped), ending.
+# Arguments: the job's folder, a shell, a time limit in seconds or nothing, the size of a log file, the command,
+# and the watcher or nothing.
+# In the folder: runner and job (process ids), log.OFFSET (output from that byte on), why (it was stopped), ending,
+# and the watcher's table and reports.
 # shellcheck shell=sh disable=SC2016,SC2086
 
-_dir=$1 _shell=$2 _limit=$3 _part=$4 _command=$5 _path=$PATH _tag=${CORDON_JOB}job. _setsid=
+_dir=$1 _shell=$2 _limit=$3 _part=$4 _command=$5 _watcher=$6 _path=$PATH _tag=${CORDON_JOB}job. _setsid=
 PATH=/usr/bin:/bin:$PATH
 command -v setsid && _setsid=$(command -v setsid)
 
@@ -32,8 +34,12 @@ run_job() {
     _timer=$!
   fi
   (
-    export CORDON_JOB="$_tag" PATH="$_path"
-    exec $_setsid /bin/sh -c 'echo $$ >"$0/job"; exec "$1" -c "$2" "$1"' "$_dir" "$_shell" "$_command" 2>&1
+    export PATH="$_path"
+    # The watcher does not get the job's tag, so that it sees the job's last process end.
+    set -- /bin/sh -c 'echo $$ >"$0/job"; export CORDON_JOB="$3"; exec "$1" -c "$2" "$1"' \
+      "$_dir" "$_shell" "$_command" "$_tag"
+    [ "$_watcher" ] || exec $_setsid "$@" 2>&1
+    exec "$_watcher" "$_dir/table" - "$@" 2>&1 3>>"$_dir/reports"
   )
   echo "exited $?" >"$_dir/result"
   [ -z "$_timer" ] || end_family "${CORDON_JOB}timer." $_timer

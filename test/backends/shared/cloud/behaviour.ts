@@ -8,7 +8,7 @@ import { waitForJob } from '../../../../src/sessions/detached/follow.ts';
 import { collectGarbage, listSandboxes, stopSession } from '../../../../src/sessions/sessions.ts';
 import { textOf } from '../../../sessions/support.ts';
 import { commitAll, failingTestTask } from '../../../support/agent-task.ts';
-import { conformance } from '../../../support/conformance.ts';
+import { conformance, WATCHED_ROWS } from '../../../support/conformance.ts';
 import { modelServer } from '../../../support/model-server.ts';
 import { processesRunning, uniqueSleep } from '../../../support/processes.ts';
 import { world } from '../../../support/world.ts';
@@ -23,7 +23,7 @@ export function conformanceOn(type, startStandIn) {
     return { backend: { type, lease: 10 }, env, remove: () => standIn.close() };
   };
   // Both are about the host's own files, which a cloud sandbox never has.
-  conformance(prepare, { maySkip: ['I3', 'I8'] });
+  conformance(prepare, { maySkip: [...WATCHED_ROWS, 'I3', 'I8'] });
 }
 
 /** Gives a function that starts a stand-in, and a project whose backend it is, for one test. */

@@ -53,7 +53,7 @@ test('the example driver passes --conformance, which leaves nothing behind', { t
     env: { TMPDIR: w.path('~/tmp') },
   });
   const { checks, passed, skipped } = JSON.parse(stdout);
-  expect(checks.filter(({ id, result }) => result !== 'passed' && id !== 'F7')).toEqual([]);
+  expect(checks.filter(({ id, result }) => result !== 'passed' && !/^(F7|W\d+)$/.test(id))).toEqual([]);
   expect([exitCode, passed + skipped]).toEqual([0, CHECKS.length]);
   expect([readdirSync(w.workspace), readdirSync(w.path('~/tmp'))]).toEqual([['.git'], ['kept']]);
 });

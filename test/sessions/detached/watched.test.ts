@@ -1,0 +1,66 @@
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { waitForJob } from '../../../src/sessions/detached/follow.ts';
+import { listSandboxes } from '../../../src/sessions/sessions.ts';
+import { TARGETS, until } from '../../sandbox/processes/targets.ts';
+import { describeWith } from '../../support/needs.ts';
+import { auditOf } from '../../support/sandbox.ts';
+import { sshLab } from '../../support/ssh-lab.ts';
+import { detachIn, keptWorld, textOf } from '../support.ts';
+
+const [, CONFINED, DOCKER] = TARGETS;
+const GUARD = {
+  name: 'ssh with sandbox: guard',
+  needs: ['ssh'],
+  backend() {
+    const lab = sshLab();
+    return { ...lab, backend: { ...lab.backend, sandbox: 'guard' } };
+  },
+};
+
+const stoppedIn = (world) =>
+  auditOf(world, { blocked: true })
+    .flatMap(({ stopped }) => stopped.map(({ subject }) => subject.replace(/.*\/(\.ssh|\.cordon-jobs\/[^/]*)\//, '')))
+    .sort();
+
+for (const target of [CONFINED, DOCKER, GUARD]) {
+  describeWith(target.needs, `a detached command on ${target.name}`, () => {
+    test('its stopped writes are on record while it runs, once each, and its outcome says what it did', async () => {
+      const world = keptWorld(target);
+      const script = `exec 2>/dev/null; try() { mkdir -p ~/.ssh; echo x >~/.ssh/$1; }
+        try cordon-early; until [ -e go ]; do sleep 0.1; done; try cordon-late; touch made`;
+      writeFileSync(join(world.folder, 'run.sh'), script);
+      const job = await detachIn(world, 'sh run.sh');
+      await until(async () => {
+        await listSandboxes(world.options);
+        expect(stoppedIn(world)).toContain('cordon-early');
+      });
+      await textOf(world, job);
+      writeFileSync(join(world.folder, 'go'), '');
+      await waitForJob(job, world.options);
+      expect(stoppedIn(world).filter((name) => name.startsWith('cordon-'))).toEqual(['cordon-early', 'cordon-late']);
+      const { observed, traced } = auditOf(world).find(({ tool }) => tool === 'exec');
+      expect([traced, observed.programs[0].argv]).toEqual([true, ['sh', 'run.sh']]);
+      expect(observed.writes).toContain(join(world.folder, 'made'));
+    });
+  });
+}
+
+describeWith(GUARD.needs, 'a command that is watched with nobody connected', () => {
+  test('approved writes and checkouts work, and it cannot change its reports, and a denied program is warned of', async () => {
+    const world = keptWorld(GUARD, { config: { approvals: { mode: 'off', deny: ['uname *'] } } });
+    const script = `uname -s; git init -q from; cd from
+      blob=$(echo a | git hash-object -w --stdin); git update-index --add --cacheinfo 100644,$blob,.envrc
+      git checkout -q -- .; cd ..; mkdir other; echo b >other/.envrc
+      for file in ~/.cordon-jobs/$(echo $CORDON_JOB | sed 's/detached-//; s/[.].*//')/reports; do true >$file; done`;
+    writeFileSync(join(world.folder, 'run.sh'), script);
+    await waitForJob(await detachIn(world, 'echo a >.envrc; sh run.sh'), world.options);
+    const made = ['.envrc', 'from/.envrc', 'other/.envrc'].map((file) => existsSync(join(world.folder, file)));
+    expect(made).toEqual([true, true, false]);
+    expect(stoppedIn(world)).toEqual([join(world.folder, 'other/.envrc'), 'reports']);
+    expect(auditOf(world).flatMap(({ warnings }) => warnings)).toMatchObject([
+      { path: expect.stringMatching(/uname$/) },
+    ]);
+  });
+});
