@@ -89,7 +89,7 @@ async function assemble(
   const demand = target.guarded ? 'guard' : trace === true ? 'trace' : undefined;
   const isWanted = demand || (trace === 'auto' && (enforced.filesystem || enforced.processes));
   const watcher = isWanted
-    ? new SandboxWatcher({ policyShell, gate, backend, target, notices: options.notices })
+    ? new SandboxWatcher({ policyShell, gate, backend, target, notices: options.notices, settings })
     : undefined;
   if (demand) await watcher?.require(demand, options.signal);
   const parts = {

@@ -9,17 +9,23 @@ import { world } from '../support/world.ts';
 
 const CLOSED = 'policy: { network: none }\n';
 const OPEN = 'policy: { network: open }\n';
+/** The watcher would refuse most of these writes, and a hold must work without it. */
+const UNWATCHED = { audit: { trace: false } };
 
 /** A project that tracks `files`, with a branch `loose` on which cordon.yaml is empty. */
 function project(files = { 'cordon.yaml': CLOSED }, config = undefined) {
-  const w = world({ files: { 'cordon.yaml': '', 'sub/file': '' }, config });
+  const w = world({
+    files: { 'cordon.yaml': '', 'sub/file': '' },
+    config: typeof config === 'string' ? config : { ...config, ...UNWATCHED },
+  });
   const commit = () => w.git('add', '-A') + w.git('commit', '-qm', 'x');
   commit();
   w.git('branch', 'loose');
   for (const [name, text] of Object.entries(files)) w.write(name, text);
   commit();
   const load = (options) => loadSettings({ env: w.env, cwd: w.workspace, ...options });
-  const open = (options) => openSandbox({ env: w.env, cwd: w.workspace, checkpoints: false, ...options });
+  const open = (options) =>
+    openSandbox({ env: w.env, cwd: w.workspace, checkpoints: false, config: UNWATCHED, ...options });
   /** In a script, which the policy cannot read. */
   const scripted = (script) => {
     w.write('.git/script', script);

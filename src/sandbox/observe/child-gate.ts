@@ -5,6 +5,7 @@
 import { posix } from 'node:path';
 import type { Stopped } from '../../audit/types.ts';
 import { messageOf } from '../../base/errors.ts';
+import { redactArguments } from '../../base/secrets/arguments.ts';
 import { createRedactor } from '../../base/secrets/redact.ts';
 import { steadyMs } from '../../base/waiting.ts';
 import { quoteWords } from '../../policy/rules/command-pattern.ts';
@@ -67,10 +68,11 @@ export class ChildGate {
     if (fix === undefined) return undefined;
     const { rule = '', why = '' } = reasons[0] ?? {};
     const redact = createRedactor(this.#call.secrets ?? []);
-    const notice = `The sandbox stopped \`${commandLineOf(child, MAX_NOTICE)}\`: ${why} (rule ${rule}) ${fix}`;
+    const masked = { ...child, argv: redactArguments(child.argv, redact) };
+    const notice = `The sandbox stopped \`${commandLineOf(masked, MAX_NOTICE)}\`: ${why} (rule ${rule}) ${fix}`;
     return {
       access: 'exec',
-      subject: redact(commandLineOf(child, MAX_SUBJECT)),
+      subject: redact(commandLineOf(masked, MAX_SUBJECT)),
       rule,
       why,
       inferred: false,

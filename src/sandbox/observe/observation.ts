@@ -19,6 +19,8 @@ export type ObservationContext = {
   roots: string[];
   /** What the command's own text was allowed to write. */
   allowedWrites: readonly string[];
+  /** Whether git tracks the file. */
+  isTracked(path: string): Promise<boolean>;
   /** Where the watcher is on the target. */
   watcherFile?: string | undefined;
   /** Whether the sandbox has a network of its own, with no way out but the proxy. */
@@ -149,7 +151,12 @@ export class Observation implements WatchListener {
         else this.hear(question);
         return !refusal;
       }
-      const refusals = question.paths.flatMap((path) => this.#refusalOf(path, question) ?? []);
+      const refusals: Objection[] = [];
+      for (const path of question.paths) {
+        const refusal = this.#refusalOf(path, question);
+        // A tracked `.env.test` holds no secret that git could not bring back, so no mount protects it either.
+        if (refusal && !(refusal.rule === 'write-env' && (await this.#context.isTracked(path)))) refusals.push(refusal);
+      }
       for (const refusal of refusals) this.#stopWrite(refusal.path ?? '', refusal, true);
       if (!refusals.length) for (const path of question.paths) this.#written(path);
       return refusals.length === 0;

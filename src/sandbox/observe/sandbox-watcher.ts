@@ -4,6 +4,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Target, TerminalBackend } from '../../../backends/contract.ts';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
+import type { Settings } from '../../config/settings.ts';
 import { literalPattern } from '../../policy/paths/watch-table.ts';
 import type { Child, Judgement } from '../../policy/types.ts';
 import type { WatcherEvent } from '../../shell/watcher-records.ts';
@@ -16,7 +17,14 @@ import { installWatcher } from './install-watcher.ts';
 import { DEVICE_ROWS, type Findings, Observation, OWN_ROWS } from './observation.ts';
 import { programsNotStopped, type UnattendedWatch, withExceptions } from './unattended.ts';
 
-type Parts = { policyShell: PolicyShell; gate: Gate; backend: TerminalBackend; target: Target; notices: Notices };
+type Parts = {
+  policyShell: PolicyShell;
+  gate: Gate;
+  backend: TerminalBackend;
+  target: Target;
+  notices: Notices;
+  settings: Settings;
+};
 
 /** A stopped write is on record this soon. Those that come meanwhile share its entry. */
 const RECORD_AFTER_MS = 250;
@@ -85,6 +93,7 @@ export class SandboxWatcher {
       possibleHarms: resolver.possibleHarms,
       roots: [paths.workspace, paths.home, paths.temp],
       allowedWrites: judgement.writes,
+      isTracked: (path) => this.#isTracked(path),
       children: new ChildGate(this.#parts.gate, call, judgement),
       watcherFile: this.#parts.policyShell.shell.watcher.program,
       hidesPaths: enforced.filesystem,
@@ -183,6 +192,17 @@ export class SandboxWatcher {
         notices.add(`What a background process did is not on record. ${messageOf(error)}`);
       }
     }
+  }
+
+  /** The host's git answers where it can, since an image may have none. */
+  async #isTracked(path: string): Promise<boolean> {
+    const { policyShell, target, settings } = this.#parts;
+    const query = { paths: [], tracked: [path], programs: [] };
+    const facts =
+      target.workspaceKind === 'shared'
+        ? await (await import('../host-facts.ts')).factsOnHost(settings, query)
+        : await policyShell.ask(query, { cwd: '/', env: {} });
+    return facts.tracked.has(path);
   }
 
   async #install(): Promise<void> {

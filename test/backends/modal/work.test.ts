@@ -68,6 +68,8 @@ describeWith(MACHINE_NEEDS, 'work on Modal', () => {
   test('a command whose request is throttled, and then unanswered, runs once', async () => {
     const { cloud, open } = await modalLab({ backend: { lease: '1h' } });
     const sandbox = await open();
+    // The first command also sends the watcher.
+    await sandbox.exec('true');
     const before = cloud.count('TaskExecStdinWrite');
     cloud.fail('TaskExecStdinWrite', throttled(0.1));
     cloud.fail('TaskExecStdinWrite', badGateway(), { after: true });
@@ -79,6 +81,7 @@ describeWith(MACHINE_NEEDS, 'work on Modal', () => {
   test('a link that is refused for good loses the command, and the next gets a new shell', async () => {
     const { cloud, open } = await modalLab({ backend: { lease: '1h' } });
     const sandbox = await open();
+    await sandbox.exec('true');
     cloud.fail('TaskExecStdinWrite', throttled(), { after: true });
     const { status, notices } = await sandbox.exec('sleep 600');
     expect(status).toBe('lost');

@@ -28,6 +28,7 @@ const report = joined(
 
 async function observe(pieces) {
   const observation = new Observation({
+    isTracked: async () => false,
     policy,
     possibleHarms: ['workspace', 'machine', 'remote'],
     roots: ROOTS,
