@@ -112,8 +112,8 @@ export type HostProxy = {
   /** For `Target.env`, once a relay is connected. */
   readonly env: Record<string, string>;
   takeRefused(): RefusedHost[];
-  /** Each HOST:PORT that it has let through since a time that Cordon gives. */
-  allowedSince?(time: number): string[];
+  /** Each HOST:PORT that it has let through since a time that Cordon gives, or ever. */
+  allowedSince?(time?: number): string[];
   /** Ends every relay and connection. */
   close(): void;
 };

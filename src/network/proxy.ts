@@ -125,7 +125,7 @@ class FilteringProxy implements HostProxy {
     return this.#refusals.take();
   }
 
-  allowedSince(time: number): string[] {
+  allowedSince(time = 0): string[] {
     return this.#reached.since(time);
   }
 

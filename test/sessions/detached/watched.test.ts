@@ -1,11 +1,12 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { processesOf } from '../../../src/sandbox/processes/processes.ts';
 import { waitForJob } from '../../../src/sessions/detached/follow.ts';
 import { listSandboxes } from '../../../src/sessions/sessions.ts';
 import { TARGETS, until } from '../../sandbox/processes/targets.ts';
 import { describeWith } from '../../support/needs.ts';
-import { auditOf } from '../../support/sandbox.ts';
+import { auditOf, sandboxIn } from '../../support/sandbox.ts';
 import { sshLab } from '../../support/ssh-lab.ts';
 import { detachIn, keptWorld, textOf } from '../support.ts';
 
@@ -62,5 +63,17 @@ describeWith(GUARD.needs, 'a command that is watched with nobody connected', () 
     expect(auditOf(world).flatMap(({ warnings }) => warnings)).toMatchObject([
       { path: expect.stringMatching(/uname$/) },
     ]);
+  });
+});
+
+describeWith(CONFINED.needs, 'a process beside the agent', () => {
+  test('has its stopped write on record while it runs, with a terminal or without', async () => {
+    const world = keptWorld(CONFINED, {
+      files: { '~/.ssh/known_hosts': '', 'run.sh': 'echo x >~/.ssh/$1; sleep 600' },
+    });
+    const processes = processesOf(await sandboxIn(world));
+    await processes.start('sh run.sh plain');
+    await processes.start('sh run.sh terminal', { pty: true });
+    await until(() => expect(stoppedIn(world)).toEqual(['plain', 'terminal']));
   });
 });
