@@ -27,7 +27,7 @@ export function openForwarding(store: Store, options: ForwardingOptions): Forwar
   const { forward, otlp, pinned, env } = options;
   if (!forward && !otlp) return undefined;
   // A program that listens for no notices must not thereby hide that the audit is not leaving the machine.
-  const notice = options.notice ?? ((text) => void ((pinned || otlp) && process.stderr.write(`cordon: ${text}\n`)));
+  const notice = options.notice ?? ((text) => void ((pinned || otlp) && process.emitWarning(text, 'CordonWarning')));
   const syslog =
     forward && forwardToSyslog(store, { notice, env, pinnedBy: pinned?.forward ? pinned.file : undefined });
   const collector = otlp && new OtlpExporter(store, otlp, { notice, pinnedBy: pinned?.otlp ? pinned.file : undefined });
