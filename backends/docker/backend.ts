@@ -19,7 +19,7 @@ import { type ReadyContainer, SandboxContainer } from './container.ts';
 import { connect, type Daemon, statusOf, unless } from './daemon.ts';
 import { findImage, type Image } from './image.ts';
 import { type HostScan, scanHost } from './layers.ts';
-import { chooseLimits, inMebibytes } from './limits.ts';
+import { chooseLimits, formatMebibytes } from './limits.ts';
 import { lentFiles, planNetwork } from './network.ts';
 import type { DockerOptions } from './options.ts';
 import { type ContainerPlan, makePlan, refuseUnknownRuntime } from './plan.ts';
@@ -259,7 +259,7 @@ export class DockerBackend implements TerminalBackend {
     stderr.resume();
     if ((await text(stdout)) !== 'killed\n') return undefined;
     return memory
-      ? `The container ran out of memory (its limit is ${inMebibytes(memory)}), and the kernel killed a process. Raise \`memory\` for the docker backend.`
+      ? `The container ran out of memory (its limit is ${formatMebibytes(memory)}), and the kernel killed a process. Raise \`memory\` for the docker backend.`
       : "Docker's machine ran out of memory, and the kernel killed a process.";
   }
 

@@ -2,7 +2,7 @@ import { type Finding, messageOf, type SandboxRequest } from '../kit.ts';
 import { connect, type Daemon, hasFeature, unless } from './daemon.ts';
 import { findImage } from './image.ts';
 import { previewHost } from './layers.ts';
-import { chooseLimits, inMebibytes } from './limits.ts';
+import { chooseLimits, formatMebibytes } from './limits.ts';
 import { planNetwork } from './network.ts';
 import type { DockerOptions } from './options.ts';
 import { refuseUnknownRuntime } from './plan.ts';
@@ -34,7 +34,9 @@ async function checkSettings(options: DockerOptions, request: SandboxRequest): P
 function checkLimits(options: DockerOptions, { info }: Daemon): Finding[] {
   refuseUnknownRuntime(options, info);
   const { cpus, memory, pids, warning } = chooseLimits(options, info);
-  const limits = [cpus && `${cpus} CPUs`, memory && inMebibytes(memory), pids && `${pids} processes`].filter(Boolean);
+  const limits = [cpus && `${cpus} CPUs`, memory && formatMebibytes(memory), pids && `${pids} processes`].filter(
+    Boolean,
+  );
   return [
     ok(`Containers get ${['no capabilities', 'no new privileges', ...limits].join(', ')}.`),
     ...warnings(warning),

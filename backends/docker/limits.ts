@@ -39,4 +39,4 @@ export function limitSettings({ cpus, memory, pids }: Limits, info: DaemonInfo):
   };
 }
 
-export const inMebibytes = (bytes: number): string => `${Math.round(bytes / 1024 ** 2)} MiB`;
+export const formatMebibytes = (bytes: number): string => `${Math.round(bytes / 1024 ** 2)} MiB`;

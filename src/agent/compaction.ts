@@ -2,7 +2,7 @@
 // the rest. The original messages stay in the store.
 
 import { CordonError } from '../base/errors.ts';
-import { clip } from '../base/text/clip.ts';
+import { clipMiddle } from '../base/text/clip.ts';
 import { ContextOverflowError } from '../model/failure.ts';
 import type { Message, Model, Usage } from '../model/types.ts';
 import { estimateTokens, tokensIn } from '../model/usage.ts';
@@ -92,7 +92,7 @@ function partsOf(messages: readonly Message[], partTokens: number): string[] {
   let room = 0;
   for (const message of messages) {
     // A character is at most one token, by the estimate.
-    const entry = `${clip(render(message), partTokens)}\n\n`;
+    const entry = `${clipMiddle(render(message), partTokens)}\n\n`;
     const tokens = estimateTokens(entry);
     if (tokens > room) {
       parts.push('');
@@ -109,9 +109,11 @@ function render(message: Message): string {
     case 'user':
       return `USER: ${message.content}`;
     case 'tool':
-      return `TOOL RESULT: ${clip(message.content, MAX_RESULT_CHARS)}`;
+      return `TOOL RESULT: ${clipMiddle(message.content, MAX_RESULT_CHARS)}`;
     case 'assistant': {
-      const calls = message.toolCalls.map((call) => `\nCALLS ${call.name} ${clip(call.arguments, MAX_RESULT_CHARS)}`);
+      const calls = message.toolCalls.map(
+        (call) => `\nCALLS ${call.name} ${clipMiddle(call.arguments, MAX_RESULT_CHARS)}`,
+      );
       return `AGENT: ${message.content}${calls.join('')}`;
     }
   }

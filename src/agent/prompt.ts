@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { codeOf, messageOf } from '../base/errors.ts';
-import { clip } from '../base/text/clip.ts';
+import { clipMiddle } from '../base/text/clip.ts';
 import { InternalSandbox } from '../sandbox/sandbox.ts';
 import type { Sandbox } from '../sandbox/types.ts';
 import { plainText } from './tools/edit/plain-text.ts';
@@ -60,7 +60,7 @@ async function readInstructions(path: string, sandbox: Sandbox, { signal, onNoti
     else if (text.length > MAX_INSTRUCTION_CHARS) {
       onNotice(`${path} is over ${MAX_INSTRUCTION_CHARS} characters, so the agent gets only its start and its end.`);
     }
-    return clip(text ?? '', MAX_INSTRUCTION_CHARS);
+    return clipMiddle(text ?? '', MAX_INSTRUCTION_CHARS);
   } catch (error) {
     if (!UNREADABLE.has(codeOf(error) ?? '')) throw error;
     onNotice(`The agent does not get ${path}. ${messageOf(error)}`);

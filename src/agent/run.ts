@@ -4,7 +4,7 @@
 // providers refuse a history with an unanswered call.
 
 import { CordonError, codeOf } from '../base/errors.ts';
-import { clip } from '../base/text/clip.ts';
+import { clipMiddle } from '../base/text/clip.ts';
 import { digits } from '../base/text/format.ts';
 import { ContextOverflowError } from '../model/failure.ts';
 import { withoutInlineReasoning } from '../model/inline-reasoning.ts';
@@ -107,7 +107,7 @@ export class AgentRun {
     const onUsage = (usage: Usage): void => this.charge('compression', model.name, usage);
     const summary = await summarise(messages.slice(0, cut), { model, signal: this.#signal, onUsage });
     const isKept = messages.slice(cut).some(({ role, content }) => role === 'user' && content === this.#request);
-    const request = isKept || !this.#request ? undefined : clip(this.#request, contextLength / 2);
+    const request = isKept || !this.#request ? undefined : clipMiddle(this.#request, contextLength / 2);
     this.#history.replaceStart(cut, summaryMessage(summary, request));
     this.#emit({ type: 'compaction', tokensBefore, tokensAfter: this.#history.tokens });
     return true;

@@ -46,7 +46,7 @@ export type Call = Omit<GateRequest, 'detail'> & {
 };
 
 /** Work of Cordon's own on the target. `action` must declare all that it reads and writes for its caller. */
-export type Operation = Omit<Call, 'command' | 'state'> &
+export type InternalOperation = Omit<Call, 'command' | 'state'> &
   Partial<Call> & {
     /** Does not wait in the queue. */
     background?: boolean;

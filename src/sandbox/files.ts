@@ -4,7 +4,7 @@ import { isSame, type PlannedChange } from '../base/text/change.ts';
 import type { Action, PathFact } from '../policy/types.ts';
 import type { Step } from '../shell/batch.ts';
 import * as remote from '../shell/files.ts';
-import type { Authorization, Call, Operation, SandboxParts } from './admit.ts';
+import type { Authorization, Call, InternalOperation, SandboxParts } from './admit.ts';
 import type { CallQueue } from './call-queue.ts';
 import type { FileOptions, Sandbox } from './types.ts';
 
@@ -50,7 +50,7 @@ async function stepsFor(changes: readonly PlannedChange[], { factOf, read }: Tar
 export { LeftChanged, MAX_FILE_BYTES } from '../shell/files.ts';
 
 type RunAuthorized = <Result>(
-  operation: Operation,
+  operation: InternalOperation,
   work: (authorization: Authorization, signal: AbortSignal) => Promise<Result>,
 ) => Promise<Result>;
 type Edit = Parameters<Sandbox['editFile']>[1];

@@ -8,7 +8,7 @@ import { CANCELLED, LOST } from '../base/exit-codes.ts';
 import type { PlannedChange } from '../base/text/change.ts';
 import type { Action, Judgement, PathFact } from '../policy/types.ts';
 import type { SessionState } from '../shell/state.ts';
-import { type Authorization, admit, type Operation, type SandboxParts } from './admit.ts';
+import { type Authorization, admit, type InternalOperation, type SandboxParts } from './admit.ts';
 import { CallQueue } from './call-queue.ts';
 import type { CommandOptions } from './command-input.ts';
 import { Execution } from './commands.ts';
@@ -143,7 +143,7 @@ export class InternalSandbox implements Sandbox {
    * shell, so this is for src/sandbox, src/workspace and src/sessions/detached only.
    */
   runAuthorized<Result>(
-    operation: Operation,
+    operation: InternalOperation,
     work: (authorization: Authorization, signal: AbortSignal) => Promise<Result>,
   ): Promise<Result> {
     const { state = this.state, command = null } = operation;
@@ -168,7 +168,7 @@ export class InternalSandbox implements Sandbox {
   }
 
   /** Does a file operation with a script of Cordon's own. It rejects with `IO` if the script fails. */
-  runFileScript(operation: Operation, script: string): Promise<void> {
+  runFileScript(operation: InternalOperation, script: string): Promise<void> {
     return this.runAuthorized(operation, async ({ policyShell }, signal) => {
       const { code, stderr } = await policyShell.shell.script(script, { signal });
       if (code !== 0) throw new CordonError('IO', stderr);

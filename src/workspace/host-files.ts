@@ -58,7 +58,7 @@ export function versionOf(path: string): FileVersion | undefined {
 }
 
 /** Tells whether all that lies between `root` and a relative path is a real folder. It remembers what it has seen. */
-export function directPaths(root: string): (path: string) => boolean {
+export function realParentsChecker(root: string): (path: string) => boolean {
   const seen = new Map<string, boolean>();
   const isFolder = (folder: string): boolean => {
     const found = seen.get(folder) ?? look(join(root, folder))?.isDirectory() ?? false;

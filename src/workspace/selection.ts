@@ -2,7 +2,7 @@ import { basename, join } from 'node:path';
 import { fieldsOf, hasGit, userGit } from '../base/host/git.ts';
 import { isTemporary } from '../base/paths.ts';
 import type { HostWorkspace } from '../sandbox/host-gate.ts';
-import { directPaths, look, piecesOf, walk } from './host-files.ts';
+import { look, piecesOf, realParentsChecker, walk } from './host-files.ts';
 import { IgnoreRules } from './ignore-rules.ts';
 import { isPlainPath, touchesGit } from './names.ts';
 
@@ -54,7 +54,7 @@ function listByWalking(root: string, isRepository: (folder: string) => boolean):
 /** What git tracks, and what it does not ignore less protected files, through submodules and nested repositories. */
 export async function selectFiles(host: HostWorkspace): Promise<Selection> {
   const selection: Selection = { files: [], emptyFolders: [], repositories: [], leftOut: [] };
-  const isDirect = directPaths(host.workspace);
+  const isDirect = realParentsChecker(host.workspace);
   const gitIsHere = hasGit(host);
   const isRepository = (folder: string): boolean => gitIsHere && look(join(folder, '.git')) !== undefined;
 

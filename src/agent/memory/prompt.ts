@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
-import { clip } from '../../base/text/clip.ts';
+import { clipMiddle } from '../../base/text/clip.ts';
 import type { Settings } from '../../config/settings.ts';
 import { plainText } from '../tools/edit/plain-text.ts';
 import { fitting, type MemoryEntry, type MemoryTarget } from './entries.ts';
@@ -53,5 +53,5 @@ export function readNotes(path: string): string {
 
 export function soulSection(home: string): string {
   const soul = readNotes(join(home, 'SOUL.md'));
-  return soul && `# Who you are, as the user wrote it\n${clip(soul, MAX_SOUL_CHARS)}`;
+  return soul && `# Who you are, as the user wrote it\n${clipMiddle(soul, MAX_SOUL_CHARS)}`;
 }

@@ -1,4 +1,4 @@
-import { clip } from '../../base/text/clip.ts';
+import { clipMiddle } from '../../base/text/clip.ts';
 import type { ActOnHost } from '../../sandbox/host-gate.ts';
 import { badCall } from '../tools/arguments.ts';
 import type { Tool, ToolResult } from '../tools/types.ts';
@@ -100,7 +100,7 @@ function lookUp(
     const share = Math.floor(maxChars / 2 / messages.length);
     return {
       session_id: chosen,
-      messages: messages.map(({ text, ...rest }) => ({ ...rest, content: clip(text, share) })),
+      messages: messages.map(({ text, ...rest }) => ({ ...rest, content: clipMiddle(text, share) })),
     };
   }
   const recent = list({ workspace, limit: limit + 1 }).filter(({ id }) => id !== conversation);

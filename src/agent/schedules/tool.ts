@@ -1,5 +1,5 @@
 import { CordonError } from '../../base/errors.ts';
-import { clip } from '../../base/text/clip.ts';
+import { clipMiddle } from '../../base/text/clip.ts';
 import type { ActOnHost } from '../../sandbox/host-gate.ts';
 import type { Tool, ToolContext, ToolResult } from '../tools/types.ts';
 import { describePlan, scheduleStateOf } from './format.ts';
@@ -55,11 +55,11 @@ export function cronjobTool(parts: Parts): Tool<Args> {
     const { id, name, prompt, when, skills, deliver, repeat, paused, nextAt } = schedule;
     const last = runs.last(id);
     return {
-      ...{ job_id: id, name, prompt: clip(prompt, SHOWN_CHARS), schedule: when, skills, repeat },
+      ...{ job_id: id, name, prompt: clipMiddle(prompt, SHOWN_CHARS), schedule: when, skills, repeat },
       deliver: deliver ?? 'local',
       state: scheduleStateOf(schedule, last),
       next_run_at: paused || nextAt === null ? null : localTime(nextAt, schedule.zone),
-      ...(last && { last_status: last.status, last_answer: clip(last.answer, SHOWN_CHARS) }),
+      ...(last && { last_status: last.status, last_answer: clipMiddle(last.answer, SHOWN_CHARS) }),
     };
   }
 

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { CordonError } from '../../base/errors.ts';
 import { quote } from '../../base/text/quote.ts';
-import type { Operation } from '../../sandbox/admit.ts';
+import type { InternalOperation } from '../../sandbox/admit.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { SkillCopies } from './view-tools.ts';
 
@@ -12,7 +12,7 @@ export function skillCopies(sandbox: InternalSandbox): SkillCopies {
 
   // Judged as the file operations that they are. As commands, a strict policy would ask about each.
   const arrange = (
-    call: Pick<Operation, 'tool' | 'signal'>,
+    call: Pick<InternalOperation, 'tool' | 'signal'>,
     writes: string[],
     deletes: string[],
     script: string,

@@ -1,5 +1,5 @@
 import { isSame, type PlannedChange } from '../../base/text/change.ts';
-import { clip } from '../../base/text/clip.ts';
+import { clipMiddle } from '../../base/text/clip.ts';
 import { badCall, PATH_PARAMETER, SUDO_PARAMETER } from './arguments.ts';
 import { applyPatch } from './edit/apply-patch.ts';
 import { asTextFile, changeFile, viewDiff } from './edit/change.ts';
@@ -59,7 +59,7 @@ export const patchTool: Tool<Args> = {
     const kept = changes.filter(({ after }) => after);
     return {
       success: true,
-      diff: clip(diff, Math.min(MAX_DIFF_CHARS, context.maxChars)),
+      diff: clipMiddle(diff, Math.min(MAX_DIFF_CHARS, context.maxChars)),
       files_modified: kept.filter(({ from, before }) => before && !from).map(({ path }) => path),
       files_created: kept.filter(({ from, before }) => !before || from).map(({ path }) => path),
       files_deleted: changes.flatMap(({ path, from, after }) => from ?? (after ? [] : path)),

@@ -34,7 +34,7 @@ export class HeadAndTail {
   }
 }
 
-export function clip(text: string, limit: number): string {
+export function clipMiddle(text: string, limit: number): string {
   const clipped = new HeadAndTail(limit);
   clipped.add(text);
   return clipped.toString();

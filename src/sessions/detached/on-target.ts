@@ -3,7 +3,7 @@ import { CordonError } from '../../base/errors.ts';
 import { CANCELLED, LOST, TIMED_OUT } from '../../base/exit-codes.ts';
 import { JOBS_FOLDER } from '../../base/paths.ts';
 import { quote } from '../../base/text/quote.ts';
-import type { Operation } from '../../sandbox/admit.ts';
+import type { InternalOperation } from '../../sandbox/admit.ts';
 import type { UnattendedWatch } from '../../sandbox/observe/unattended.ts';
 import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import { compact } from '../../shell/script-text.ts';
@@ -102,7 +102,7 @@ class TargetDetached implements DetachedHandle {
 export function visitOnTarget<Result>(
   sandbox: InternalSandbox,
   job: Address & { reports: Reports },
-  call: Pick<Operation, 'tool' | 'signal'>,
+  call: Pick<InternalOperation, 'tool' | 'signal'>,
   work: (handle: DetachedHandle) => Promise<Result>,
 ): Promise<Result> {
   return sandbox.runAuthorized(

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { CordonError, codeOf, messageOf } from '../../base/errors.ts';
 import type { FileAccess, FileGate } from '../../sandbox/file-gate.ts';
-import { directPaths, look, versionOf } from '../host-files.ts';
+import { look, realParentsChecker, versionOf } from '../host-files.ts';
 import type { KeptFiles } from '../keep.ts';
 import { linkStaysInside, someOf } from '../names.ts';
 import type { ReceivedEntry } from '../transfer/unpack.ts';
@@ -150,7 +150,7 @@ export class ChangeApplier {
     const { workspace, syncState } = this.#parts;
     const { path, arrival } = change;
     try {
-      const current = directPaths(workspace)(path) ? versionOf(join(workspace, path)) : undefined;
+      const current = realParentsChecker(workspace)(path) ? versionOf(join(workspace, path)) : undefined;
       if (current !== arrival?.version) this.#settle(change, current === syncState.manifest.get(path));
       syncState.held.delete(path);
       if (arrival) syncState.manifest.set(path, arrival.version);

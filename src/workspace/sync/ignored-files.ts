@@ -3,7 +3,7 @@
 // lasts, and saved outside the workspace when it is about to go.
 import { join, relative } from 'node:path';
 import { quote } from '../../base/text/quote.ts';
-import { directPaths, versionOf } from '../host-files.ts';
+import { realParentsChecker, versionOf } from '../host-files.ts';
 import { someOf } from '../names.ts';
 import type { TargetFolder } from '../transfer/target.ts';
 import { roomIn } from '../transfer/unpack.ts';
@@ -45,7 +45,7 @@ export async function saveIgnored(rescue: Rescue, groups: ChangeScan['ignored'])
   const { arrivals, failure } = await folder.fetch({ staging, wanted, maxBytes: MAX_RETURN_BYTES, digests: true });
   const saved = new Set<string>();
   const folders = new Set<string>();
-  const isDirect = directPaths(workspace);
+  const isDirect = realParentsChecker(workspace);
   for (const arrival of arrivals) {
     const { path, version } = arrival;
     wanted.delete(path);

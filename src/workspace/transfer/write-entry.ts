@@ -14,7 +14,7 @@ import {
 import { dirname, join } from 'node:path';
 import { CordonError, codeOf } from '../../base/errors.ts';
 import { temporaryName } from '../../base/paths.ts';
-import { directPaths, look, versionOf } from '../host-files.ts';
+import { look, realParentsChecker, versionOf } from '../host-files.ts';
 import type { KeptFiles } from '../keep.ts';
 import { isPlainPath, parentsOf } from '../names.ts';
 import type { ReceivedEntry } from './unpack.ts';
@@ -86,7 +86,7 @@ export function writeEntry(root: string, arrival: ReceivedEntry, keptFiles?: Kep
 
 /** Removes a file or link under `root` once `keptFiles` has it, and the folders that this leaves empty. */
 export function removeUnder(root: string, path: string, keptFiles: KeptFiles): void {
-  if (!isPlainPath(path) || !directPaths(root)(path)) return;
+  if (!isPlainPath(path) || !realParentsChecker(root)(path)) return;
   keptFiles.keep(join(root, path));
   rmSync(join(root, path), { force: true });
   try {

@@ -4,7 +4,7 @@ import { viewDiff } from '../../../src/agent/tools/edit/change.ts';
 import { replaceText } from '../../../src/agent/tools/edit/replace.ts';
 import { TextFile } from '../../../src/agent/tools/edit/text-file.ts';
 import { applyHunks, parsePatch } from '../../../src/agent/tools/edit/v4a.ts';
-import { clip } from '../../../src/base/text/clip.ts';
+import { clipMiddle } from '../../../src/base/text/clip.ts';
 import { diffOf } from '../../../src/base/text/diff.ts';
 
 // Files are written as Latin-1 here, so that each character is one byte.
@@ -200,6 +200,6 @@ describe('V4A', () => {
 });
 
 test('clipping keeps whole characters, and counts what it left out', () => {
-  expect(clip('😀😀😀😀😀', 6)).toBe('😀\n[... 6 characters left out ...]\n😀');
-  expect(clip('abcde', 5)).toBe('abcde');
+  expect(clipMiddle('😀😀😀😀😀', 6)).toBe('😀\n[... 6 characters left out ...]\n😀');
+  expect(clipMiddle('abcde', 5)).toBe('abcde');
 });

@@ -13,7 +13,7 @@ import { limitsOf } from '../../../agent/memory/prompt.ts';
 import { StoredMemory } from '../../../agent/memory/stored.ts';
 import { openArchive, openSkills } from '../../../agent/personal.ts';
 import { openScheduling } from '../../../agent/schedules/open.ts';
-import { clip } from '../../../base/text/clip.ts';
+import { clipMiddle } from '../../../base/text/clip.ts';
 import { table, visible, visibleLines } from '../../../base/text/format.ts';
 import type { Runtime } from '../../../runtime/index.ts';
 import { eraseQueued } from '../../gateway/tables.ts';
@@ -127,7 +127,7 @@ function show(runtime: Runtime, [id = '']: string[]): Listing {
       ...(request === null
         ? []
         : [
-            `  From conversation ${source.conversationId}, message ${source.messageId}: ${visible(clip(request, 300))}`,
+            `  From conversation ${source.conversationId}, message ${source.messageId}: ${visible(clipMiddle(request, 300))}`,
           ]),
       '',
     ].join('\n');

@@ -4,7 +4,7 @@ import { checkName } from '../../../agent/skills/manifest.ts';
 import { queryAudit } from '../../../audit/query.ts';
 import type { AuditEntry } from '../../../audit/types.ts';
 import { CordonError } from '../../../base/errors.ts';
-import { clip, startOf } from '../../../base/text/clip.ts';
+import { clipMiddle, startOf } from '../../../base/text/clip.ts';
 import { counted, table } from '../../../base/text/format.ts';
 import { resolveEndpoint } from '../../../model/endpoint.ts';
 import { listModels } from '../../../model/open.ts';
@@ -163,7 +163,7 @@ export const undoCommand: SlashCommand = {
       ({ sandbox }) => undoWorkspace(sandbox, { id, confirm, interruption: () => signal }),
       signal,
     );
-    const paths = clip(JSON.stringify(undone.changes.map(({ path }) => path)), MAX_NEWS_CHARS);
+    const paths = clipMiddle(JSON.stringify(undone.changes.map(({ path }) => path)), MAX_NEWS_CHARS);
     if (undone.changes.length > 0) {
       conversation.tellModel(`The user put these files back to ${describeCheckpoint(undone.checkpoint)}: ${paths}`);
     }
@@ -177,7 +177,7 @@ const MAX_ACTION_CHARS = 300;
 function rowsOf(entry: AuditEntry): string[][] {
   const approval = entry.approvedBy ? `, approved by ${entry.approvedBy}` : '';
   return [
-    [String(entry.id), resultOf(entry) + approval, clip(actionOf(entry), MAX_ACTION_CHARS)],
+    [String(entry.id), resultOf(entry) + approval, clipMiddle(actionOf(entry), MAX_ACTION_CHARS)],
     ...findingsOf(entry).map((each) => [
       '',
       '',
