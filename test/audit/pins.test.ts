@@ -44,14 +44,14 @@ test('a pinned collector holds against the config, CORDON_HOME and variables, an
   expect(settings.audit.otlp).toEqual(otlp);
   expect((await load(w, { env: { CORDON_HOME: w.path('~/other') } })).audit.otlp).toEqual(otlp);
 
-  const stderr = vi.spyOn(process.stderr, 'write').mockReturnValue(true);
-  onTestFinished(() => stderr.mockRestore());
+  const warn = vi.spyOn(process, 'emitWarning').mockReturnValue();
+  onTestFinished(() => warn.mockRestore());
   server.answer = () => ({ status: 500 });
   const log = openAuditLog(audit().store, { ...settings.audit, env: settings.env, redact: String });
   log.begin(intent(), outcome());
   await log.close();
   expect([server.requests.length, other.requests.length]).toEqual([1, 0]);
-  expect(stderr.mock.calls).toEqual([[expect.stringMatching(/HTTP 500.*machine\.yaml/)]]);
+  expect(warn.mock.calls).toEqual([[expect.stringMatching(/HTTP 500.*machine\.yaml/), 'CordonWarning']]);
 });
 
 test('under a pin, only what is older than the pinned retention can be pruned', async () => {
