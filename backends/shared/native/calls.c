@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -99,7 +100,10 @@ static bool caller_is_excepted(pid_t pid, const struct row *guard, const char *p
 static int examine_write(pid_t pid, enum act act, const char *path, bool exists, bool can_ask) {
   if ((act == MKDIR || act == CREATE) && exists) return GO_ON;
   bool is_futile = !exists && (act == CHANGE || act == REMOVE || act == LINK);
-  const struct row *row = find_path("ipgn", path, false);
+  const struct row *row = find_path(act == REMOVE || act == CHANGE ? "ipdgn" : "ipgn", path, false);
+  struct stat found;
+  if (row && row->kind == DISPOSABLE)
+    row = act == REMOVE || (!lstat(path, &found) && S_ISDIR(found.st_mode)) ? NULL : find_path("ipgn", path, false);
   // Moving a folder moves what is in it.
   const struct row *inside = act == MOVE && (!row || row->kind == NOTE) ? find_path("g", path, true) : NULL;
   if (inside) row = inside;

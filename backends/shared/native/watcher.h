@@ -66,7 +66,16 @@ int write_error(const char *path);
 // table.c
 
 enum { MAX_TABLE = 1 << 18, MAX_ROWS = 4096 };
-enum kind { IGNORE = 'i', PASS = 'p', GUARD = 'g', NOTE = 'n', ROOT = 'r', SECRET = 's', PROGRAM = 'x' };
+enum kind {
+  IGNORE = 'i',
+  PASS = 'p',
+  DISPOSABLE = 'd',
+  GUARD = 'g',
+  NOTE = 'n',
+  ROOT = 'r',
+  SECRET = 's',
+  PROGRAM = 'x',
+};
 struct row {
   enum kind kind;
   const char *pattern;

@@ -18,6 +18,9 @@ export type WatchScope = {
 /** Packages ship files of any name, and a new repository comes with sample hooks. */
 const HARMLESS = /\/(node_modules|site-packages)\/|\/hooks\/[^/]*\.sample$/;
 const HARMLESS_ROWS = ['/**/node_modules/**', '/**/site-packages/**', '/**/hooks/*.sample'].map((it) => `p ${it}`);
+/** Cleaning and unpacking meet these in every nested repository. The danger there is in what is added. */
+const DISPOSABLE_ROWS = ['/**/.git/hooks', '/**/.git/modules/**/hooks'].map((it) => `d ${it}`);
+const NESTED_DISPOSABLE = ['/*/**/.git/hooks/*', '/*/**/.git/modules/**/hooks/*', '/*/**/.envrc'];
 const WILDCARD = new RegExp(`${SET_OPEN}[^${SET_CLOSE}]*${SET_CLOSE}|[${STAR}${ONE}]`);
 
 /** Text as a pattern of the watcher's that matches nothing else. */
@@ -32,9 +35,14 @@ const patternOf = (pattern: string): string =>
 
 const appliesAnywhere = ({ pattern, rule }: GuardEntry): boolean => !rule.group && pattern.startsWith(`/${DEEP}/`);
 
-/** Git replaces its config files in everyday use, so those are only noted. It never writes a `commondir` there. */
+/**
+ * What only a person may approve stays guarded when its rule is eased to `ask`, since a script asks nobody. But git
+ * replaces its config files in everyday use, so those are only noted. It never writes a `commondir` there.
+ */
 const mayBeRefused = (entry: GuardEntry): boolean =>
-  isMounted(entry) || entry.rule.decision === 'deny' || entry.pattern.endsWith('/.git/commondir');
+  entry.rule.id === 'write-git-config' && entry.rule.decision !== 'deny'
+    ? entry.pattern.endsWith('/.git/commondir')
+    : isMounted(entry) || entry.rule.decision === 'deny' || entry.rule.person === true;
 
 /** Installers write start-up files, credentials and `/etc/passwd` in a container, and jobs make their own `.env`. */
 const mattersAt = ({ rule }: GuardEntry, path: string, scope: WatchScope): boolean =>
@@ -68,6 +76,9 @@ export function watchRows(entries: GuardEntry[], scope: WatchScope): { first: st
   return {
     first: rows(({ rule }) => rule.group !== undefined),
     rest: [
+      ...DISPOSABLE_ROWS,
+      ...scope.workspaces.flatMap((root) => NESTED_DISPOSABLE.map((it) => `d ${literalPattern(root)}${it}`)),
+
       ...rows((entry) => !entry.rule.group && !appliesAnywhere(entry)),
       ...HARMLESS_ROWS,
       ...rows(appliesAnywhere),

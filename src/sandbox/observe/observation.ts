@@ -218,7 +218,9 @@ export class Observation implements WatchListener {
       !path.includes('/.git/') &&
       isWithin(this.#context.roots[0] ?? '', path) &&
       !refusal?.rule.startsWith('policy.');
-    return isCheckout || allowedWrites.some(isCovered) ? undefined : refusal;
+    // Where there are mounts, they hold every `.env` of the user's. Any other was made in the sandbox.
+    const isCleaning = kind === 'remove' && refusal?.rule === 'write-env' && this.#context.hidesPaths;
+    return isCheckout || isCleaning || allowedWrites.some(isCovered) ? undefined : refusal;
   }
 
   #started({ argv, cwd, whole }: StartedProgram): void {

@@ -14,6 +14,12 @@ test('a few edits stay exact beside a large tree', () => {
   ]);
 });
 
+const commitSource = (w) => {
+  w.git('init', '-q', 'source');
+  w.git('-C', 'source', 'add', '-f', '.');
+  w.git('-C', 'source', '-c', 'user.name=A', '-c', 'user.email=a@example.com', 'commit', '-qm', 'First');
+};
+
 describeWith(['bubblewrap', 'cc'], 'a watched command', () => {
   async function run(script, { config = {}, files = {}, prepare = () => {} } = {}) {
     const w = world({ config: { ...CONFINED, ...config }, files: { ...files, 'run.sh': script } });
@@ -52,15 +58,27 @@ describeWith(['bubblewrap', 'cc'], 'a watched command', () => {
   test('may still check such files out, unpack packages, and write what was approved', async () => {
     const script = `set -e; git clone -q source clone; git -C clone config core.autocrlf false
       mkdir -p node_modules/p; touch node_modules/p/.env .env.example /tmp/.env`;
-    const prepare = (w) => {
-      w.git('init', '-q', 'source');
-      w.git('-C', 'source', 'add', '-f', '.');
-      w.git('-C', 'source', '-c', 'user.name=A', '-c', 'user.email=a@example.com', 'commit', '-qm', 'First');
-    };
-    const { w, sandbox, result } = await run(script, { files: { 'source/.env.test': 'A=1' }, prepare });
+    const { w, sandbox, result } = await run(script, { files: { 'source/.env.test': 'A=1' }, prepare: commitSource });
     expect(result).toMatchObject({ exitCode: 0, blockedBy: null, notices: [] });
     expect(w.read('clone/.env.test')).toBe('A=1');
     expect(await sandbox.exec('echo . >.git/commondir')).toMatchObject({ exitCode: 0, blockedBy: null });
+  });
+
+  test('may copy, unpack and remove a nested repository, but not put a link in place of its hooks', async () => {
+    const script = `set -e; git init -q a; tar cf a.tar a; mkdir b; tar xf a.tar -C b; cp -a a c
+      git clone -q source d; rm -rf a b d c/.git/hooks; ! ln -s /tmp c/.git/hooks`;
+    const { w, result, entry } = await run(script, {
+      files: { 'source/.envrc': '', 'source/.env.test': '' },
+      prepare: commitSource,
+    });
+    expect(result.exitCode).toBe(0);
+    expect(entry.stopped.map(({ subject }) => subject)).toEqual([w.path('c/.git/hooks')]);
+  });
+
+  test('is still refused a path whose rule was eased to ask', async () => {
+    const config = { policy: { rules: [{ id: 'write-env', decision: 'ask' }] } };
+    const { w, entry } = await run('echo x >>.env', { config, files: { '.env': 'A=1' } });
+    expect([w.read('.env'), entry.stopped]).toMatchObject(['A=1', [{ rule: 'write-env' }]]);
   });
 
   test('has a write through a linked key store recorded under its real path', async () => {
