@@ -1,5 +1,5 @@
 // What watching costs: the same work in two confined sandboxes, one of them with `audit.trace: false`.
-import { cpSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { auditOf } from '../test/support/sandbox.ts';
 import { makeWorld } from '../test/support/world.ts';
@@ -7,22 +7,23 @@ import { race, report, run } from './measure.ts';
 import { CONFINED, have } from './targets.ts';
 
 const { openSandbox } = await import(new URL('../index.js', import.meta.url).href);
+const PACKAGES = ['ajv', 'commander', 'diff', 'undici', 'yaml', 'zod'];
 const ENTRIES = 9000;
-const NPM = ['--ignore-scripts', '--no-audit', '--no-fund', '--omit=dev', '--omit=optional'];
+const NPM = ['--ignore-scripts', '--no-audit', '--no-fund', '--no-update-notifier'];
 const sources = readdirSync('backends/shared/native').filter((name) => name.endsWith('.c'));
 
 // In scripts, so that no verdict asks for a checkpoint. The sandbox's /dev/shm is in memory.
 const WORKS = [
   {
-    name: "npm ci --offline of Cordon's dependencies",
+    name: "npm ci --offline of six of Cordon's dependencies",
     rounds: 5,
     script: `npm ci --offline --cache cache ${NPM.join(' ')}`,
   },
-  { name: 'Compiling the watcher', rounds: 7, script: `cd native && cc -O2 -o watcher ${sources.join(' ')}` },
-  { name: '300 short processes', rounds: 15, script: 'for n in $(seq 300); do /bin/true "$n"; done' },
+  { name: 'Compiling the watcher', rounds: 5, script: `cd native && cc -O2 -o watcher ${sources.join(' ')}` },
+  { name: '300 short processes', rounds: 9, script: 'for n in $(seq 300); do /bin/true "$n"; done' },
   {
     name: `Removing and unpacking ${ENTRIES} files in memory`,
-    rounds: 15,
+    rounds: 9,
     script: 'rm -rf /dev/shm/tree && tar -xf tree.tar -C /dev/shm',
   },
 ];
@@ -31,9 +32,12 @@ async function prepare(scratch) {
   const files = Object.fromEntries(Array.from({ length: ENTRIES }, (_, n) => [`tree/${n % 300}/${n}.js`, `// ${n}\n`]));
   const tree = makeWorld({ files, git: false });
   await run(['tar', '-cf', `${scratch}/tree.tar`, '-C', tree.workspace, 'tree']).finally(tree.remove);
-  for (const name of ['package.json', 'package-lock.json']) cpSync(name, `${scratch}/${name}`);
+  const all = JSON.parse(readFileSync('package.json', 'utf8')).dependencies;
+  const dependencies = Object.fromEntries(PACKAGES.map((name) => [name, all[name]]));
+  writeFileSync(`${scratch}/package.json`, JSON.stringify({ dependencies }));
   cpSync('backends/shared/native', `${scratch}/native`, { recursive: true });
   // It fills a cache of its own, through the user's registry.
+  await run(['npm', 'install', '--package-lock-only', ...NPM], { cwd: scratch });
   await run(['npm', 'ci', '--cache', 'cache', ...NPM], { cwd: scratch });
   rmSync(`${scratch}/node_modules`, { recursive: true });
   return (await run(['npm', 'config', 'get', 'registry'], { cwd: homedir() })).trim();
