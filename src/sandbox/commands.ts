@@ -111,10 +111,13 @@ export class Execution {
       throw error;
     } finally {
       // The command has run, so its result must reach the caller even if the store has since failed.
-      if (!detachWith || outcome.exitCode !== 0)
-        await admitted
-          .finish(outcome)
-          .catch((error: unknown) => this.#notices.push(`The outcome is not on record. ${messageOf(error)}`));
+      try {
+        if (!detachWith || outcome.exitCode !== 0) await admitted.finish(outcome);
+        // A detached command's entry stays open, so what its launch warned of gets one of its own.
+        else if (outcome.warnings.length) this.#parts.gate.recordWarnings(this.#state, outcome.warnings, begun);
+      } catch (error) {
+        this.#notices.push(`The outcome is not on record. ${messageOf(error)}`);
+      }
     }
     const { auditId, judgement } = admitted;
     return this.#result({ ...outcome, exitCode: outcome.exitCode ?? EXIT.failed, verdict: judgement.verdict, auditId });

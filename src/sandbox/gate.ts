@@ -152,8 +152,9 @@ export class Gate {
   }
 
   /** Records changes that were noticed while no command was running. */
-  recordWarnings(state: SessionState, warnings: Outcome['warnings']): void {
-    const intent = this.#intent({ tool: BACKGROUND, command: null, state }, { verdict: ALLOWED });
+  recordWarnings(state: SessionState, warnings: Outcome['warnings'], call?: Omit<FinishedCall, 'state'>): void {
+    const begun = this.#intent({ tool: BACKGROUND, command: call?.command ?? null, state }, { verdict: ALLOWED });
+    const intent = call ? { ...begun, startedBy: call.auditId, secrets: call.secrets } : begun;
     this.#parts.audit.begin(intent, { ...outcomeOf({ status: 'exited', exitCode: null }), warnings });
   }
 

@@ -103,6 +103,11 @@ export class InternalSandbox implements Sandbox {
     return this.#parts.watcher;
   }
 
+  /** Absent where the key stores are out of a command's reach. */
+  get keyStores(): SandboxParts['keyStores'] {
+    return this.#parts.keyStores;
+  }
+
   get state(): SessionState {
     return this.#parts.state;
   }

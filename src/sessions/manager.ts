@@ -6,6 +6,7 @@ import { type Session, Sessions } from '../runtime/named-sessions.ts';
 import { claimSandbox } from '../runtime/owners.ts';
 import { stateDirOf } from '../runtime/request.ts';
 import { openRuntime, openSandbox, type Runtime, type RuntimeOptions } from '../runtime/runtime.ts';
+import { followKeyStores } from './detached/key-changes.ts';
 import { HostDetached } from './detached/on-host.ts';
 import { visitOnTarget } from './detached/on-target.ts';
 import {
@@ -93,7 +94,8 @@ export class SessionManager implements AsyncDisposable {
         const moved = `The detached command ${job.id} ran on ${job.target}, but its backend now means ${sandbox.info.target}.`;
         throw new CordonError('CONFIG', `${moved} Change the config back to reach it.`);
       }
-      const reports = new Reports(job, this.jobs, sandbox);
+      if (!job.ending) followKeyStores(sandbox, job, this.jobs, this.options.onNotice);
+      const reports = new Reports(job, this.jobs, sandbox, this.options.onNotice);
       return await visitOnTarget(sandbox, { ...job, reports }, { tool, signal: this.options.signal }, work);
     } finally {
       release();

@@ -1,4 +1,4 @@
-// What a supervisor says of the key stores on its target: each file's name, mode, owner, size and time of change, and
+// What a supervisor says of the key stores on its target: each file's name, mode, owner, size and times of change, and
 // nothing of what it holds. It looks after each request and when it is told to quit, so this adds no round trip.
 import { posix } from 'node:path';
 import { quote } from '../base/text/quote.ts';
@@ -11,6 +11,8 @@ export type Stamp = {
   access: string;
   /** Differs after any change to the file. */
   version: string;
+  /** Differs after the file is written or replaced, but not after a change of mode or owner. */
+  content: string;
   /** Whether its last change came before the latest request began. */
   isOlder?: boolean;
 };
@@ -33,8 +35,8 @@ export const keyStoreFunctions = (options: KeyStoreOptions | undefined): string 
     ? `_key_stores=${quote(options.names.join(' '))}\n${compact(script)}`
     : 'note_start() { :; }; list_key_stores() { :; }';
 
-/** It follows the mode, owner, group, inode and size, and sorts as text. */
-const timeIn = (fields: string): string => fields.split(' ').slice(5).join(' ');
+/** The time of any change follows the mode, owner, group, inode and size, and sorts as text. `~` leads to the last write's. */
+const timeIn = (fields: string): string => fields.split(' ').slice(5).join(' ').replace(/~.*/, '');
 
 function parse(text: string, began: string): KeyListing {
   if (text.trim() && !text.trimEnd().endsWith('//')) return undefined;
@@ -46,7 +48,8 @@ function parse(text: string, began: string): KeyListing {
     const [mode = '', user, group, ...version] = record.slice(0, bar).split(' ');
     const stamp = { mode: Number.parseInt(mode, 16), access: `${user}:${group}`, version: version.join(' ') };
     const time = timeIn(record.slice(0, bar));
-    listing.set(posix.normalize(record.slice(bar + 1)), { ...stamp, isOlder: time !== '' && time < began });
+    const content = stamp.version.replace(`${time}~`, '');
+    listing.set(posix.normalize(record.slice(bar + 1)), { ...stamp, content, isOlder: time !== '' && time < began });
   }
   return listing;
 }

@@ -14,6 +14,10 @@ import type { Judge, Judged } from '../judge.ts';
 import type { Notices } from '../notices.ts';
 
 type Warning = Outcome['warnings'][number];
+/** `version` tells one change of a file from the next. */
+export type KeyChange = Warning & { version?: string | undefined };
+/** A listing, with what the calls then under way were allowed to write. It can be kept as JSON. */
+export type KeyBaseline = { listing: [string, Stamp][]; allowed: string[] };
 type Parts = { judge: Judge; gate: Gate; notices: Notices; isOnHost: boolean };
 
 const RULES = new Set(['write-ssh', 'write-ssh-config', 'write-credentials']);
@@ -39,8 +43,13 @@ function listOnHost(paths: string[], depth: number, listing: Map<string, Stamp>)
       const quiet = { throwIfNoEntry: false };
       const stats: Stats | undefined = lstatSync(path, quiet) && (statSync(path, quiet) ?? lstatSync(path));
       if (!stats) continue;
-      const { mode, uid, gid, ino, size, ctimeMs } = stats;
-      listing.set(path, { mode, access: `${uid}:${gid}`, version: `${ino} ${size} ${ctimeMs}` });
+      const { mode, uid, gid, ino, size, ctimeMs, mtimeMs } = stats;
+      listing.set(path, {
+        mode,
+        access: `${uid}:${gid}`,
+        version: `${ino} ${size} ${ctimeMs}`,
+        content: `${ino} ${size} ${mtimeMs}`,
+      });
       const names = depth && stats.isDirectory() ? readdirSync(path) : [];
       listOnHost(
         names.map((name) => `${path}/${name}`),
@@ -59,7 +68,10 @@ function whatBecameOf(before: Stamp | undefined, after: Stamp | undefined): stri
   // Agents and shared SSH connections keep their sockets there.
   if (kind === constants.S_IFSOCK && !(before && after)) return undefined;
   if (!before || !after) return after ? 'was created' : 'was removed';
-  if (before.mode !== after.mode || before.access !== after.access) return 'had its mode or owner changed';
+  if (before.mode !== after.mode || before.access !== after.access) {
+    const isWritten = kind !== constants.S_IFDIR && before.content !== after.content;
+    return isWritten ? 'was changed, and had its mode or owner changed' : 'had its mode or owner changed';
+  }
   return kind !== constants.S_IFDIR && before.version !== after.version ? 'was changed' : undefined;
 }
 
@@ -84,6 +96,7 @@ export class KeyStores {
   readonly names: string[];
   #parts: Parts | undefined;
   #known: KeyListing;
+  #follower: (() => void) | undefined;
   /** What each call under way was allowed to write. */
   readonly #allowed = new Set<string[]>();
 
@@ -100,18 +113,38 @@ export class KeyStores {
   readonly onListing = (listing: KeyListing): void => {
     const warnings = this.#compare(listing, 'between commands, by a background process or by someone else');
     if (!this.#parts || !warnings.length) return;
-    const { judge, gate, notices } = this.#parts;
+    const { notices } = this.#parts;
     for (const { path, why } of warnings) notices.add(`Warning: ${path}: ${why}`);
     try {
-      gate.recordWarnings({ cwd: judge.paths.workspace, variables: new Map() }, warnings);
+      this.record(warnings);
     } catch (error) {
       notices.add(`A change to a key store is not on record. ${messageOf(error)}`);
     }
   };
 
+  record(warnings: Warning[], call?: Parameters<Gate['recordWarnings']>[2]): void {
+    this.#parts?.gate.recordWarnings({ cwd: this.#parts.judge.paths.workspace, variables: new Map() }, warnings, call);
+  }
+
+  /** For a detached command: `follower` gets the latest listing and every later one, and reports the changes itself. */
+  follow(follower: (now: KeyBaseline) => void): void {
+    const allowed = [...this.#allowed].flat();
+    this.#follower = () => this.#known && follower({ listing: [...this.#known], allowed });
+    this.#follower();
+  }
+
+  changesSince({ listing, allowed }: KeyBaseline, when: string): KeyChange[] {
+    const now = this.#known ?? new Map(listing);
+    return this.#differences(new Map(listing), now, allowed, when).map((warning) => {
+      const stamp = now.get(warning.path);
+      const isFolder = ((stamp?.mode ?? 0) & constants.S_IFMT) === constants.S_IFDIR;
+      return { ...warning, version: isFolder ? undefined : stamp?.version };
+    });
+  }
+
   /** For the listing that follows a command. */
   changesIn(listing: KeyListing): Warning[] {
-    if (listing && this.#known) this.onListing(asItBegan(this.#known, listing));
+    if (listing && this.#known && !this.#follower) this.onListing(asItBegan(this.#known, listing));
     return this.#compare(listing, 'during this command');
   }
 
@@ -151,12 +184,12 @@ export class KeyStores {
     return rule !== undefined && rule !== 'write-outside';
   }
 
-  #isExpected(path: string, what: string): boolean {
+  #isExpected(path: string, what: string, allowedWrites: string[]): boolean {
     if (!this.#isProtected(path) || (ROUTINE.test(path) && !path.includes('/.ssh/'))) return true;
     // Leave to write in the home is no leave for the stores in it. A new file may need its folder made.
     const covers = (allowed: string): boolean =>
       (isWithin(allowed, path) && this.#isProtected(allowed)) || (what === 'was created' && isWithin(path, allowed));
-    return [...this.#allowed].some((paths) => paths.some(covers));
+    return allowedWrites.some(covers);
   }
 
   #compare(listing: KeyListing, when: string): Warning[] {
@@ -167,9 +200,15 @@ export class KeyStores {
     }
     const known = this.#known ?? listing;
     this.#known = listing;
+    this.#follower?.();
+    return this.#follower ? [] : this.#differences(known, listing, [...this.#allowed].flat(), when);
+  }
+
+  #differences(known: Map<string, Stamp>, listing: Map<string, Stamp>, allowed: string[], when: string): Warning[] {
+    const home = this.#parts?.judge.paths.home ?? '~';
     const warnings = [...new Set([...known.keys(), ...listing.keys()])].flatMap((path) => {
       const what = whatBecameOf(known.get(path), listing.get(path));
-      if (!what || this.#isExpected(path, what)) return [];
+      if (!what || this.#isExpected(path, what, allowed)) return [];
       return { path, why: `It ${what} ${when}. It is in a key store, so check it.` };
     });
     const rest = warnings.sort((a, b) => rankOf(a) - rankOf(b)).splice(MAX_WARNINGS);

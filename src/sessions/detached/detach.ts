@@ -14,6 +14,7 @@ import type { InternalSandbox } from '../../sandbox/sandbox.ts';
 import type { ExecResult } from '../../sandbox/types.ts';
 import { SessionManager } from '../manager.ts';
 import { stopSession } from '../sessions.ts';
+import { followKeyStores } from './key-changes.ts';
 import { logWriter } from './on-host.ts';
 import { folderOnTarget, launcher } from './on-target.ts';
 import type { DetachedEnding, DetachedOwner } from './records.ts';
@@ -60,6 +61,7 @@ async function launchOnTarget(launch: Launch): Promise<ExecResult | undefined> {
     detachWith: (watch) => launcher({ id, folder }, request.timeoutMs, watch),
     onStart({ script, auditId }) {
       enrol(launch, sandbox, { script, auditId, folder, holder: null });
+      followKeyStores(sandbox, manager.job(id), manager.jobs, manager.options.onNotice);
     },
   });
   if (result.exitCode === 0) {

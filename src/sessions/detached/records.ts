@@ -2,6 +2,7 @@ import type { Outcome, Status } from '../../audit/types.ts';
 import type { ProcessId } from '../../base/host/liveness.ts';
 import { guarded } from '../../base/store/errors.ts';
 import type { Store } from '../../base/store/store.ts';
+import type { KeyBaseline } from '../../sandbox/observe/key-stores.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE detached_jobs (
@@ -24,6 +25,10 @@ const FINDING_MIGRATIONS = [
      job TEXT NOT NULL,
      hash TEXT NOT NULL, -- of something that the watcher reported, and that is in the audit
      PRIMARY KEY (job, hash)
+   ) STRICT;`,
+  `CREATE TABLE detached_key_listings (
+     job TEXT PRIMARY KEY,
+     baseline TEXT NOT NULL -- JSON: the names, sizes and times in the key stores when the job started
    ) STRICT;`,
 ];
 
@@ -123,7 +128,17 @@ export class DetachedCommands {
     for (const hash of hashes) this.#run('DELETE FROM detached_findings WHERE job = ? AND hash = ?', id, hash);
   }
 
+  /** The key stores as the command found them. The first to be given is kept. */
+  keyBaseline(id: string, now: KeyBaseline): KeyBaseline {
+    const [kept] = this.#column('SELECT baseline FROM detached_key_listings WHERE job = ?', id);
+    if (kept) return JSON.parse(kept);
+    const insert = 'INSERT OR IGNORE INTO detached_key_listings SELECT id, ? FROM detached_jobs WHERE id = ?';
+    this.#run(insert, JSON.stringify(now), id);
+    return now;
+  }
+
   forget(id: string): void {
+    this.#run('DELETE FROM detached_key_listings WHERE job = ?', id);
     this.#run('DELETE FROM detached_findings WHERE job = ?', id);
     this.#run('DELETE FROM detached_jobs WHERE id = ?', id);
   }

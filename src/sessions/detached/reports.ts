@@ -21,11 +21,18 @@ export class Reports {
   readonly #job: DetachedCommand;
   readonly #jobs: DetachedCommands;
   readonly #sandbox: InternalSandbox;
+  readonly #onNotice: ((text: string) => void) | undefined;
   #text = '';
   #typed: Judgement | undefined;
   #found: Findings | undefined;
 
-  constructor(job: DetachedCommand, jobs: DetachedCommands, sandbox: InternalSandbox) {
+  constructor(
+    job: DetachedCommand,
+    jobs: DetachedCommands,
+    sandbox: InternalSandbox,
+    onNotice?: (text: string) => void,
+  ) {
+    this.#onNotice = onNotice;
     this.#job = job;
     this.#jobs = jobs;
     this.#sandbox = sandbox;
@@ -47,7 +54,9 @@ export class Reports {
     const events = eventsIn(this.#text).slice(OWN_PROGRAMS);
     if (this.size >= MAX_REPORT_BYTES) events.push({ kind: 'truncated' });
     this.#found = watcher?.replay(events, this.#typed, { tool: 'exec', command, state });
-    if (!this.#found || !isRunning) return;
+    if (!this.#found) return;
+    this.#say(this.#found);
+    if (!isRunning) return;
     const { stopped, warnings } = this.#found;
     const claimed = this.#jobs.claim(id, [...stopped, ...warnings].map(keyOf));
     if (!claimed.size) return;
@@ -59,6 +68,15 @@ export class Reports {
       this.#jobs.release(id, claimed);
       throw error;
     }
+  }
+
+  /** Each notice is given once, by whoever first sees it. */
+  #say({ warnings, notices }: Findings): void {
+    if (!this.#onNotice) return;
+    const texts = [...warnings.map(({ path, why }) => `Warning: ${path}: ${why}`), ...notices];
+    const byKey = new Map(texts.map((text) => [sha256(Buffer.from(`said ${text}`)), text]));
+    const claimed = this.#jobs.claim(this.#job.id, [...byKey.keys()]);
+    for (const [key, text] of byKey) if (claimed.has(key)) this.#onNotice(text);
   }
 
   /** For the command's outcome: all that it did, and what was stopped that is not on record yet. */

@@ -3,9 +3,9 @@
 # shellcheck shell=sh disable=SC2154
 
 if stat -c %n / >/dev/null 2>&1; then
-  stamps() { exec stat -L -c '%f %u %g %i %s %z|%n//' "$@"; }
+  stamps() { exec stat -L -c '%f %u %g %i %s %z~%y|%n//' "$@"; }
 else
-  stamps() { exec stat -L -f '%Xp %u %g %i %z %Fc|%N//' "$@"; }
+  stamps() { exec stat -L -f '%Xp %u %g %i %z %Fc~%Fm|%N//' "$@"; }
 fi
 
 # Only the first request needs a listing before it. After that, the time of this file tells old changes from new.

@@ -34,6 +34,8 @@ for (const [backend, needs] of Object.entries({ ssh: ['ssh', 'root'], local: [] 
         [`cp -p ${keys} old; sed s/one/two/ old >${keys}; touch -r old ${keys}`, `~/${keys} was changed`],
         [`mv old ${keys}`, `~/${keys} was changed`],
         [`chmod 400 ${keys}`, `~/${keys} had its mode or owner changed`],
+        [`sed -i s/one/two/ ${keys}; chmod 600 ${keys}`, `~/${keys} was changed, and had its mode or owner changed`],
+        [`printf X 1<>${keys}; chmod 640 ${keys}`, `~/${keys} was changed, and had its mode or owner changed`],
         [`rm -f ${keys}`, `~/${keys} was removed`],
         ['ln -s ../elsewhere .ssh/rc', '~/.ssh/rc was created'],
         ["touch '.ssh/.a b|\nc'", '~/.ssh/.a b|\nc was created'],
@@ -47,7 +49,7 @@ for (const [backend, needs] of Object.entries({ ssh: ['ssh', 'root'], local: [] 
       }
       const { stdout } = await w.cordon(['audit', '--path', '~/.ssh', '--json']);
       expect(stdout).toContain(`${home}/${keys}`);
-      expect(auditOf(w, { paths: ['~/.ssh'] })).toHaveLength(8);
+      expect(auditOf(w, { paths: ['~/.ssh'] })).toHaveLength(10);
 
       await run(`for n in $(seq 40); do touch .ssh/a$n; done; touch ${keys}`);
       expect([warned()[0], warned().length]).toEqual([`~/${keys} was created`, 21]);

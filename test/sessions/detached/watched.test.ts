@@ -29,6 +29,8 @@ for (const target of [CONFINED, DOCKER, GUARD]) {
   describeWith(target.needs, `a detached command on ${target.name}`, () => {
     test('its stopped writes are on record while it runs, once each, and its outcome says what it did', async () => {
       const world = keptWorld(target);
+      const heard = [];
+      Object.assign(world.options, { onNotice: (text) => heard.push(text) });
       const script = `exec 2>/dev/null; try() { mkdir -p ~/.ssh; echo x >~/.ssh/$1; }
         try cordon-early; until [ -e go ]; do sleep 0.1; done; try cordon-late; touch made`;
       writeFileSync(join(world.folder, 'run.sh'), script);
@@ -40,6 +42,11 @@ for (const target of [CONFINED, DOCKER, GUARD]) {
       await textOf(world, job);
       writeFileSync(join(world.folder, 'go'), '');
       await waitForJob(job, world.options);
+      const told = `${heard.join('\n')}\n${await textOf(world, job)}`;
+      expect(told.match(/(?<=stopped a write of \S*)cordon-(early|late)/g).sort()).toEqual([
+        'cordon-early',
+        'cordon-late',
+      ]);
       expect(stoppedIn(world).filter((name) => name.startsWith('cordon-'))).toEqual(['cordon-early', 'cordon-late']);
       const { observed, traced } = auditOf(world).find(({ tool }) => tool === 'exec');
       expect([traced, observed.programs[0].argv]).toEqual([true, ['sh', 'run.sh']]);
