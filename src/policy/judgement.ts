@@ -54,11 +54,12 @@ export function judgementOf(rulings: Ruling[], { effects, hosts, readsCommands }
     hosts: hosts.map(displayText),
     liftedBy: decision !== 'allow' ? null : lifted.includes('grant') ? 'grant' : (lifted[0] ?? null),
     grant: decision === 'ask' && grants.every((it) => it !== undefined) ? [...new Set(grants)] : [],
-    asked: sorted.flatMap(({ effect: { by, elsewhere }, rule, decision, liftedBy }) =>
-      by && rule && !elsewhere && (decision === 'ask' || liftedBy)
-        ? { rule: rule.id, words: [by.name, ...by.args] }
-        : [],
-    ),
+    asked: () =>
+      sorted.flatMap(({ effect: { by, elsewhere }, rule, decision, liftedBy }) =>
+        by && rule && !elsewhere && (decision === 'ask' || liftedBy)
+          ? { rule: rule.id, words: [by.name, ...by.args] }
+          : [],
+      ),
     needsPerson: asks.some((ruling) => ruling.person),
     needsOutside: sorted.some((ruling) => ruling.outside),
     usesSudo: effects.some((it) => it.kind === 'run' && it.by.name === 'sudo' && !it.elsewhere),

@@ -98,7 +98,7 @@ export type Judgement = {
   /** The narrow patterns that "session" and "always" would add. Empty when no pattern can lift this `ask`. */
   grant: string[];
   /** Each program that met a rule which asks, so that it is not asked about again when it starts. */
-  asked: { rule: string; words: string[] }[];
+  asked(): { rule: string; words: string[] }[];
   /** The reviewer model may not answer this one. */
   needsPerson: boolean;
   /** It cannot succeed inside confinement: a write beyond the safe roots, or `sudo`. */
@@ -135,7 +135,7 @@ export type Objection = Reason & { change: string };
 export type Child = { program: string; argv: string[]; cwd: string; whole: boolean };
 
 /** `approved` is the `asked` of the command that started it. */
-export type ChildCircumstances = Circumstances & { approved: Judgement['asked'] };
+export type ChildCircumstances = Circumstances & { approved: ReturnType<Judgement['asked']> };
 
 export type BoundPolicy = {
   read(action: Action, shell: ShellState): Reading;

@@ -119,7 +119,7 @@ export class Gate {
   }
 
   /** What the policy says of a program that a command starts. `approved` is what that command was approved for. */
-  judgeChild(child: Child, approved: Judgement['asked']): Judgement {
+  judgeChild(child: Child, approved: ReturnType<Judgement['asked']>): Judgement {
     const { judge, approver } = this.#parts;
     const { possibleHarms } = judge.resolver;
     return judge.policy.judgeChild(child, { possibleHarms, grants: approver.grants, approved });

@@ -139,7 +139,7 @@ describe('policy.children', () => {
   test('the allowlist, a grant and the approval of the typed command each lift an ask', () => {
     expect(childrenUnder({ ...ASKING, allowlist: ['git push *'] }).rule('git push -f')).toBe('allow');
     expect(asking.rule('git push -f', { grants: ['git push -f'] })).toBe('allow');
-    const approved = asking.judge('timeout 9 git push -f origin "$(./branch)" && make').asked;
+    const approved = asking.judge('timeout 9 git push -f origin "$(./branch)" && make').asked();
     expect(asking.rule('git push -f origin fix', { approved })).toBe('allow');
     expect(asking.rule('git push -f upstream main', { approved })).toBe('ask git-force-push');
   });

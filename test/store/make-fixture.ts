@@ -1,7 +1,11 @@
 // Uses every part of Cordon that stores something, and keeps the home that results. See docs/store.md.
 import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { expect, test } from 'vitest';
+import { openStore } from '../../src/base/store/store.ts';
+import { DetachedCommands } from '../../src/sessions/detached/records.ts';
 import { call } from '../support/agent-task.ts';
 import { skillText } from '../support/personal-agent.ts';
 import { BOT_TOKEN, OWNER } from '../support/telegram-server.ts';
@@ -61,6 +65,22 @@ async function useCommands({ cordon, w }) {
   await cordon(['memory', 'edit', '1', 'Prefers coffee']);
 }
 
+/** An event that no collector has taken, and what is kept of a command that runs on a target by itself. */
+async function leaveWaiting({ cordon, w }) {
+  const closed = createServer().listen(0, '127.0.0.1');
+  await once(closed, 'listening');
+  w.write('~/otlp.yaml', `audit: { otlp: { url: "http://127.0.0.1:${closed.address().port}" } }\n`);
+  await once(closed.close(), 'close');
+  await cordon(['--config', '../otlp.yaml', 'exec', 'echo forwarded'], 0, 'collector');
+
+  // The local backend holds its detached commands on the host, which needs neither table.
+  using store = openStore(w.path('~/.cordon'));
+  const commands = new DetachedCommands(store);
+  const [{ id }] = commands.list();
+  commands.claim(id, ['0'.repeat(64)]);
+  commands.keyBaseline(id, { listing: [], allowed: [] });
+}
+
 async function useAgent({ cordon, gateway, telegram }) {
   await cordon(['run', 'Revise the notes.']);
   await cordon(['search', 'notes']);
@@ -106,6 +126,7 @@ test('makes a fixture', { timeout: 600_000 }, async () => {
   w.git('add', '-A');
   w.git('commit', '-qm', 'Start');
   await useCommands(machine);
+  await leaveWaiting(machine);
   await useAgent(machine);
   expect(machine.model.rejections).toEqual([]);
 

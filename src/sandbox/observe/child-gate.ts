@@ -58,7 +58,7 @@ export class ChildGate {
 
   /** Undefined when it may run. */
   async refusalOf(child: Child): Promise<StoppedChild | undefined> {
-    const judgement = this.#gate.judgeChild(child, this.#typed.asked);
+    const judgement = this.#gate.judgeChild(child, this.#typed.asked());
     const { decision, reasons } = judgement.verdict;
     if (decision === 'allow') return undefined;
     const fix =

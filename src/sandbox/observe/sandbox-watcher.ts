@@ -123,7 +123,7 @@ export class SandboxWatcher {
     const observation = this.observe(judgement, call);
     for (const event of events) observation.hear(event);
     const found = observation.take();
-    const judge = (child: Child) => this.#parts.gate.judgeChild(child, judgement.asked);
+    const judge = (child: Child) => this.#parts.gate.judgeChild(child, judgement.asked());
     found.warnings.push(...programsNotStopped(events, judge));
     if (observation.failure) found.warnings.push({ path: 'watcher', why: `While detached, ${observation.failure}.` });
     return found;

@@ -3,6 +3,7 @@ import type { ProcessId } from '../../base/host/liveness.ts';
 import { guarded } from '../../base/store/errors.ts';
 import type { Store } from '../../base/store/store.ts';
 import type { KeyBaseline } from '../../sandbox/observe/key-stores.ts';
+import { migrateFindings } from './finding-tables.ts';
 
 const MIGRATIONS = [
   `CREATE TABLE detached_jobs (
@@ -17,18 +18,6 @@ const MIGRATIONS = [
      status TEXT,
      exit_code INTEGER,
      CHECK ((folder IS NULL) != (holder IS NULL))
-   ) STRICT;`,
-];
-
-const FINDING_MIGRATIONS = [
-  `CREATE TABLE detached_findings (
-     job TEXT NOT NULL,
-     hash TEXT NOT NULL, -- of something that the watcher reported, and that is in the audit
-     PRIMARY KEY (job, hash)
-   ) STRICT;`,
-  `CREATE TABLE detached_key_listings (
-     job TEXT PRIMARY KEY,
-     baseline TEXT NOT NULL -- JSON: the names, sizes and times in the key stores when the job started
    ) STRICT;`,
 ];
 
@@ -83,7 +72,7 @@ export class DetachedCommands {
   constructor(store: Store) {
     this.#store = store;
     store.migrate('detached-jobs', MIGRATIONS);
-    store.migrate('detached-findings', FINDING_MIGRATIONS);
+    migrateFindings(store);
   }
 
   /** Oldest first. */

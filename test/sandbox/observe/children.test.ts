@@ -31,7 +31,7 @@ describeWith(['bubblewrap'], 'the programs that a script starts', () => {
       expect.stringMatching(/`touch forbidden .*Take the pattern out of approvals.deny/),
     ]);
     const [entry] = auditOf(here, { blocked: true });
-    const subject = 'touch forbidden [redacted]';
+    const subject = "touch forbidden '[redacted]'";
     expect(entry.stopped).toMatchObject([{ access: 'exec', subject, rule: 'approvals.deny', byWatcher: true }]);
     expect(entry.verdict.reasons.at(-1)).not.toHaveProperty('path');
     expect((await here.cordon(['audit', '--blocked'])).stdout).toContain('blocked exec');
