@@ -39,7 +39,9 @@ export function recordExposure({ env }: Settings, folders: string[], request: Sa
 
 /** Commands on this machine that nothing confines share its temp folder, and the policy lets them write there. */
 function recordSharedTemp({ env }: Settings, sandbox: InternalSandbox): void {
-  if (sandbox.workspaceKind === 'shared' && !sandbox.info.enforced.filesystem) recordWritable(env, [tempFolderOf(env)]);
+  // Apptainer as root protects no files, but is still a container with a temp folder of its own.
+  const { filesystem, processes } = sandbox.info.enforced;
+  if (sandbox.workspaceKind === 'shared' && !filesystem && !processes) recordWritable(env, [tempFolderOf(env)]);
 }
 
 const undo = () => import('../workspace/checkpoints/undo.ts');

@@ -56,6 +56,7 @@ describeWith(['docker'], 'a container', () => {
     expect(box.target).toEqual({
       label: LAB_IMAGE,
       workspace: w.workspace,
+      loopbackOnly: true,
       workspaceKind: 'shared',
       resumed: false,
       enforced: { filesystem: true, network: true, processes: true },
