@@ -24,7 +24,9 @@ bool parse_table(char *text) {
     const char *pattern = strsep(&argument, " ");
     if (!is_well_formed(pattern) || (argument && !is_well_formed(argument))) return false;
     if (*line != PROGRAM && *pattern != '/') return false;
-    rows[row_count] = (struct row){(enum kind) * line, pattern, argument, row_count};
+    size_t plain = strcspn(pattern, "*?%");
+    while (pattern[plain] && plain && pattern[plain] != '/') plain--;
+    rows[row_count] = (struct row){(enum kind) * line, pattern, argument, row_count, plain};
     row_count++;
   }
   return true;
@@ -77,8 +79,15 @@ static bool matches_path(const char *pattern, const char *path, bool or_above) {
 
 // The first row of one of these kinds that matches an absolute path.
 const struct row *find_path(const char *kinds, const char *path, bool or_above) {
-  for (const struct row *row = rows; row < rows + row_count; row++)
-    if (strchr(kinds, (char)row->kind) && !row->argument && matches_path(row->pattern, path, or_above)) return row;
+  uint32_t wanted = 0;
+  while (*kinds) wanted |= 1U << (*kinds++ - 'a');
+  for (const struct row *row = rows; row < rows + row_count; row++) {
+    if (!(wanted >> (row->kind - 'a') & 1) || row->argument) continue;
+    // Every write meets every row, so the plain start of a pattern is compared in one step.
+    size_t plain = or_above ? 0 : row->plain_length;
+    if (plain && (strncasecmp(row->pattern, path, plain) || (path[plain] && path[plain] != '/'))) continue;
+    if (matches_path(row->pattern + plain, path + plain, or_above)) return row;
+  }
   return NULL;
 }
 

@@ -81,6 +81,7 @@ struct row {
   const char *pattern;
   const char *argument; // PROGRAM rows: a pattern that some argument must match. PASS rows: a program's name. Or NULL
   unsigned index;
+  size_t plain_length; // of the pattern's leading names that hold no wildcard or escape
 };
 
 bool parse_table(char *text);

@@ -297,4 +297,4 @@ export const OWN_ROWS = [
 ];
 
 /** These come after the policy's rows, which protect disks. */
-export const DEVICE_ROWS = ['p /dev/shm/**', 'i /dev/**', 'i /proc/**'];
+export const DEVICE_ROWS = ['p /dev/shm/**', 'r /dev/shm/**', 'i /dev/**', 'i /proc/**'];
